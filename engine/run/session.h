@@ -1,0 +1,80 @@
+/* A session is one sequence of tokens running through a model, with its KV cache. */
+#pragma once
+
+#include "engine/base/pool.h"
+#include "engine/base/progress.h"
+#include "engine/run/device.h"
+
+enum { SESSION_DEFAULT_BATCH = 256 };
+
+struct session_options {
+    int context; /* positions; memory is taken only as they fill */
+    int batch;   /* the most tokens in a step; 0 for the default */
+    enum kv_type kv;
+    struct pool *pool;
+    const struct placement *placement; /* NULL puts everything in RAM */
+    struct device *gpu;                /* opened for the same placement, context, batch and kv */
+};
+
+struct session;
+
+/* The session borrows `model` and all that `options` points to. NULL on failure. */
+struct session *session_open(const struct model *model, const struct session_options *options,
+                             struct error *err);
+void session_close(struct session *s);
+
+/* The selectors [layers] that later calls use, borrowed; NULL, the default, is dense. */
+void session_set_selectors(struct session *s, const struct selector *selectors);
+/* The share of skipped neurons that decoding audits: 0.01 unless set. Never changes a result. */
+void session_set_audit(struct session *s, float share);
+/* Asked before every layer, with tokens done of those that the call has to read. When it says to
+ * stop, the call fails as cancelled, and the cache keeps the tokens that were finished. */
+void session_set_progress(struct session *s, const struct progress *progress);
+
+/* Makes the cache hold exactly `tokens`, densely, keeping any prefix that it already has. The last
+ * token is read again unless its logits are still at hand. `reused` may be NULL. */
+bool session_sync(struct session *s, const int32_t *tokens, int count, int *reused,
+                  struct error *err);
+/* Appends one token under the selectors. */
+bool session_decode(struct session *s, int32_t token, struct error *err);
+/* [vocabulary], for what follows the last token synced or decoded. */
+const float *session_logits(const struct session *s);
+/* [layers][neurons] of MARK_ bits, for the last token decoded. */
+const uint8_t *session_marks(const struct session *s);
+
+const int32_t *session_tokens(const struct session *s, int *count);
+void session_truncate(struct session *s, int count);
+
+/* [layers], over the tokens decoded or scored since the last reset. */
+const struct tally *session_tallies(const struct session *s);
+void session_reset_tallies(struct session *s);
+/* The bytes of weights and KV cache that those tokens read, as decoding reads them. */
+uint64_t session_bytes_read(const struct session *s);
+
+struct scoring {
+    int dense_tokens;     /* this many leading tokens are a prompt: dense, with no logits */
+    bool compare_outputs; /* see struct step */
+    const struct observer *observer;
+    /* Gets the logits that follow tokens[index], in order, for each token after the prompt. It
+     * may use the pool. NULL skips the head. */
+    void (*logits)(void *context, int index, const float *logits);
+    /* Likewise [layers][neurons] of MARK_ bits. May be NULL. */
+    void (*marks)(void *context, int index, const uint8_t *marks);
+    void *context;
+};
+
+/* Appends tokens at prompt speed, each choosing its neurons as it would when decoding. */
+bool session_score(struct session *s, const int32_t *tokens, int count,
+                   const struct scoring *scoring, struct error *err);
+
+/* For work that goes a layer at a time. Both forget the cached tokens. `residual` is
+ * [count][width], one sequence from position 0, and `scoring->logits` is not used. */
+bool session_embed(struct session *s, const int32_t *tokens, int count, float *residual,
+                   struct error *err);
+bool session_run_layer(struct session *s, int layer, float *residual, int count,
+                       const struct scoring *scoring, struct error *err);
+
+/* Writes the tokens and their cache to a file, atomically and for its owner only. */
+bool session_save(struct session *s, const char *path, struct error *err);
+/* Fails, leaving the session empty, if the file is damaged or is for other weights or settings. */
+bool session_restore(struct session *s, const char *path, struct error *err);

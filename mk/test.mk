@@ -1,0 +1,22 @@
+# Each folder of tests/unit is one Criterion program; `make check-NAME` builds and runs one.
+# Other files in mk/ add their own suites as prerequisites of `check`.
+
+SUITES := $(notdir $(wildcard tests/unit/*))
+SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+suite_objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/$(1)/*.c))
+
+.PHONY: check check-units $(SUITES:%=check-%)
+check: check-units
+check-units: $(SUITES:%=check-%)
+
+$(SUITES:%=check-%): check-%: $(BUILD)/suites/%
+	HEARTH_BUILD=$(abspath $(BUILD)) $< $(TEST_FLAGS)
+
+$(BUILD)/libsupport.a: $(SUPPORT_OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+.SECONDEXPANSION:
+$(BUILD)/suites/%: $$(call suite_objects,$$*) $(BUILD)/libsupport.a $(BUILD)/libhearth.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $(filter %.o %.a,$^) -lcriterion $(LIBRARY_LIBS)
