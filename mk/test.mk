@@ -1,11 +1,14 @@
 # Each folder of tests/unit is one Criterion program; `make check-NAME` builds and runs one.
-# Other files in mk/ add their own suites as prerequisites of `check`.
+# Other files in mk/ add their own suites to `check`, to `check-slow`, or, if they need PyTorch or
+# llama.cpp, to `check-oracles`.
+
+PYTHON ?= python3
 
 SUITES := $(notdir $(wildcard tests/unit/*))
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 suite_objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/$(1)/*.c))
 
-.PHONY: check check-units $(SUITES:%=check-%)
+.PHONY: check check-slow check-oracles check-units $(SUITES:%=check-%)
 check: check-units
 check-units: $(SUITES:%=check-%)
 
