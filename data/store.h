@@ -1,0 +1,49 @@
+/* The model store: from a model's name to its files, and a folder for what is made from them.
+ *
+ * A name is a path, "owner/repo" or "owner/repo:Q4_K_M" on the Hugging Face hub, or
+ * "ollama:NAME:TAG". Only store_fetch and store_download_bytes use the network. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "engine/base/progress.h"
+
+struct stored_model {
+    char *name;   /* finds the model again from any folder: keep this one in chats */
+    char *label;  /* short, for the screen */
+    char *source; /* a Hugging Face folder or a GGUF file; NULL if it has to be downloaded */
+    char *cache;  /* this source's own folder for packs, profiles and plans */
+};
+
+/* Accepts {0}, and leaves it. */
+void stored_model_free(struct stored_model *model);
+
+enum store_need {
+    STORE_DESCRIPTION, /* configuration, tokenizer and template; for a GGUF, the whole file */
+    STORE_WEIGHTS,     /* everything */
+};
+
+/* Looks on this computer only. Succeeds with a NULL `source` for a hub name that is not here yet.
+ * With a `source`, the `cache` folder exists. */
+bool store_find(const char *name, enum store_need need, struct stored_model *model,
+                struct error *err);
+/* As store_find, but downloads what is missing, resuming an earlier attempt and checking hashes.
+ * Progress is in bytes. Of several processes one downloads, and the others wait for it. */
+bool store_fetch(const char *name, enum store_need need, const struct progress *progress,
+                 struct stored_model *model, struct error *err);
+/* Asks the hub for the size of the files that store_fetch would download. */
+bool store_download_bytes(const char *name, uint64_t *bytes, struct error *err);
+
+/* Starts as {0}. It goes with its process, however that ends. */
+struct store_lock {
+    int descriptor;
+    bool held;
+};
+
+/* Takes the lock called `job` (say "pack") in the model's cache folder, waiting while another
+ * process has it, and reporting that ten times a second with a total of 0. Once it is yours, look
+ * again whether the job still needs doing. */
+bool store_lock(const struct stored_model *model, const char *job, const struct progress *progress,
+                struct store_lock *lock, struct error *err);
+void store_unlock(struct store_lock *lock);

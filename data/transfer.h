@@ -1,0 +1,32 @@
+/* Chats to and from files: Markdown to read, JSON to keep. */
+#pragma once
+
+#include <stdio.h>
+
+#include "data/chats.h"
+
+enum { IMPORT_LIMIT_BYTES = 512 << 20 };
+
+enum export_format {
+    EXPORT_JSON,     /* every branch and figure; chats_import reads it back */
+    EXPORT_MARKDOWN, /* the current branch */
+};
+
+/* Writes one chat, or all of them if `chat` is 0. */
+bool chats_export(struct chats *db, int64_t chat, enum export_format format, FILE *out,
+                  struct error *err);
+/* The same into a file, atomically and for its owner only. */
+bool chats_export_file(struct chats *db, int64_t chat, enum export_format format, const char *path,
+                       struct error *err);
+
+struct imported {
+    size_t chats, messages;
+    int64_t last_chat;
+};
+
+/* Adds, as new chats, our own JSON or a list of {"role", "content"} messages: all or nothing.
+ * `name` is for error messages. */
+bool chats_import(struct chats *db, const char *bytes, size_t size, const char *name,
+                  struct imported *result, struct error *err);
+bool chats_import_file(struct chats *db, const char *path, struct imported *result,
+                       struct error *err);
