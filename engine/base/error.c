@@ -35,6 +35,16 @@ bool fail_errno(struct error *err, const char *format, ...)
     return false;
 }
 
+bool fail_usage(struct error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(err, format, arguments);
+    va_end(arguments);
+    err->usage = true;
+    return false;
+}
+
 bool fail_memory(struct error *err)
 {
     return fail(err, "out of memory; close other programs, or use a smaller model or --context");

@@ -1,0 +1,17 @@
+/* The commands. Each lives in app/commands/NAME.c and has a row in app/commands.c.
+ *
+ * Before one runs, its options are parsed and its operands counted. It prints results to standard
+ * output and never prints `err`: main does, and exits with 130 if `err` is marked as cancelled,
+ * with 2 if it was set by fail_usage, and otherwise with 1. */
+#pragma once
+
+#include "app/settings.h"
+
+typedef bool command_function(const struct settings *settings, struct error *err);
+
+/* For the chat, a MODEL operand is already in `settings->model`. It is entered with the signal
+ * dispositions that the program started with; the others get those of console_catch_signals. */
+command_function command_chat;
+command_function command_ask, command_bench, command_chats, command_compare, command_doctor,
+    command_eval, command_inspect, command_models, command_plan, command_prepare, command_pull,
+    command_tokenize;

@@ -1,0 +1,34 @@
+/* What commands show a person: progress and notices on standard error, and inert text. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "engine/base/progress.h"
+
+/* From now on SIGINT, SIGTERM and SIGHUP only ask the work to stop, and a second one kills. A
+ * closed pipe or too large a file makes the write fail instead of raising a signal. */
+void console_catch_signals(void);
+bool console_interrupted(void);
+
+/* On a terminal, a bar with the time left, for any stage that lasts; elsewhere, an occasional
+ * line. It stops the work once the user has interrupted. For the main thread only. */
+const struct progress *console_progress(void);
+/* Erases the bar. Call it before printing a result. */
+void console_progress_end(void);
+
+/* One line on standard error. */
+void console_notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Writes text that is not ours. On a terminal, control characters come out inert. */
+void console_write(FILE *stream, const char *text);
+
+struct short_text {
+    char text[24];
+};
+
+/* "1.2 GB", in powers of 1,000, as in `printf("%s", format_bytes(size).text)`. */
+struct short_text format_bytes(uint64_t bytes);
+/* "40 s", "3 min 20 s", "2 h 5 min". */
+struct short_text format_duration(double seconds);
+/* "97%", or "-" for NAN. */
+struct short_text format_share(double share);
