@@ -85,7 +85,13 @@ struct model {
     struct matrix positions; /* row p is added at position p; absent with rotary positions */
     struct layer *layers;
     struct norm final_norm;
-    struct linear head;  /* may view the same rows as `embedding` */
+    struct linear head; /* may view the same rows as `embedding` */
+
+    /* What PowerInfer's files bring; otherwise NULL. */
+    struct predictor *predictors;   /* [layers], scoring neurons in their stored order */
+    float predictor_threshold;      /* for every layer */
+    const float *activation_counts; /* [layers][neurons], in stored order; ranks, not rates */
+
     struct mapping file; /* the pack, which every view points into */
     const char *path;    /* of the pack */
     char identity[33];   /* hex; differs whenever the weights or their order do */

@@ -1,0 +1,36 @@
+/* Seeded random models in memory, laid out as a pack is. It needs no test library. */
+#pragma once
+
+#include "engine/base/error.h"
+#include "engine/model/model.h"
+
+struct synthetic {
+    /* Zeros take defaults: kv_heads = heads, head_dim = width / heads, 2,048 positions, an epsilon
+     * of 1e-5, and the usual embedding and attention scales. */
+    struct shape shape;
+    uint64_t seed;
+    enum weight_type type;
+    bool mixed_types;       /* matrices take every type in turn, instead of `type` */
+    bool biases;            /* on attention's matrices, the FFN's and the head; not with experts */
+    bool head_norms;        /* q_norm and k_norm */
+    bool post_norms;        /* after attention and after the FFN */
+    bool learned_positions; /* instead of rotary ones */
+    bool tied_head;
+    int rotary_dims;  /* 0 for the whole head */
+    int long_context; /* if not 0: LongRoPE's second frequencies, and a magnitude above 1 */
+    int window;       /* on even layers */
+    /* If not 0, biases make about this share of neurons fire, the first ones most often. */
+    float firing_share;
+};
+
+/* Small models of each style, to be adjusted: grouped heads, and widths that end in a short
+ * block. */
+struct synthetic synthetic_swiglu(void);  /* as Llama */
+struct synthetic synthetic_relu(void);    /* as OPT: LayerNorm, biases, learned positions */
+struct synthetic synthetic_experts(void); /* as Mixtral */
+
+/* Activations stay near unit size at any shape. Large matrices repeat a few thousand different
+ * rows, so that building one costs little more than filling its memory. `file` covers the
+ * weights, and `path` is NULL. NULL on failure, with `err` set. */
+struct model *synthetic_open(const struct synthetic *spec, struct error *err);
+void synthetic_close(struct model *m);
