@@ -34,11 +34,11 @@ struct chat_settings {
 };
 
 /* NAN is "not measured". Shares run from 0 to 1. */
-struct reply_figures {
+struct stored_figures {
     double tokens, tokens_per_s, prompt_tokens, prompt_tokens_per_s, first_token_s;
     double computed, recall; /* the share of neurons computed, and the hit rate */
 };
-#define REPLY_FIGURES_UNSET ((struct reply_figures){NAN, NAN, NAN, NAN, NAN, NAN, NAN})
+#define STORED_FIGURES_UNSET ((struct stored_figures){NAN, NAN, NAN, NAN, NAN, NAN, NAN})
 
 enum chat_role { CHAT_USER, CHAT_ASSISTANT };
 
@@ -53,7 +53,7 @@ struct chat_message {
     int branch, branches; /* it is number `branch`, from 1, of `branches` siblings */
     const char *model;    /* which wrote this reply, or NULL */
     const char *stop;     /* why this reply ended; NULL if it was cut off by a crash */
-    struct reply_figures figures;
+    struct stored_figures figures;
 };
 
 /* Owns its strings. */
