@@ -17,7 +17,9 @@ bool file_exists(const char *path)
 
 bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err)
 {
-    FILE *file = fopen(path, "rbe");
+    FILE *file = path ? fopen(path, "rbe") : stdin;
+    if (!path)
+        path = "standard input";
     if (!file)
         return fail_errno(err, "cannot open %s", path);
     char chunk[16384];
@@ -27,7 +29,8 @@ bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct 
         total += got;
     }
     bool ok = !ferror(file) || fail_errno(err, "cannot read %s", path);
-    fclose(file);
+    if (file != stdin)
+        fclose(file);
     if (ok && total > limit_bytes)
         return fail(err, "%s is too large: the limit is %zu bytes", path, limit_bytes);
     return ok && (!out->failed || fail_memory(err));

@@ -8,7 +8,7 @@
 #include "engine/base/error.h"
 
 bool file_exists(const char *path);
-/* Appends the file to `out`. One longer than `limit_bytes` is refused. */
+/* Appends the file, or standard input for NULL, to `out`. More than `limit_bytes` is refused. */
 bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err);
 /* Creates the folder and its missing parents, for their owner only. */
 bool folder_create(const char *path, struct error *err);

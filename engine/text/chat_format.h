@@ -1,0 +1,52 @@
+/* Messages to the prompt that a model was trained on, through its chat template. */
+#pragma once
+
+#include "engine/run/sampler.h"
+#include "engine/text/tokenizer.h"
+
+struct chat_turn {
+    const char *role;    /* "system", "user", "assistant" or "tool" */
+    const char *content; /* a reply's thinking is between <think> and </think> */
+};
+
+enum thinking { THINKING_DEFAULT, THINKING_ON, THINKING_OFF };
+
+struct chat_request {
+    const struct chat_turn *turns;
+    int count;
+    enum thinking thinking;
+    bool continue_last; /* the last turn is an unfinished reply, for the model to go on with */
+};
+
+/* Starts as {0}. */
+struct chat_prompt {
+    char *text;
+    struct token_list tokens; /* with one BOS, if the model wants one */
+    /* What a reply stream needs to know. */
+    bool opens_thinking; /* the prompt ends in <think>, so the reply only closes it */
+    bool drops_space;    /* a space that starts the reply belongs to the format */
+    const char *stop;    /* text that ends a reply in this format, or NULL */
+};
+
+struct chat_format;
+
+/* `model_path` is as for tokenizer_open. The template is the file `template_path` unless that is
+ * NULL, else the model's own, else a plain dialogue. Borrows `tokenizer`. NULL on failure. */
+struct chat_format *chat_format_open(const char *model_path, struct tokenizer *tokenizer,
+                                     const char *template_path, struct error *err);
+void chat_format_close(struct chat_format *f);
+/* False for the plain dialogue. */
+bool chat_format_has_template(const struct chat_format *f);
+
+/* Replaces `prompt` with one that asks for the assistant's next turn. No control token ever comes
+ * from a turn's content. If the template refuses or ignores a system message, or refuses two turns
+ * of one role in a row, they are merged. */
+bool chat_format_render(const struct chat_format *f, const struct chat_request *request,
+                        struct chat_prompt *prompt, struct error *err);
+/* Replaces `prompt` with `text` itself, control tokens and all, for the model to go on with. */
+bool chat_format_raw(const struct chat_format *f, const char *text, struct chat_prompt *prompt,
+                     struct error *err);
+void chat_prompt_free(struct chat_prompt *prompt);
+
+/* Overwrites the fields of `sampling` on which the model's publisher gives sensible advice. */
+void chat_format_advise(const struct chat_format *f, struct sampling *sampling);
