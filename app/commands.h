@@ -15,3 +15,23 @@ command_function command_chat;
 command_function command_ask, command_bench, command_chats, command_compare, command_doctor,
     command_eval, command_inspect, command_models, command_plan, command_prepare, command_pull,
     command_tokenize;
+
+struct command {
+    const char *name;
+    command_function *run;
+    const char *operands; /* as the usage line shows them */
+    int least_operands, most_operands;
+    unsigned groups; /* of the options that it uses; see enum option_group */
+    const char *summary;
+    const char *details; /* more lines of help, or NULL */
+    const char *words;   /* what its first operand may be, as "a|b", or NULL */
+};
+
+/* The first is the chat, which runs when no command is named. */
+extern const struct command commands[];
+extern const int command_count;
+
+/* NULL if there is none of that name. */
+const struct command *command_find(const char *name);
+/* The groups of options that are not a mistake after this command. */
+unsigned command_accepted_groups(const struct command *command);

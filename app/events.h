@@ -1,7 +1,7 @@
 /* What the engine tells whoever waits for it: plain figures and text, with no engine objects. */
 #pragma once
 
-#include "engine/base/error.h"
+#include "engine/base/progress.h"
 #include "engine/sparse/selector.h"
 
 enum { CURVE_POINTS = 32, HEAT_CELLS = 256 };
@@ -103,6 +103,8 @@ static inline bool listener_tell(const struct listener *l, const struct event *e
 
 void listener_notice(const struct listener *l, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Progress that reaches `l`, which it borrows, as EVENT_PROGRESS. */
+struct progress listener_progress(const struct listener *l);
 
 /* A deep copy in one block, for the caller to free. NULL if memory ran out. */
 struct event *event_copy(const struct event *event);

@@ -14,6 +14,9 @@
 #define SPARSITY_SAFE 0.02
 #define SPARSITY_FAST 0.10
 
+/* As a seed: a new one for every reply. */
+#define SEED_RANDOM UINT64_MAX
+
 enum { DEFAULT_CONTEXT = 8192, MAX_STOPS = 16, GPU_OFF = -1, OPTION_LIMIT = 128 };
 
 struct stop_list {
@@ -28,6 +31,7 @@ struct settings {
     int operand_count;
     const char *model;
     bool json, help, version;
+    const char *config_problems; /* lines of the config file that were ignored, one to a line */
 
     const char *weights;   /* q4, q8, f16 */
     double sparsity;       /* the KL budget; 0 is off */
@@ -39,13 +43,14 @@ struct settings {
     const char *placement; /* best, impact, layers, tensors; never NULL */
 
     const char *system;
-    struct sampling sampling; /* a field that was not given yields to the model's own advice */
+    struct sampling sampling; /* a field that was not given is -1, for the model's own advice */
     int max_tokens;
     struct stop_list stops;
     const char *think; /* on, off */
     const char *trace_path, *template_path;
     bool raw, no_save;
     int64_t continue_chat;  /* a chat's id, -1 for the last chat, 0 for a new one */
+    const char *chat_name;  /* a title given to -c, which main turns into `continue_chat` */
     int64_t saved_contexts; /* the most bytes that saved contexts take on disk */
 
     const char *theme; /* auto, dark, light; never NULL */

@@ -1,0 +1,66 @@
+#include "app/commands.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "app/option_table.h"
+#include "engine/base/buffer.h"
+
+enum {
+    RUNS = GROUP_MODEL | GROUP_ENGINE,
+    REPLIES = RUNS | GROUP_PROMPT | GROUP_SAMPLING | GROUP_SAVING | GROUP_TRACE,
+};
+
+const struct command commands[] = {
+    {"chat", NULL, "[MODEL]", 0, 1, REPLIES | GROUP_SCREEN,
+     .summary = "the full-screen chat; the word \"chat\" may be left out"},
+    {"ask", NULL, "[PROMPT]", 0, INT_MAX, REPLIES,
+     .summary = "print one reply; piped input is added to the prompt",
+     .details = "  hearth ask 'Why is the sky blue?'\n"
+                "  git diff | hearth ask 'Write a commit message for this:'\n"
+                "  hearth ask -c 'Shorter, please.'\n"},
+    {"pull", NULL, "MODEL", 0, 1, RUNS, .summary = "download a model and prepare it"},
+    {"prepare", NULL, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
+     .summary = "pack a model, profile its neurons and fit its selectors"},
+    {"models", NULL, "[rm MODEL]", 0, 2, 0, .summary = "list the models on disk, or remove one",
+     .words = "list|rm"},
+    {"chats", NULL, "[ACTION]", 0, INT_MAX, GROUP_CHATS,
+     .summary = "list, show, search, export, import or remove chats",
+     .details = "  hearth chats list\n"
+                "  hearth chats show CHAT\n"
+                "  hearth chats search TEXT\n"
+                "  hearth chats export [CHAT]\n"
+                "  hearth chats import FILE\n"
+                "  hearth chats rm CHAT\n",
+     .words = "list|show|search|export|import|rm"},
+    {"inspect", NULL, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
+     .summary = "show each layer's firing rate, skew, selector and recall"},
+    {"plan", NULL, "[MODEL]", 0, 1, RUNS | GROUP_PLAN,
+     .summary = "show what goes on the GPU, in RAM and on disk, and why"},
+    {"bench", NULL, "[MODEL]", 0, 1, RUNS | GROUP_BENCH,
+     .summary = "measure prompt and decoding speed"},
+    {"eval", NULL, "FILE", 1, 1, RUNS | GROUP_SCORING | GROUP_EVAL,
+     .summary = "measure perplexity on text, or accuracy on questions"},
+    {"compare", NULL, "MODEL...", 1, INT_MAX, GROUP_ENGINE | GROUP_SCORING | GROUP_COMPARE,
+     .summary = "set the speed of several models beside their quality"},
+    {"tokenize", NULL, "", 0, 0, GROUP_MODEL | GROUP_PROMPT | GROUP_TOKENIZE,
+     .summary = "turn standard input into token ids"},
+    {"doctor", NULL, "", 0, 0, 0, .summary = "show what was found here, and what to fix"},
+};
+
+const int command_count = COUNT_OF(commands);
+
+const struct command *command_find(const char *name)
+{
+    for (int i = 0; i < command_count; i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+unsigned command_accepted_groups(const struct command *command)
+{
+    /* One set of options, in an alias or a script, serves every command that uses a model. */
+    unsigned shared = command->groups & RUNS ? GROUP_ENGINE | GROUP_PROMPT | GROUP_SAMPLING : 0;
+    return command->groups | GROUP_GENERAL | shared;
+}
