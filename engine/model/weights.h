@@ -16,8 +16,7 @@
  *   SCALING_PLAIN   f16 scale[G]                               scale * (code - zero)
  *   SCALING_OFFSET  f16 {d, m}[B], u8 scale[G], u8 minimum[G]  d * scale * code - m * minimum
  *   SCALING_SPLIT   f16 d[B], i8 first[G], i8 second[G]        d * first * (code - zero) for the
- *                                                              group's first 16, second for the
- * rest
+ *                                                              first 16; likewise the second 16
  *
  * Rows are padded to a multiple of 4 bytes. An f16 row is its values in order. */
 #pragma once
