@@ -36,14 +36,6 @@ static bool names_chat(const struct parser *p, const char *word)
            !looks_like_model(word);
 }
 
-static const struct option_row *find_letter(char letter)
-{
-    for (int i = 0; i < option_count; i++)
-        if (option_table[i].letter == letter)
-            return &option_table[i];
-    return NULL;
-}
-
 static bool refuse_unknown(const struct parser *p, const char *word, struct error *err)
 {
     const char *name = word + strspn(word, "-");
@@ -63,15 +55,15 @@ static bool take_option(struct parser *p, const char *word, struct error *err)
         row = option_find(word + 2, length);
         value = word[2 + length] ? word + 3 + length : NULL;
     } else { /* "-t4" has its value; "-model" has lost a dash */
-        row = option_find(word + 1, strcspn(word + 1, "=")) ? NULL : find_letter(word[1]);
+        row = option_find(word + 1, strcspn(word + 1, "=")) ? NULL : option_find_letter(word[1]);
         value = word[2] ? word + 2 + (word[2] == '=') : NULL;
     }
     if (!row)
         return refuse_unknown(p, word, err);
 
     const char *following = p->next < p->count ? p->words[p->next] : NULL;
-    bool wanted = row->kind == OPTION_CHAT ? following && names_chat(p, following) : row->value;
-    if (!value && (wanted || row->kind == OPTION_WORD)) {
+    bool chat_follows = row->kind == OPTION_CHAT && following && names_chat(p, following);
+    if (!value && (option_needs_value(row) || chat_follows)) {
         if (!following)
             return fail_usage(err, "--%s needs a value: %s", row->name,
                               row->value ? row->value : row->words);

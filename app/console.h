@@ -4,18 +4,22 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "engine/base/progress.h"
+#include "app/events.h"
 
 /* From now on SIGINT, SIGTERM and SIGHUP only ask the work to stop, and a second one kills. A
  * closed pipe or too large a file makes the write fail instead of raising a signal. */
 void console_catch_signals(void);
 bool console_interrupted(void);
+/* Whether standard output is a pipe that nobody reads any more. */
+bool console_output_closed(void);
 
 /* On a terminal, a bar with the time left, for any stage that lasts; elsewhere, an occasional
  * line. It stops the work once the user has interrupted. For the main thread only. */
 const struct progress *console_progress(void);
 /* Erases the bar. Call it before printing a result. */
 void console_progress_end(void);
+/* Shows progress as above, and notices; it ignores other events. */
+const struct listener *console_listener(void);
 
 /* One line on standard error. */
 void console_notice(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -134,6 +134,14 @@ const struct option_row *option_find(const char *name, size_t length)
     return NULL;
 }
 
+const struct option_row *option_find_letter(char letter)
+{
+    for (int i = 0; i < option_count; i++)
+        if (option_table[i].letter == letter)
+            return &option_table[i];
+    return NULL;
+}
+
 const struct option_row *option_suggest(const char *name, size_t length, unsigned groups)
 {
     struct suggestion best = suggestion_for(name, length);
@@ -141,4 +149,9 @@ const struct option_row *option_suggest(const char *name, size_t length, unsigne
         if (option_table[i].group & groups)
             suggestion_offer(&best, option_table[i].name);
     return best.word ? option_find(best.word, strlen(best.word)) : NULL;
+}
+
+bool option_needs_value(const struct option_row *row)
+{
+    return row->kind != OPTION_CHAT && (row->kind != OPTION_FLAG || row->value);
 }

@@ -61,8 +61,11 @@ extern const int option_count;
 
 /* By the first `length` bytes of `name`. NULL if there is none. */
 const struct option_row *option_find(const char *name, size_t length);
+const struct option_row *option_find_letter(char letter);
 /* The likeliest option in `groups` for a mistyped name, or NULL. */
 const struct option_row *option_suggest(const char *name, size_t length, unsigned groups);
+/* Whether the next word on a command line is always its value. */
+bool option_needs_value(const struct option_row *row);
 
 /* settings_set for a known row. `value` is NULL for a flag or -c that stands alone. */
 bool option_apply(const struct option_row *row, const char *value, enum origin origin,

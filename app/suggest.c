@@ -26,7 +26,8 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
             }
             int best = cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
             best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
                 best = MIN(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }
