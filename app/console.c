@@ -87,7 +87,7 @@ static void draw_progress(double done, double total, double seconds)
     struct buffer figures = {0}, line = {0};
     describe_progress(&figures, done, total, seconds);
     unicode_make_inert(&line, meter.stage, strlen(meter.stage));
-    size_t columns = meter.on_terminal ? terminal_columns() - 1 : SIZE_MAX;
+    size_t columns = meter.on_terminal ? (size_t)terminal_columns() - 1 : SIZE_MAX;
     if (line.size + figures.size > columns) /* a long name gives way to the figures */
         buffer_truncate(&line, utf8_whole_size(line.data, columns - MIN(columns, figures.size)));
     buffer_add(&line, buffer_text(&figures));
