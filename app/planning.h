@@ -6,14 +6,16 @@
 #include "planner/planner.h"
 
 struct gpu;
-struct profile;
+struct preparation;
 
 #define BUDGET_AUTOMATIC UINT64_MAX
 
 struct planning_request {
     const struct model *model;
-    const struct profile *profile;    /* NULL: typical firing curves are assumed */
-    const struct selector *selectors; /* [layers], at the level in use; NULL for dense */
+    const struct preparation *preparation; /* NULL: typical firing curves are assumed */
+    const struct selector *selectors;      /* [layers], as a GPU's job gets them; or NULL */
+    double sparsity;                       /* the KL budget in use; 0 is dense */
+    bool foresee_selectors; /* if there are none yet, plan as if typical ones were fitted */
 
     int context, batch;
     bool context_may_shrink; /* the user did not choose it, and RAM may be short */
