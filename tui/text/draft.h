@@ -1,0 +1,12 @@
+/* Where a draft's bytes fall once it is wrapped. Its last row is empty if it ends a line. */
+#pragma once
+
+#include "tui/text/glyph.h"
+
+struct draft_place {
+    int row, column, rows;
+};
+
+struct draft_place draft_locate(const char *text, size_t offset, int width);
+/* The offset that is nearest to a column of a row. */
+size_t draft_offset(const char *text, int row, int column, int width);

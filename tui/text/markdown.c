@@ -1,0 +1,251 @@
+#include "tui/text/markdown.h"
+
+#include <cmark-gfm-core-extensions.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/base/unicode.h"
+#include "tui/text/code.h"
+#include "tui/text/inlines.h"
+#include "tui/text/table.h"
+
+enum { MAX_DEPTH = 16 };
+
+/* The text being parsed, by cmark's numbers for its lines, which start at 1. */
+struct source {
+    const char *text;
+    size_t size;
+    size_t *starts; /* of each line from `first_line` on */
+    size_t count, capacity;
+    int first_line; /* 2 when a fence has been put before the text */
+};
+
+struct layout {
+    struct rows *out;
+    struct source source;
+    struct margin margin;
+    struct style style;
+    int width, depth, lists;
+    int code_blocks;
+    struct markdown_mark from, *mark;
+};
+
+static void source_index(struct source *s, size_t at)
+{
+    while (array_reserve(&s->starts, &s->capacity, s->count + 1, sizeof *s->starts)) {
+        s->starts[s->count++] = at;
+        const char *end = memchr(s->text + at, '\n', s->size - at);
+        if (!end)
+            return;
+        at = (size_t)(end - s->text) + 1;
+    }
+}
+
+/* NULL unless the line has been ended by a newline. */
+static const char *whole_line(const struct source *s, int line)
+{
+    int index = line - s->first_line;
+    return index >= 0 && (size_t)index + 1 < s->count ? s->text + s->starts[index] : NULL;
+}
+
+static bool follows_blank_line(const struct source *s, cmark_node *node)
+{
+    const char *line = whole_line(s, cmark_node_get_start_line(node) - 1);
+    return line && line[strspn(line, " \t\r>")] == '\n';
+}
+
+/* Moves the mark to `line`, if nothing that comes later can change what that line begins. */
+static bool set_mark(struct layout *l, int line)
+{
+    const char *start = whole_line(&l->source, line);
+    if (start)
+        *l->mark = (struct markdown_mark){.offset = (size_t)(start - l->source.text),
+                                          .rows = l->out->count,
+                                          .code_blocks = l->code_blocks};
+    return start != NULL;
+}
+
+static cmark_node *parse(const char *fence, const char *text, size_t size)
+{
+    struct buffer inert = {0};
+    if (*fence)
+        buffer_printf(&inert, "%s\n", fence);
+    unicode_make_inert(&inert, text, size);
+
+    cmark_gfm_core_extensions_ensure_registered();
+    cmark_parser *parser = cmark_parser_new(CMARK_OPT_DEFAULT);
+    cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("table"));
+    cmark_parser_feed(parser, buffer_text(&inert), inert.size);
+    cmark_node *document = cmark_parser_finish(parser);
+    cmark_parser_free(parser);
+    buffer_free(&inert);
+    return document;
+}
+
+static void add_blocks(struct layout *l, cmark_node *parent);
+
+static void add_gap(struct layout *l)
+{
+    rows_begin(l->out, &l->margin, l->width);
+    rows_end(l->out);
+}
+
+/* The blocks of `parent`, with `first` beside their first row and `rest` beside the others. */
+static void add_indented(struct layout *l, cmark_node *parent, const char *first, const char *rest,
+                         struct style style)
+{
+    size_t size = l->margin.rest.text.size, rows = l->out->count;
+    styled_add(&l->margin.first, first, style);
+    styled_add(&l->margin.rest, rest, style);
+    l->depth++;
+    add_blocks(l, parent);
+    l->depth--;
+    if (l->out->count == rows)
+        add_gap(l);
+    styled_truncate(&l->margin.first, size);
+    styled_truncate(&l->margin.rest, size);
+}
+
+static void add_text(struct layout *l, cmark_node *block, struct style style)
+{
+    struct styled text = {0};
+    inlines_add(&text, block, style);
+    rows_wrap(l->out, &text, &l->margin, l->width);
+    styled_free(&text);
+}
+
+static void add_list(struct layout *l, cmark_node *list)
+{
+    bool numbered = cmark_node_get_list_type(list) == CMARK_ORDERED_LIST;
+    bool resumed = !l->depth && !cmark_node_previous(list) && l->from.item_number;
+    int number = resumed ? l->from.item_number : cmark_node_get_list_start(list);
+    l->lists++;
+    for (cmark_node *item = cmark_node_first_child(list); item; item = cmark_node_next(item)) {
+        if (cmark_node_previous(item)) {
+            if (follows_blank_line(&l->source, item))
+                add_gap(l);
+            if (!l->depth && set_mark(l, cmark_node_get_start_line(item)))
+                l->mark->item_number = numbered ? number : 0;
+        }
+        char bullet[16], indent[16];
+        snprintf(bullet, sizeof bullet, numbered ? "%d. " : l->lists % 2 ? "• " : "◦ ", number++);
+        snprintf(indent, sizeof indent, "%*s", string_width(bullet), "");
+        add_indented(l, item, bullet, indent, INK(ACCENT));
+    }
+    l->lists--;
+}
+
+/* The fence that opened `block`, if its code can be taken up again at any line; else "". */
+static void read_fence(const struct layout *l, cmark_node *block, char *fence, size_t capacity)
+{
+    int length, indent;
+    char character;
+    bool fenced = cmark_node_get_fenced(block, &length, &indent, &character);
+    memset(fence, 0, capacity);
+    if (fenced && !l->depth && !indent && (size_t)length < capacity)
+        memset(fence, character, (size_t)length);
+}
+
+static void add_code(struct layout *l, cmark_node *block)
+{
+    struct highlighter highlighter = l->from.highlighter;
+    if (l->depth || cmark_node_previous(block) || !*l->from.fence) {
+        const char *label = cmark_node_get_fence_info(block);
+        highlighter = (struct highlighter){.language = language_find(label)};
+        code_add_label(l->out, &l->margin, l->width, label, ++l->code_blocks);
+    }
+    char fence[sizeof l->mark->fence];
+    read_fence(l, block, fence, sizeof fence);
+    int line = cmark_node_get_start_line(block);
+    for (const char *code = cmark_node_get_literal(block); *code;) {
+        if (*fence && set_mark(l, ++line)) {
+            memcpy(l->mark->fence, fence, sizeof fence);
+            l->mark->highlighter = highlighter;
+        }
+        size_t size = strcspn(code, "\n");
+        code_add_line(l->out, &l->margin, l->width, &highlighter, code, size);
+        code += size + (code[size] == '\n');
+    }
+}
+
+static void add_quote(struct layout *l, cmark_node *quote)
+{
+    struct style outer = l->style;
+    l->style.flags |= ITALIC;
+    add_indented(l, quote, "│ ", "│ ", INK(FAINT));
+    l->style = outer;
+}
+
+static void add_rule(struct layout *l)
+{
+    styled_repeat(&l->out->all, "─", rows_begin(l->out, &l->margin, l->width), INK(RULE));
+    rows_end(l->out);
+}
+
+static void add_block(struct layout *l, cmark_node *block)
+{
+    cmark_node_type type = cmark_node_get_type(block);
+    if (type == CMARK_NODE_LIST && l->depth < MAX_DEPTH)
+        add_list(l, block);
+    else if (type == CMARK_NODE_BLOCK_QUOTE && l->depth < MAX_DEPTH)
+        add_quote(l, block);
+    else if (type == CMARK_NODE_CODE_BLOCK)
+        add_code(l, block);
+    else if (type == CMARK_NODE_THEMATIC_BREAK)
+        add_rule(l);
+    else if (type == CMARK_NODE_HEADING)
+        add_text(l, block, cmark_node_get_heading_level(block) <= 3 ? STRONG(ACCENT) : STRONG(PLAIN));
+    else if (node_is(block, "table"))
+        table_lay_out(l->out, block, &l->margin, l->width);
+    else
+        add_text(l, block, l->style);
+}
+
+static void add_blocks(struct layout *l, cmark_node *parent)
+{
+    for (cmark_node *block = cmark_node_first_child(parent); block; block = cmark_node_next(block)) {
+        if (cmark_node_previous(block)) {
+            bool apart = follows_blank_line(&l->source, block);
+            if (apart || !l->lists)
+                add_gap(l);
+            /* A table's first line is counted from the paragraph that it may have split. */
+            if (apart && !l->depth && !node_is(block, "table"))
+                set_mark(l, cmark_node_get_start_line(block));
+        }
+        add_block(l, block);
+    }
+}
+
+void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
+                      int width)
+{
+    struct layout l = {.out = out,
+                       .source = {.text = text, .size = size, .first_line = *mark->fence ? 2 : 1},
+                       .width = width,
+                       .code_blocks = mark->code_blocks,
+                       .from = *mark,
+                       .mark = mark};
+    rows_truncate(out, mark->rows);
+    source_index(&l.source, mark->offset);
+    cmark_node *document = parse(mark->fence, text + mark->offset, size - mark->offset);
+    add_blocks(&l, document);
+    cmark_node_free(document);
+    margin_free(&l.margin);
+    free(l.source.starts);
+}
+
+int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)
+{
+    int count = 0;
+    cmark_node *document = parse("", text, size);
+    cmark_iter *walk = cmark_iter_new(document);
+    while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
+        cmark_node *node = cmark_iter_get_node(walk);
+        if (cmark_node_get_type(node) == CMARK_NODE_CODE_BLOCK && ++count == number)
+            buffer_add(code, cmark_node_get_literal(node));
+    }
+    cmark_iter_free(walk);
+    cmark_node_free(document);
+    return count;
+}

@@ -1,0 +1,21 @@
+/* Markdown as rows, laid out again only from the last place that more text cannot change. */
+#pragma once
+
+#include "tui/text/highlight.h"
+
+/* The start of a block, of an item in a list or of a line of code, up to which rows are final. */
+struct markdown_mark {
+    size_t offset, rows;
+    int code_blocks; /* begun before here */
+    int item_number; /* of the item that starts here, in a numbered list; else 0 */
+    char fence[16];  /* that opened the code which goes on here; else empty */
+    struct highlighter highlighter;
+};
+
+/* Replaces the rows from `mark` on, and moves it forward. A mark starts with only `rows`, for the
+ * rows to leave alone; from one call to the next `text` may only grow. */
+void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
+                      int width);
+
+/* Appends the code of block `number`, from 1, and returns how many blocks there are. */
+int markdown_find_code(const char *text, size_t size, int number, struct buffer *code);

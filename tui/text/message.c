@@ -1,0 +1,154 @@
+#include "tui/text/message.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/base/numbers.h"
+
+#define THINKING_OPEN "<think>"
+#define THINKING_CLOSE "</think>"
+#define BLANKS " \t\r\n"
+
+/* A part that can be folded away. */
+struct fold {
+    const char *name, *body;
+    size_t name_size, body_size;
+    const char *after; /* NULL while it is still being written */
+};
+
+static const char *skip(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static bool find_thinking(const char *text, struct fold *fold)
+{
+    const char *body = skip(text + strspn(text, BLANKS), THINKING_OPEN);
+    if (!body)
+        return false;
+    body += strspn(body, BLANKS);
+    const char *end = strstr(body, THINKING_CLOSE);
+    *fold = (struct fold){.body = body, .body_size = end ? (size_t)(end - body) : strlen(body)};
+    while (fold->body_size && strchr(BLANKS, body[fold->body_size - 1]))
+        fold->body_size--;
+    if (end) {
+        end += strlen(THINKING_CLOSE);
+        fold->after = end + strspn(end, "\r\n");
+    }
+    return true;
+}
+
+static bool find_file(const char *text, struct fold *fold)
+{
+    const char *name = skip(text, ATTACHMENT_OPEN);
+    const char *name_end = name ? name + strcspn(name, "\"\n") : NULL;
+    const char *body = name ? skip(name_end, ATTACHMENT_NAME_END) : NULL;
+    const char *end = body ? strstr(body, ATTACHMENT_CLOSE) : NULL;
+    if (end)
+        *fold = (struct fold){name, body, (size_t)(name_end - name), (size_t)(end - body),
+                              end + strlen(ATTACHMENT_CLOSE)};
+    return end != NULL;
+}
+
+const char *message_after_thinking(const char *text)
+{
+    struct fold fold;
+    return !find_thinking(text, &fold) ? text : fold.after ? fold.after : text + strlen(text);
+}
+
+const char *message_after_files(const char *text)
+{
+    for (struct fold fold; find_file(text, &fold);)
+        text = fold.after;
+    return text;
+}
+
+static size_t count_runs(const struct fold *fold, const char *separators)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fold->body_size; i++)
+        count += !strchr(separators, fold->body[i]) && (!i || strchr(separators, fold->body[i - 1]));
+    return count;
+}
+
+static void add_fold(struct message_layout *layout, const struct fold *fold, const char *summary)
+{
+    struct message_form form = layout->form;
+    rows_wrap_plain(&layout->rows, form.unfolded ? "▾ " : "▸ ", summary, strlen(summary),
+                    INK(FAINT), form.width);
+    if (!form.unfolded)
+        return;
+    struct styled body = {0};
+    struct margin margin = {0};
+    styled_append(&body, fold->body, fold->body_size, INK(FAINT));
+    styled_add(&margin.first, "│ ", INK(RULE));
+    styled_add(&margin.rest, "│ ", INK(RULE));
+    rows_wrap(&layout->rows, &body, &margin, form.width);
+    margin_free(&margin);
+    styled_free(&body);
+}
+
+static void lay_out_user(struct message_layout *layout, const char *text)
+{
+    rows_truncate(&layout->rows, 0);
+    for (struct fold fold; find_file(text, &fold); text = fold.after) {
+        char summary[320];
+        size_t words = count_runs(&fold, BLANKS);
+        snprintf(summary, sizeof summary, "%.*s · %zu word%s", (int)MIN(fold.name_size, 255),
+                 fold.name, words, words == 1 ? "" : "s");
+        add_fold(layout, &fold, summary);
+    }
+    if (*text)
+        rows_wrap_plain(&layout->rows, "", text, strlen(text), PLAIN, layout->form.width);
+}
+
+static void lay_out_thinking(struct message_layout *layout, const struct fold *fold)
+{
+    char summary[64];
+    size_t words = count_runs(fold, BLANKS);
+    snprintf(summary, sizeof summary, "%s · %zu word%s",
+             !fold->after && layout->form.growing ? "Thinking…" : "Thought", words,
+             words == 1 ? "" : "s");
+    if (words || !fold->after)
+        add_fold(layout, fold, summary);
+    if (words && fold->after && *fold->after)
+        rows_end(&layout->rows);
+}
+
+static void lay_out_reply(struct message_layout *layout, const char *text, size_t size)
+{
+    struct fold fold;
+    if (!layout->thinking && find_thinking(text, &fold)) {
+        rows_truncate(&layout->rows, 0);
+        lay_out_thinking(layout, &fold);
+        if (!fold.after || !*fold.after)
+            return;
+        layout->thinking = (size_t)(fold.after - text);
+        layout->mark = (struct markdown_mark){.rows = layout->rows.count};
+    }
+    markdown_lay_out(&layout->rows, &layout->mark, text + layout->thinking, size - layout->thinking,
+                     layout->form.width);
+}
+
+void message_lay_out(struct message_layout *layout, const char *text, size_t size,
+                     struct message_form form)
+{
+    /* A reply that has ended is laid out once more, whole: a link may be defined after its use. */
+    if (form.width != layout->form.width || form.unfolded != layout->form.unfolded ||
+        form.growing != layout->form.growing)
+        message_layout_free(layout);
+    else if (size == layout->size)
+        return;
+    layout->form = form;
+    layout->size = size;
+    if (form.from_user)
+        lay_out_user(layout, text);
+    else
+        lay_out_reply(layout, text, size);
+}
+
+void message_layout_free(struct message_layout *layout)
+{
+    rows_free(&layout->rows);
+    *layout = (struct message_layout){0};
+}
