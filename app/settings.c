@@ -54,8 +54,7 @@ static bool is_one_of(const char *word, const char *words)
     return false;
 }
 
-/* Reads a decimal number with a point, whatever the locale, and says where it ended. */
-static bool read_decimal(const char *text, double *number, const char **end)
+bool settings_read_decimal(const char *text, double *number, const char **end)
 {
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
     char *rest = NULL;
@@ -69,7 +68,8 @@ static bool read_decimal(const char *text, double *number, const char **end)
 static bool read_in_range(const char *text, double least, double most, double *number)
 {
     const char *end;
-    return read_decimal(text, number, &end) && !*end && *number >= least && *number <= most;
+    return settings_read_decimal(text, number, &end) && !*end && *number >= least &&
+           *number <= most;
 }
 
 static bool read_integer(const char *text, double least, double most, int *integer)
@@ -95,7 +95,7 @@ static bool read_size(const char *text, int64_t *bytes)
     static const char prefixes[] = "kmgt";
     double number;
     const char *unit;
-    if (!read_decimal(text, &number, &unit) || number < 0)
+    if (!settings_read_decimal(text, &number, &unit) || number < 0)
         return false;
     unit += *unit == ' ';
     const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;

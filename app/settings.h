@@ -82,3 +82,6 @@ bool settings_set(struct settings *s, const char *name, const char *value, struc
 
 /* "off", "safe" or "fast"; NULL for any other budget. */
 const char *sparsity_name(double budget);
+
+/* Reads a decimal number with a point, whatever the locale, and says where it ended. */
+bool settings_read_decimal(const char *text, double *number, const char **end);

@@ -17,6 +17,8 @@ struct line {
 /* Follows the running sum of `rates` [steps], each from 0 to 1, and keeps its total. Where rates
  * rise instead of falling, their mean stands for them. */
 struct curve curve_fit(const double *rates, int steps);
+/* Every step has the same rate. */
+struct curve curve_level(double rate, int steps);
 /* The sum of the first `steps` rates. */
 double curve_at(const struct curve *c, int steps);
 double curve_total(const struct curve *c);

@@ -13,3 +13,22 @@ struct machine {
     double handoff_seconds;  /* a layer's input to the CPU, and a partial result back */
     double launch_seconds;   /* what a layer on the GPU takes beyond reading its weights */
 };
+
+/* The shares of their rated bandwidth that decoding gets from RAM and from VRAM. */
+#define MACHINE_RAM_EFFICIENCY 0.85
+#define MACHINE_VRAM_EFFICIENCY 0.75
+
+/* A computer as its makers describe it. */
+struct rating {
+    char name[96];
+    uint64_t ram_bytes, vram_bytes; /* installed */
+    double ram_gb_per_s, vram_gb_per_s, disk_gb_per_s;
+    double disk_reads_per_s, handoff_us, launch_us;
+};
+
+/* No memory at all, with the disk and the delays of an ordinary recent computer. */
+struct rating rating_default(void);
+/* pc-high, pc-low or a100. False for any other name. */
+bool rating_preset(const char *name, struct rating *out);
+/* What is left for a model once the system and the driver have had their part. */
+struct machine machine_from_rating(const struct rating *r);

@@ -27,8 +27,9 @@ struct layer_load {
     uint64_t pinned_bytes; /* the part of that which stays in RAM when the step is on disk */
     double always_bytes;   /* what every token reads of a step */
     double chosen_bytes;   /* what it reads besides, were all of the step's neurons chosen */
-    double disk_bytes, disk_reads; /* likewise, from disk */
+    double disk_bytes, disk_reads; /* what fetching all of a step's neurons from disk takes */
     struct curve chosen, firing;
+    struct curve fetched; /* the neurons that a token needs from disk, if that is where they are */
 };
 
 struct workload {
@@ -55,7 +56,7 @@ uint64_t account_total(const struct account *a);
 
 struct plan {
     struct layer_split *layers;
-    bool gpu_head;
+    bool gpu_head; /* only if the last layer's attention is there too */
     struct account vram, ram, disk;
     double seconds;         /* predicted, for one token */
     double disk_read_bytes; /* likewise */
@@ -64,6 +65,8 @@ struct plan {
 
 /* Everything in RAM, whether it fits or not. False if memory ran out. */
 bool plan_open(struct plan *p, const struct workload *w);
+void plan_clear(struct plan *p, const struct workload *w);
+void plan_copy(struct plan *to, const struct plan *from, const struct workload *w);
 void plan_close(struct plan *p);
 
 /* Fills in the accounts and predictions of any placement. */
@@ -71,8 +74,7 @@ void plan_evaluate(struct plan *p, const struct workload *w, const struct machin
 bool plan_fits(const struct plan *p, const struct machine *m);
 
 /* The smallest RAM budget for which `method` has a plan, given the machine's VRAM. */
-uint64_t plan_least_ram(const struct workload *w, const struct machine *m,
-                        enum plan_method method);
+uint64_t plan_least_ram(const struct workload *w, const struct machine *m, enum plan_method method);
 
 /* Replaces the open plan `p` by one within the machine's budgets. The same numbers always give
  * the same plan. Fails if RAM is below plan_least_ram(). */

@@ -2,11 +2,11 @@
 
 #include <limits.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/base/cgroup.h"
 #include "engine/base/numbers.h"
 
 /* Reads the numbers that begin the file, and leaves 0 for any that are not there. */
@@ -45,7 +45,7 @@ static int physical_cores(const char *root)
 }
 
 /* One cgroup's quota in cores, rounded up, under either version of the interface. */
-static long folder_quota(const char *folder)
+static int64_t folder_quota(const char *folder)
 {
     long quota[2], period[2];
     read_numbers(folder, "cpu.max", quota);
@@ -54,39 +54,11 @@ static long folder_quota(const char *folder)
         read_numbers(folder, "cpu.cfs_quota_us", quota);
         read_numbers(folder, "cpu.cfs_period_us", period);
     }
-    return quota[0] > 0 && period[0] > 0 ? (quota[0] - 1) / period[0] + 1 : INT_MAX;
-}
-
-/* The least quota of `group` and its parents. */
-static long group_quota(const char *root, const char *mount, char *group)
-{
-    long least = INT_MAX;
-    for (char *cut = strchr(group, '\0'); cut; cut = strrchr(group, '/')) {
-        char folder[PATH_MAX];
-        *cut = '\0';
-        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root, mount, group);
-        long quota = folder_quota(folder);
-        least = MIN(least, quota);
-    }
-    return least;
+    return quota[0] > 0 && period[0] > 0 ? (quota[0] - 1) / period[0] + 1 : INT64_MAX;
 }
 
 int cores_usable(const char *root)
 {
-    long cores = physical_cores(root);
-    char line[PATH_MAX];
-    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
-    FILE *groups = fopen(line, "re");
-    while (groups && fgets(line, sizeof line, groups)) { /* NUMBER:CONTROLLERS:PATH */
-        line[strcspn(line, "\n")] = '\0';
-        char *group = strchr(line, '/');
-        bool unified = strncmp(line, "0::", 3) == 0;
-        if (!group || !(unified || strstr(line, ":cpu,") || strstr(line, "cpu:")))
-            continue;
-        long quota = group_quota(root, unified ? "" : "/cpu", group);
-        cores = MIN(cores, quota);
-    }
-    if (groups)
-        fclose(groups);
-    return (int)MAX(cores, 1);
+    int64_t cores = physical_cores(root), quota = cgroup_least(root, "cpu", folder_quota);
+    return (int)MAX(MIN(cores, quota), 1);
 }

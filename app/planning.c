@@ -1,0 +1,44 @@
+#include "app/planning.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "app/planning/study.h"
+
+static bool decide(struct study *s, struct plan *p, struct planning *out, struct error *err)
+{
+    if (!s->request.machine && !s->machine.vram_bytes && study_fits_in_ram(s)) {
+        out->ram_bytes = workload_bytes(&s->workload);
+        return plan_open(p, &s->workload) || fail_memory(err);
+    }
+    if (!study_measure(s, err) || !study_solve(s, s->request.method, p, err))
+        return false;
+    out->vram_bytes = account_total(&p->vram);
+    out->ram_bytes = account_total(&p->ram);
+    out->disk_cache_bytes = p->disk.neurons ? s->workload.disk_scratch_bytes : 0;
+    out->predicted_tokens_per_s = 1 / p->seconds;
+    return true;
+}
+
+bool planning_run(const struct planning_request *request, struct planning *out, struct error *err)
+{
+    *out = (struct planning){.predicted_tokens_per_s = NAN};
+    struct study s;
+    struct plan p = {0};
+    bool ok = study_open(&s, request, err) && decide(&s, &p, out, err) &&
+              study_placement(&s, &p, &out->placement, err);
+    out->context = s.request.context;
+    out->vram_budget = s.machine.vram_bytes;
+    out->ram_budget = s.machine.ram_bytes;
+    memcpy(out->machine_name, s.machine_name, sizeof out->machine_name);
+    plan_close(&p);
+    study_close(&s);
+    return ok;
+}
+
+void planning_close(struct planning *p)
+{
+    free(p->placement.layers);
+    *p = (struct planning){0};
+}

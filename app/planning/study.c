@@ -1,0 +1,164 @@
+#include "app/planning/study.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "app/planning/machine_file.h"
+#include "app/planning/measurements.h"
+#include "app/planning/plan_cache.h"
+#include "app/planning/typical.h"
+#include "cuda/gpu.h"
+#include "engine/base/memory.h"
+#include "engine/base/numbers.h"
+#include "engine/run/session.h"
+
+enum { LEAST_SHRUNK_CONTEXT = 512, RAM_PER_KV = 8 };
+
+/* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
+static uint64_t steadied(uint64_t bytes)
+{
+    uint64_t grain = 1;
+    while (grain * 256 <= bytes)
+        grain *= 2;
+    return bytes / grain * grain;
+}
+
+static bool find_other_machine(struct study *s, struct error *err)
+{
+    const struct planning_request *request = &s->request;
+    struct rating rating;
+    if (!machine_file_find(request->machine, &rating, err))
+        return false;
+    s->machine = machine_from_rating(&rating);
+    snprintf(s->machine_name, sizeof s->machine_name, "%s", rating.name);
+    if (request->ram_bytes != BUDGET_AUTOMATIC)
+        s->machine.ram_bytes = request->ram_bytes;
+    if (request->vram_bytes != BUDGET_AUTOMATIC && rating.vram_bytes)
+        s->machine.vram_bytes = request->vram_bytes;
+    return true;
+}
+
+static bool find_this_machine(struct study *s, struct error *err)
+{
+    const struct planning_request *request = &s->request;
+    struct rating usual = rating_default();
+    s->machine = machine_from_rating(&usual);
+    s->machine.ram_bytes = request->ram_bytes != BUDGET_AUTOMATIC
+                               ? request->ram_bytes
+                               : steadied(memory_available("") / 20 * 19);
+    snprintf(s->machine_name, sizeof s->machine_name, "this computer");
+    if (!request->gpu)
+        return true;
+    snprintf(s->machine_name, sizeof s->machine_name, "this computer (%.72s)",
+             gpu_facts(request->gpu)->name);
+    uint64_t free_bytes;
+    if (!gpu_available_bytes(request->gpu, &free_bytes, err))
+        return false;
+    s->machine.vram_bytes =
+        request->vram_bytes <= free_bytes ? request->vram_bytes : steadied(free_bytes);
+    return true;
+}
+
+static bool foresee_selectors(struct study *s)
+{
+    struct planning_request *request = &s->request;
+    if (request->selectors || !request->foresee_selectors || request->sparsity <= 0)
+        return true;
+    s->typical_selectors = calloc((size_t)request->model->shape.layers, sizeof(struct selector));
+    for (int i = 0; s->typical_selectors && i < request->model->shape.layers; i++)
+        s->typical_selectors[i] = typical_selector(request->model, request->sparsity);
+    request->selectors = s->typical_selectors;
+    return s->typical_selectors != NULL;
+}
+
+static void fill_workload(struct study *s)
+{
+    workload_fill(&s->workload, &s->request, s->activity, s->machine.vram_bytes > 0);
+}
+
+/* Where weights have to go to disk, a long context is not worth much of the memory. */
+static bool should_shrink_context(const struct study *s)
+{
+    uint64_t memory = s->machine.ram_bytes + s->machine.vram_bytes;
+    return s->request.context_may_shrink && s->request.context > LEAST_SHRUNK_CONTEXT &&
+           workload_bytes(&s->workload) > memory &&
+           workload_kv_bytes(&s->workload) > memory / RAM_PER_KV;
+}
+
+bool study_open(struct study *s, const struct planning_request *request, struct error *err)
+{
+    *s = (struct study){.request = *request};
+    if (!request->batch)
+        s->request.batch = SESSION_DEFAULT_BATCH;
+    if (!(request->machine ? find_other_machine(s, err) : find_this_machine(s, err)))
+        return false;
+    s->workload.layers = calloc((size_t)request->model->shape.layers, sizeof(struct layer_load));
+    if (!s->workload.layers || !foresee_selectors(s) || !(s->activity = activity_find(&s->request)))
+        return fail_memory(err);
+    for (fill_workload(s); should_shrink_context(s); fill_workload(s))
+        s->request.context = MAX(s->request.context / 2, LEAST_SHRUNK_CONTEXT);
+    if (s->machine.vram_bytes && s->machine.vram_bytes <= s->workload.vram_scratch_bytes) {
+        s->machine.vram_bytes = 0;
+        fill_workload(s);
+    }
+    return true;
+}
+
+void study_close(struct study *s)
+{
+    free(s->workload.layers);
+    free(s->activity);
+    free(s->typical_selectors);
+    *s = (struct study){0};
+}
+
+bool study_fits_in_ram(const struct study *s)
+{
+    return workload_bytes(&s->workload) <= s->machine.ram_bytes;
+}
+
+bool study_measure(struct study *s, struct error *err)
+{
+    return s->request.machine ||
+           measurements_take(&s->request, !study_fits_in_ram(s), &s->machine, err);
+}
+
+/* In whole megabytes, so that what the user is told to type is enough. */
+static bool refuse(const struct study *s, uint64_t least, struct error *err)
+{
+    bool chosen = s->request.ram_bytes != BUDGET_AUTOMATIC;
+    size_t megabytes = divide_up(least, 1000000);
+    fail(err,
+         "%s %llu MB of RAM, and this model needs at least %zu MB even with its neurons on disk",
+         chosen ? "--ram allows" : "there are only",
+         (unsigned long long)(s->machine.ram_bytes / 1000000), megabytes);
+    if (chosen)
+        return fail(err, "%s; use --ram %zuM or more", err->message, megabytes);
+    return fail(err, "%s; free some memory, or choose a smaller model or --context", err->message);
+}
+
+bool study_solve(const struct study *s, enum plan_method method, struct plan *p, struct error *err)
+{
+    if (!plan_open(p, &s->workload))
+        return fail_memory(err);
+    struct machine machine = s->machine;
+    machine.ram_bytes = MIN(machine.ram_bytes, workload_bytes(&s->workload)); /* the rest is moot */
+    if (plan_cache_solve(s->request.cache_folder, p, &s->workload, &machine, method, err))
+        return true;
+    uint64_t least = plan_least_ram(&s->workload, &machine, method);
+    return least != UINT64_MAX && least > machine.ram_bytes && refuse(s, least, err);
+}
+
+bool study_placement(const struct study *s, const struct plan *p, struct placement *out,
+                     struct error *err)
+{
+    int step = activity_step_neurons(&s->request.model->shape);
+    *out = (struct placement){calloc((size_t)s->workload.layer_count, sizeof *out->layers),
+                              p->gpu_head};
+    for (int i = 0; out->layers && i < s->workload.layer_count; i++) {
+        struct layer_split split = p->layers[i];
+        out->layers[i] = (struct layer_placement){split.gpu_attention, split.gpu_steps * step,
+                                                  split.disk_steps * step};
+    }
+    return out->layers || fail_memory(err);
+}
