@@ -169,7 +169,7 @@ void console_write(FILE *stream, const char *text)
 
 static bool hear(void *context, const struct event *event)
 {
-    if (event->kind == EVENT_PROGRESS)
+    if (event->kind == EVENT_PROGRESS && *event->text)
         return report(context, event->text, event->done, event->total);
     if (event->kind == EVENT_NOTICE)
         console_notice("%s", event->text);

@@ -70,7 +70,10 @@ enum event_kind {
     EVENT_DONE,      /* from a worker only: ends a request, with error, and figures or count */
 };
 
-/* A kind sets only the fields named above. `text` is never NULL. */
+/* Progress with empty text has nothing to show: it only asks whether to go on, and a worker does
+ * not pass it on.
+ *
+ * A kind sets only the fields named above. `text` is never NULL. */
 struct event {
     enum event_kind kind;
     int request; /* from a worker: the number that its request was given; 0 for none */

@@ -6,7 +6,9 @@
 
 #include "app/events.h"
 #include "app/settings.h"
-#include "engine/base/pool.h"
+#include "data/store.h"
+#include "engine/sparse/prepare.h"
+#include "engine/text/chat_format.h"
 
 enum need {
     NEED_TEXT,      /* the tokenizer and the template; no weights are read */
@@ -22,13 +24,16 @@ static inline enum need need_for_sparsity(const struct settings *settings)
 }
 
 struct loaded_model {
-    char *name;  /* as it would be given to -m, from any folder */
-    char *title; /* short, for a heading */
+    const char *name;  /* as it would be given to -m, from any folder */
+    const char *title; /* short, for a heading */
+    struct stored_model stored;
     struct tokenizer *tokenizer;
     struct chat_format *format; /* renders messages; a plain dialogue if there is no template */
     struct sampling advice;     /* the model's own sampling, or our defaults */
     /* The rest is set from NEED_WEIGHTS on. */
+    struct source *source;
     const char *weights; /* the type's name */
+    enum prepared prepared;
     struct pool *pool;
     struct model *model;
     struct preparation *preparation; /* the profile and selectors; NULL for a draft */
@@ -38,6 +43,10 @@ struct loaded_model {
  * NULL, to standard error. NULL on failure. */
 struct loaded_model *loader_open(const struct settings *settings, enum need need,
                                  const struct listener *listener, struct error *err);
+/* The same with NEED_SELECTORS. Given a corpus, whatever was made from another is made again. */
+struct loaded_model *loader_open_fitted_to(const struct settings *settings,
+                                           const struct corpus *corpus,
+                                           const struct listener *listener, struct error *err);
 void loader_close(struct loaded_model *m);
 
 /* [layers] for a KL budget, good until the next call. NULL, which is dense, if the budget is 0 or

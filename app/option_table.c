@@ -20,6 +20,8 @@ const struct option_row option_table[] = {
      .help = "profile on this text instead of the bundled one"},
     {"from-chats", GROUP_PREPARE, OPTION_FLAG, FIELD(from_chats),
      .help = "profile on your own chats"},
+    {"report", GROUP_PREPARE, OPTION_FLAG, FIELD(report),
+     .help = "print progress as lines, for another program"},
     {"export", GROUP_INSPECT, OPTION_FOLDER, FIELD(export_folder), "DIR",
      .help = "write each neuron's figures there, as CSV"},
     {"machine", GROUP_PLAN, OPTION_FILE, FIELD(machine), "NAME|FILE",

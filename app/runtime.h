@@ -4,18 +4,43 @@
 #pragma once
 
 #include "app/loader.h"
+#include "app/planning.h"
 #include "engine/run/session.h"
 
 struct runtime {
-    struct session *session;           /* with the selectors of the settings' --sparsity set */
+    struct session *session;           /* with `selectors` set */
+    const struct selector *selectors;  /* [layers], for `sparsity`; NULL is dense */
     const struct placement *placement; /* NULL when everything is in RAM */
+    double sparsity;
     int context;
     enum kv_type kv;
     char gpu_name[96]; /* empty if none is in use */
     char gpu_note[96]; /* then why not */
+    struct planning planning;
+
+    /* The rest is its own. */
+    struct settings settings;
+    struct loaded_model *model;
+    const struct listener *listener;
+    struct gpu *gpu;
+    struct device *device;
+    struct selector *fitted; /* whose weights the GPU holds, whatever the budget; or NULL */
 };
 
 /* Borrows `model`; `listener` may be NULL, as for loader_open. NULL on failure. */
 struct runtime *runtime_open(const struct settings *settings, struct loaded_model *model,
                              const struct listener *listener, struct error *err);
 void runtime_close(struct runtime *r);
+
+/* Takes effect from the next token. Not while the session is in the middle of a call. */
+void runtime_set_sparsity(struct runtime *r, double budget);
+
+/* Whether the GPU is the reason that the session's last call failed. */
+bool runtime_gpu_failed(const struct runtime *r);
+/* Says that the GPU failed with `err`, and replaces the session by an empty one on the CPU. After
+ * a failure here the runtime can only be closed. */
+bool runtime_leave_gpu(struct runtime *r, struct error *err);
+
+/* Where the model would go on another computer. `out` needs planning_close() on success. */
+bool runtime_preview(const struct runtime *r, const char *machine, struct planning *out,
+                     struct error *err);

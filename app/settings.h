@@ -57,7 +57,7 @@ struct settings {
     bool ascii, mouse, panel;
 
     const char *corpus_path; /* prepare */
-    bool from_chats;
+    bool from_chats, report;
     const char *export_folder;                        /* inspect */
     const char *machine;                              /* plan */
     int prompt_tokens, generate_tokens, depth_tokens; /* bench */

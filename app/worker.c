@@ -111,7 +111,8 @@ static bool hear(void *context, const struct event *event)
 {
     struct worker *w = context;
     struct job *job = w->speaking;
-    if (!post(w, event, job ? job->request : 0))
+    bool only_asks = event->kind == EVENT_PROGRESS && !*event->text;
+    if (!only_asks && !post(w, event, job ? job->request : 0))
         return false;
     if (job && job->kind == JOB_REPLY)
         for (struct job *quick; (quick = first_job(w, true));)

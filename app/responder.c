@@ -1,0 +1,151 @@
+#include "app/responder.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "app/facts.h"
+#include "app/generation.h"
+#include "data/chats.h"
+#include "data/contexts.h"
+
+static bool chat_exists(int64_t chat)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRId64, chat);
+    struct error ignored;
+    struct chats *db = chats_open(NULL, &ignored);
+    int64_t found = 0;
+    bool exists = db && chats_find(db, name, &found, &ignored) && found == chat;
+    chats_close(db);
+    return exists;
+}
+
+static uint64_t context_bytes(const struct runtime *runtime)
+{
+    const struct shape *shape = &runtime->model->model->shape;
+    int count;
+    session_tokens(runtime->session, &count);
+    return (uint64_t)kv_head_bytes(runtime->kv, shape->head_dim, count) * shape->kv_heads *
+           shape->layers;
+}
+
+/* A context runs to hundreds of megabytes, so it is written only when it is about to be lost. */
+static void save_context(struct responder *r)
+{
+    bool wanted = r->unsaved && r->runtime;
+    r->unsaved = false;
+    uint64_t bytes = wanted ? context_bytes(r->runtime) : 0;
+    if (bytes == 0 || bytes > (uint64_t)r->settings.saved_contexts || !chat_exists(r->chat))
+        return;
+    struct error err;
+    char *path = contexts_path(r->chat, &err);
+    if (!path || !session_save(r->runtime->session, path, &err))
+        listener_notice(r->listener, "This chat will be slow to resume: %s", err.message);
+    free(path);
+    if (!chat_exists(r->chat)) /* deleted meanwhile, and nothing of it may stay */
+        contexts_remove(r->chat);
+    contexts_trim(r->settings.saved_contexts);
+}
+
+static void enter_chat(struct responder *r, int64_t chat)
+{
+    if (r->settings.no_save)
+        chat = 0;
+    if (chat != r->chat) {
+        save_context(r);
+        struct error ignored; /* a stale or damaged context is simply read again */
+        char *path = chat ? contexts_path(chat, &ignored) : NULL;
+        if (path && file_exists(path))
+            session_restore(r->runtime->session, path, &ignored);
+        free(path);
+    }
+    r->chat = chat;
+    r->unsaved = chat != 0;
+}
+
+static void unplace(struct responder *r)
+{
+    save_context(r);
+    runtime_close(r->runtime);
+    r->runtime = NULL;
+    r->chat = 0;
+}
+
+bool responder_ready(struct responder *r, struct error *err)
+{
+    if (!r->model)
+        return fail(err, "no model is loaded");
+    if (r->runtime)
+        return true;
+    free(r->tallies);
+    if (!(r->tallies = calloc(r->model->model->shape.layers, sizeof *r->tallies)))
+        return fail_memory(err);
+    r->runtime = runtime_open(&r->settings, r->model, r->listener, err);
+    if (r->runtime)
+        facts_tell_model(r->runtime, err);
+    return r->runtime;
+}
+
+bool responder_load(struct responder *r, const char *name, struct error *err)
+{
+    if (r->settings.trace_path && !r->trace &&
+        !(r->trace = trace_open(r->settings.trace_path, err)))
+        return false;
+    struct settings wanted = r->settings;
+    if (name)
+        wanted.model = name;
+    struct loaded_model *old = r->model;
+    struct loaded_model *fresh = loader_open(&wanted, NEED_WEIGHTS, r->listener, err);
+    if (!fresh)
+        return false;
+    unplace(r); /* the new model needs its room on the GPU */
+    r->model = fresh;
+    if (responder_ready(r, err)) {
+        loader_close(old);
+        return true;
+    }
+    loader_close(fresh);
+    r->model = old;
+    responder_ready(r, &(struct error){0});
+    return false;
+}
+
+bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err)
+{
+    struct settings before = r->settings;
+    settings_set(&r->settings, "vram", "auto", err); /* now it is the user's own choice */
+    r->settings.vram = bytes;
+    unplace(r);
+    if (responder_ready(r, err))
+        return true;
+    r->settings = before;
+    responder_ready(r, &(struct error){0});
+    return false;
+}
+
+bool responder_reply(struct responder *r, const struct reply_request *request,
+                     struct reply_figures *figures, struct error *err)
+{
+    *figures = reply_figures_empty();
+    bool ok = responder_ready(r, err);
+    if (ok) {
+        enter_chat(r, request->chat_id);
+        ok = generation_run(r, request, figures, err);
+        if (!r->runtime->session) { /* it left the GPU, and could not start on the CPU */
+            r->unsaved = false;
+            unplace(r);
+        }
+    }
+    if (!ok)
+        figures->stop = err->cancelled ? STOP_CANCELLED : STOP_ERROR;
+    return ok;
+}
+
+void responder_close(struct responder *r)
+{
+    unplace(r);
+    loader_close(r->model);
+    trace_close(r->trace);
+    free(r->tallies);
+    *r = (struct responder){0};
+}
