@@ -14,7 +14,7 @@ enum {
 const struct command commands[] = {
     {"chat", NULL, "[MODEL]", 0, 1, REPLIES | GROUP_SCREEN,
      .summary = "the full-screen chat; the word \"chat\" may be left out"},
-    {"ask", NULL, "[PROMPT]", 0, INT_MAX, REPLIES,
+    {"ask", NULL, "[PROMPT]", 0, INT_MAX, REPLIES | GROUP_ASK,
      .summary = "print one reply; piped input is added to the prompt",
      .details = "  hearth ask 'Why is the sky blue?'\n"
                 "  git diff | hearth ask 'Write a commit message for this:'\n"

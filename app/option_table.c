@@ -16,6 +16,8 @@ const struct option_row option_table[] = {
     {"model", GROUP_MODEL, OPTION_MODEL, FIELD(model), "MODEL",
      .help = "a path, or a Hugging Face name such as owner/repo", .letter = 'm', .in_config = true},
 
+    {"stats", GROUP_ASK, OPTION_FLAG, FIELD(stats),
+     .help = "end with the reply's speed and hit rate", .in_config = true},
     {"corpus", GROUP_PREPARE, OPTION_FILE, FIELD(corpus_path), "FILE",
      .help = "profile on this text instead of the bundled one"},
     {"from-chats", GROUP_PREPARE, OPTION_FLAG, FIELD(from_chats),

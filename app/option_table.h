@@ -41,6 +41,7 @@ enum option_group {
     GROUP_COMPARE = 1 << 14,
     GROUP_TOKENIZE = 1 << 15,
     GROUP_CHATS = 1 << 16,
+    GROUP_ASK = 1 << 17,
 };
 
 struct option_row {

@@ -52,7 +52,7 @@ bool preparer_start(struct preparer *p, const char *program, const struct settin
     snprintf(threads, sizeof threads, "%d", settings->threads);
     snprintf(gpu, sizeof gpu, "%d", settings->gpu);
     bool gpu_to_spare = settings->gpu != GPU_OFF && settings->vram < 0;
-    const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report"};
+    const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report", "--sparsity=safe"};
     add_option(arguments, "--model", settings->model);
     add_option(arguments, "--weights", settings->weights);
     add_option(arguments, "--selector", settings->selector);

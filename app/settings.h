@@ -56,6 +56,7 @@ struct settings {
     const char *theme; /* auto, dark, light; never NULL */
     bool ascii, mouse, panel;
 
+    bool stats;              /* ask */
     const char *corpus_path; /* prepare */
     bool from_chats, report;
     const char *export_folder;                        /* inspect */
