@@ -8,7 +8,7 @@
 
 enum { FORMAT_BYTES = 1024 };
 
-static const struct cell blank = {.characters = {L' '}, .width = 1};
+const struct cell blank_cell = {.characters = {L' '}, .width = 1};
 
 bool canvas_reset(struct canvas *c, int width, int height)
 {
@@ -16,7 +16,7 @@ bool canvas_reset(struct canvas *c, int width, int height)
     if (!array_reserve(&c->cells, &c->capacity, count, sizeof *c->cells))
         return false;
     for (size_t i = 0; i < count; i++)
-        c->cells[i] = blank;
+        c->cells[i] = blank_cell;
     c->width = width;
     c->height = height;
     c->cursor_x = -1;
@@ -86,9 +86,9 @@ static void set_cell(struct canvas *c, int x, int y, struct cell value)
 {
     struct cell *cell = canvas_cell(c, x, y);
     if (cell->width == 0 && value.width)
-        cell[-1] = blank;
+        cell[-1] = blank_cell;
     if (cell->width == 2)
-        cell[1] = blank;
+        cell[1] = blank_cell;
     *cell = value;
 }
 
@@ -101,7 +101,8 @@ static void put_glyph(struct area *line, struct glyph glyph, struct style style)
     memcpy(cell.characters, glyph.characters, sizeof cell.characters);
     for (int i = 0; i < glyph.width; i++) {
         bool right_half = glyph.width == 2 && i == 1;
-        set_cell(room.canvas, room.x + i, room.y, right_half ? (struct cell){.style = style} : cell);
+        set_cell(room.canvas, room.x + i, room.y,
+                 right_half ? (struct cell){.style = style} : cell);
     }
 }
 

@@ -9,14 +9,16 @@ struct cell {
     uint8_t width;
 };
 
+extern const struct cell blank_cell;
+
 /* Starts as {0}. */
 struct canvas {
     struct cell *cells; /* [height][width] */
     size_t capacity;
     int width, height;
-    int cursor_x, cursor_y;         /* cursor_x is -1 to hide it */
+    int cursor_x, cursor_y;      /* cursor_x is -1 to hide it */
     int scroll_top, scroll_rows; /* the rows that may have moved up or down since the last frame */
-    bool many_colours;              /* heat can be shown by colour alone */
+    bool many_colours;           /* heat can be shown by colour alone */
 };
 
 /* Blanks it at this size. False if memory ran out. */

@@ -57,10 +57,10 @@ static void bind_keys(Keymap map)
         const char *keys;
         rl_command_func_t *function;
     } keys[] = {
-        {"\\e[3~", rl_delete},           {"\\e[H", rl_beg_of_line},
-        {"\\e[F", rl_end_of_line},       {"\\e[1;5D", rl_backward_word},
-        {"\\e[1;5C", rl_forward_word},   {"\\e[1;3D", rl_backward_word},
-        {"\\e[1;3C", rl_forward_word},   {"\\e[3;5~", rl_kill_word},
+        {"\\e[3~", rl_delete},          {"\\e[H", rl_beg_of_line},
+        {"\\e[F", rl_end_of_line},      {"\\e[1;5D", rl_backward_word},
+        {"\\e[1;5C", rl_forward_word},  {"\\e[1;3D", rl_backward_word},
+        {"\\e[1;3C", rl_forward_word},  {"\\e[3;5~", rl_kill_word},
         {"\\C-x\\C-e", ask_for_editor},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)

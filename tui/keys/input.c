@@ -1,6 +1,5 @@
 #include "tui/keys/input.h"
 
-
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "tui/keys/sequences.h"

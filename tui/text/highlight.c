@@ -18,8 +18,8 @@ static bool starts(const char *text, const char *prefix)
 static size_t word_size(const char *text, const char *also)
 {
     size_t size = 0;
-    while (text[size] && (isalnum((unsigned char)text[size]) || text[size] & 0x80 ||
-                          strchr(also, text[size])))
+    while (text[size] &&
+           (isalnum((unsigned char)text[size]) || text[size] & 0x80 || strchr(also, text[size])))
         size++;
     return size;
 }

@@ -195,7 +195,8 @@ static void add_block(struct layout *l, cmark_node *block)
     else if (type == CMARK_NODE_THEMATIC_BREAK)
         add_rule(l);
     else if (type == CMARK_NODE_HEADING)
-        add_text(l, block, cmark_node_get_heading_level(block) <= 3 ? STRONG(ACCENT) : STRONG(PLAIN));
+        add_text(l, block,
+                 cmark_node_get_heading_level(block) <= 3 ? STRONG(ACCENT) : STRONG(PLAIN));
     else if (node_is(block, "table"))
         table_lay_out(l->out, block, &l->margin, l->width);
     else
@@ -204,7 +205,8 @@ static void add_block(struct layout *l, cmark_node *block)
 
 static void add_blocks(struct layout *l, cmark_node *parent)
 {
-    for (cmark_node *block = cmark_node_first_child(parent); block; block = cmark_node_next(block)) {
+    for (cmark_node *block = cmark_node_first_child(parent); block;
+         block = cmark_node_next(block)) {
         if (cmark_node_previous(block)) {
             bool apart = follows_blank_line(&l->source, block);
             if (apart || !l->lists)

@@ -67,7 +67,8 @@ static size_t count_runs(const struct fold *fold, const char *separators)
 {
     size_t count = 0;
     for (size_t i = 0; i < fold->body_size; i++)
-        count += !strchr(separators, fold->body[i]) && (!i || strchr(separators, fold->body[i - 1]));
+        count +=
+            !strchr(separators, fold->body[i]) && (!i || strchr(separators, fold->body[i - 1]));
     return count;
 }
 

@@ -104,7 +104,8 @@ void rows_wrap(struct rows *rows, const struct styled *text, struct margin *marg
     size_t at = 0, size = text->text.size;
     do {
         int left = rows_begin(rows, margin, width);
-        struct row_break row = text_break(buffer_text(&text->text) + at, size - at, left, BREAK_WORDS);
+        struct row_break row =
+            text_break(buffer_text(&text->text) + at, size - at, left, BREAK_WORDS);
         styled_copy(&rows->all, text, at, row.shown);
         rows_end(rows);
         at += row.next;

@@ -59,7 +59,9 @@ static bool add_cell_part(struct table *t, int column, size_t *at)
     const char *text = buffer_text(&cell->text) + *at;
     struct row_break part = text_break(text, cell->text.size - *at, t->widths[column], BREAK_WORDS);
     int spare = t->widths[column] - text_width(text, part.shown);
-    int before = t->alignments[column] == 'r' ? spare : t->alignments[column] == 'c' ? spare / 2 : 0;
+    int before = t->alignments[column] == 'r'   ? spare
+                 : t->alignments[column] == 'c' ? spare / 2
+                                                : 0;
     styled_repeat(&t->out->all, " ", before, PLAIN);
     styled_copy(&t->out->all, cell, *at, part.shown);
     styled_repeat(&t->out->all, " ", spare - before, PLAIN);

@@ -1,0 +1,63 @@
+#include "tui/damage.h"
+
+#include <string.h>
+
+enum { JUMP_BYTES = 6, STYLE_BYTES = 14, SCROLL_BYTES = 120, LONGEST_SCROLL = 12 };
+
+static bool cell_equals(const struct cell *a, const struct cell *b)
+{
+    return memcmp(a->characters, b->characters, sizeof a->characters) == 0 &&
+           style_equals(a->style, b->style);
+}
+
+/* `old` is NULL for a blank row. */
+static size_t row_bytes(const struct cell *old, const struct cell *new, int width)
+{
+    size_t bytes = 0;
+    struct style style = PLAIN;
+    for (int x = 0, next = -1; x < width; x++) {
+        if (cell_equals(old ? &old[x] : &blank_cell, &new[x]))
+            continue;
+        bytes += (new[x].characters[0] < 128 ? 1 : 3) +
+                 (x == next       ? 0
+                  : x == next + 1 ? 1
+                                  : JUMP_BYTES) +
+                 (style_equals(style, new[x].style) ? 0 : STYLE_BYTES);
+        style = new[x].style;
+        next = x + 1;
+    }
+    return bytes;
+}
+
+/* Gives up once it has passed `enough`. */
+static size_t frame_bytes(const struct canvas *old, const struct canvas *new, int scroll,
+                          size_t enough)
+{
+    int top = new->scroll_top, bottom = top + new->scroll_rows;
+    size_t bytes = scroll ? SCROLL_BYTES : 0;
+    for (int y = 0; y < new->height &&bytes < enough; y++) {
+        bool moves = y >= top && y < bottom;
+        int from = moves ? y + scroll : y;
+        bool blank = moves && (from < top || from >= bottom);
+        bytes +=
+            row_bytes(blank ? NULL : canvas_cell(old, 0, from), canvas_cell(new, 0, y), new->width);
+    }
+    return bytes;
+}
+
+struct damage damage_between(const struct canvas *old, const struct canvas *new)
+{
+    struct damage best = {0, frame_bytes(old, new, 0, SIZE_MAX)};
+    for (int rows = 1; rows <= LONGEST_SCROLL && rows < new->scroll_rows / 2; rows++)
+        for (int scroll = rows; scroll >= -rows; scroll -= 2 * rows) {
+            size_t bytes = frame_bytes(old, new, scroll, best.bytes);
+            if (bytes < best.bytes)
+                best = (struct damage){scroll, bytes};
+        }
+    return best;
+}
+
+bool damage_spares_row(const struct canvas *old, const struct canvas *new, int y)
+{
+    return row_bytes(canvas_cell(old, 0, y), canvas_cell(new, 0, y), new->width) == 0;
+}

@@ -1,0 +1,71 @@
+#include "tui/views/composer.h"
+
+#include "engine/base/numbers.h"
+#include "tui/text/draft.h"
+
+enum { MOST_SUGGESTIONS = 7, USAGE_CELLS = 27 };
+
+static void draw_draft_rows(struct area area, const char *text, int top, int width)
+{
+    size_t size = strlen(text), at = draft_offset(text, top, 0, width);
+    while (area.height) {
+        struct area line = cut_top(&area, 1);
+        struct row_break row = text_break(text + at, size - at, width, BREAK_WORDS);
+        put_part(&line, PLAIN, text + at, row.shown);
+        at += row.next;
+    }
+}
+
+void composer_draw_draft(struct page *page, struct area *area, const struct draft_view *draft,
+                         bool focused)
+{
+    int prompt_cells = MIN(string_width(draft->prompt), area_inset(*area, 1).width * 2 / 3);
+    int width = page->draft_width = MAX(1, area_inset(*area, 1).width - prompt_cells - 1);
+    struct draft_place place = draft_locate(draft->text, draft->cursor, width);
+    int rows = MIN(place.rows, MAX(1, area->height / 3));
+    page->draft_top = MIN(MIN(page->draft_top, place.row), place.rows - rows);
+    page->draft_top = MAX(page->draft_top, place.row - rows + 1);
+
+    struct area text = area_inset(cut_bottom(area, rows), 1),
+                prompt = cut_left(&text, prompt_cells);
+    struct area below = cut_bottom(&prompt, rows > 1);
+    put(&prompt, focused ? STRONG(ACCENT) : INK(FAINT), page->draft_top ? "↑" : draft->prompt);
+    put(&below, INK(FAINT), page->draft_top + rows < place.rows ? "↓" : "");
+    draw_draft_rows(text, draft->text, page->draft_top, width);
+
+    cut_top(&text, place.row - page->draft_top);
+    cut_left(&text, place.column);
+    if (focused)
+        put_cursor(&text);
+    if (!*draft->text)
+        put(&text, INK(FAINT), draft->placeholder);
+}
+
+static void draw_suggestion(struct area whole, const struct suggestion *s, bool chosen)
+{
+    struct area line = area_inset(whole, 1);
+    put(&line, INK(ACCENT), chosen ? "▸ " : "  ");
+    int start = line.x;
+    put(&line, chosen ? STRONG(ACCENT) : INK(CODE), s->text);
+    if (*s->argument)
+        put_format(&line, INK(FAINT), " %s", s->argument);
+    cut_left(&line, MAX(2, start + USAGE_CELLS - line.x));
+    put(&line, chosen ? PLAIN : INK(FAINT), s->help);
+    if (chosen)
+        area_set_paper(whole, INK_CHOSEN_PAPER);
+}
+
+void composer_draw_suggestions(struct area *area, const struct draft_view *draft)
+{
+    int rows = MIN(draft->suggestion_count, MIN(MOST_SUGGESTIONS, area->height / 2));
+    int first = MAX(0, draft->suggested - rows + 1),
+        hidden = draft->suggestion_count - first - rows;
+    struct area list = cut_bottom(area, rows);
+    area_fill(list, " ", PLAIN);
+    for (int i = first; i < first + rows; i++) {
+        struct area line = cut_top(&list, 1);
+        if (!list.height && hidden)
+            put_right(&line, INK(FAINT), " +%d ", hidden);
+        draw_suggestion(line, &draft->suggestions[i], i == draft->suggested);
+    }
+}

@@ -1,0 +1,152 @@
+#include "tui/views/neurons.h"
+
+#include "engine/base/numbers.h"
+#include "tui/views/figures.h"
+#include "tui/views/layer.h"
+
+enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 13, CONTEXT_BYTES = 1024 };
+
+/* The mean over some layers of the neurons under column `x`, as a level. Only none at all is 0. */
+static int heat_level(const struct neuron_view *v, int first, int count, int x, int width)
+{
+    int from = x * v->cells / width, to = MAX(from + 1, (x + 1) * v->cells / width), sum = 0;
+    for (int layer = first; v->heat && layer < first + count; layer++)
+        for (int cell = from; cell < to; cell++)
+            sum += v->heat[layer * v->cells + cell];
+    return (int)divide_up((size_t)sum * (HEAT_LEVELS - 1), (size_t)(255 * count * (to - from)));
+}
+
+/* With enough colours a cell holds two levels, one above the other. */
+static void put_heat(struct area *line, int upper, int lower)
+{
+    static const char *const shades[HEAT_LEVELS] = {" ", "·", "░", "░", "▒",
+                                                    "▒", "▓", "▓", "█", "█"};
+    int mean = (upper + lower + 1) / 2;
+    if (line->canvas->many_colours)
+        put(line, (struct style){.ink = INK_HEAT + upper, .paper = INK_HEAT + lower}, "▀");
+    else
+        put(line, (struct style){.ink = INK_HEAT + mean}, shades[mean]);
+}
+
+static void mark_boundary(struct area map, const struct neuron_view *v, int first, int count)
+{
+    struct layer_view group = layers_merge(v->engine->layers + first, count);
+    int boundary = layer_boundary(&group, *v->engine->gpu), neurons = layer_neurons(&group);
+    if (!map.width || boundary <= 0 || boundary >= neurons)
+        return;
+    cut_left(&map, (int)((int64_t)boundary * map.width / neurons));
+    struct style style = STRONG(USER);
+    if (map.canvas->many_colours)
+        style.paper = INK_HEAT;
+    put(&map, style, "┃");
+}
+
+static void draw_map_row(struct area line, const struct neuron_view *v, int first, int count)
+{
+    bool chosen = v->layer >= first && v->layer < first + count;
+    struct area label = cut_left(&line, LABEL_CELLS), share = cut_right(&line, SHARE_CELLS);
+    struct style style = chosen ? STRONG(ACCENT) : INK(FAINT);
+    if (chosen)
+        put_right(&label, style, "▸ %d ", v->layer);
+    else
+        put_right(&label, style, "%s ", figure_layers(first, count).text);
+    if (v->layers) {
+        struct layer_view group = layers_merge(v->layers + first, count);
+        put_right(&share, style, "%s",
+                  figure_share(v->shows_computed ? group.computed : group.firing).text);
+    }
+    struct area map = line;
+    int half = (count + 1) / 2;
+    for (int x = 0; x < map.width; x++)
+        put_heat(&line, heat_level(v, first, half, x, map.width),
+                 heat_level(v, first + count - half, half, x, map.width));
+    mark_boundary(map, v, first, count);
+}
+
+static void draw_legend(struct area line, const struct neuron_view *v)
+{
+    const struct engine_view *e = v->engine;
+    struct area label = cut_left(&line, LABEL_CELLS);
+    put_right(&label, INK(FAINT), "layer ");
+    put_right(&line, INK(FAINT), " all %s", v->shows_computed ? "computed" : "fired");
+    struct area scale = cut_right(&line, HEAT_LEVELS);
+    for (int level = 0; level < HEAT_LEVELS; level++)
+        put_heat(&scale, level, level);
+    put_right(&line, INK(FAINT), " none ");
+    if (!*e->gpu && !e->layers[0].hot_neurons) {
+        put(&line, INK(FAINT), "not profiled yet, so in no order");
+        return;
+    }
+    put(&line, INK(FAINT), *e->gpu ? "hot, on the GPU " : "hot ");
+    put(&line, STRONG(USER), "┃");
+    put(&line, INK(FAINT), *e->gpu ? " cold, on the CPU" : " cold");
+}
+
+static void draw_map(struct area area, const struct neuron_view *v)
+{
+    int layers = v->engine->layer_count;
+    draw_legend(cut_top(&area, 1), v);
+    if (!area.height)
+        return;
+    int step = (int)divide_up((size_t)layers, (size_t)area.height);
+    if (step > 1)
+        step += step % 2; /* so that the two halves of a cell hold as many layers */
+    for (int first = 0; first < layers; first += step)
+        draw_map_row(cut_top(&area, 1), v, first, MIN(step, layers - first));
+}
+
+/* The reply on one line, with the token marked two thirds of the way along. */
+static void draw_reply(struct area line, const struct neuron_view *v)
+{
+    size_t from = v->start - MIN(v->start, CONTEXT_BYTES);
+    while (from < v->start && (v->reply[from] & 0xc0) == 0x80)
+        from++;
+    int excess = text_width(v->reply + from, v->start - from) - line.width * 2 / 3;
+    if (excess > 0)
+        put(&line, INK(FAINT), "…");
+    while (excess > 0) {
+        struct glyph glyph = glyph_read(v->reply + from, v->start - from);
+        from += glyph.size;
+        excess -= glyph.width;
+    }
+    put_part(&line, PLAIN, v->reply + from, v->start - from);
+    put_part(&line, (struct style){.ink = INK_ACCENT, .flags = BOLD | REVERSE}, v->reply + v->start,
+             v->end - v->start);
+    put(&line, INK(FAINT), v->reply + v->end);
+}
+
+static void draw_heading(struct area line, const struct neuron_view *v)
+{
+    const struct engine_view *e = v->engine;
+    put(&line, STRONG(ACCENT), "Neurons  ");
+    if (v->heat) {
+        put(&line, v->frozen ? STRONG(USER) : INK(GOOD), v->frozen ? "frozen  " : "live  ");
+        put_format(&line, PLAIN, "token %d of %d", v->token + 1, v->token_count);
+        put_format(&line, INK(FAINT), " · %s", figure_seconds(v->seconds).text);
+    }
+    if (e->layer_count)
+        put_right(&line, INK(FAINT), " sparsity %s · %s tok/s", e->sparsity.text,
+                  figure_rate(e->tokens_per_s).text);
+}
+
+void neurons_draw(struct area area, const struct neuron_view *v)
+{
+    int layers = v->engine->layer_count;
+    draw_heading(cut_top(&area, 1), v);
+    struct area reply = cut_top(&area, area.height > 30 ? 3 : 2);
+    cut_top(&reply, reply.height - 2);
+    if (v->heat)
+        draw_reply(reply, v);
+    else
+        put(&reply, INK(FAINT), "The map lights up with the next reply.");
+    if (!layers)
+        return;
+    bool both_fit = area.height > DETAIL_ROWS + MIN(layers, 16);
+    if (v->opened || area.height > DETAIL_ROWS + layers) {
+        struct area detail = cut_bottom(&area, both_fit ? DETAIL_ROWS : area.height);
+        cut_top(&detail, both_fit);
+        layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
+    }
+    if (area.height)
+        draw_map(area, v);
+}

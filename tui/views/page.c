@@ -1,0 +1,206 @@
+#include "tui/views/page.h"
+
+#include "engine/base/numbers.h"
+#include "tui/views/composer.h"
+#include "tui/views/figures.h"
+#include "tui/views/help.h"
+#include "tui/views/panel.h"
+
+enum { PANEL_MIN_COLUMNS = 76, PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
+
+static const struct hint *hints_for(const struct page_view *v)
+{
+    static const struct hint idle[] = {{ACTION_NEW_LINE, "new line"}, {ACTION_CHATS, "chats"},
+                                       {ACTION_PANEL, "panel"},       {ACTION_NEURONS, "neurons"},
+                                       {ACTION_RETRY, "retry"},       {ACTION_MODEL, "models"},
+                                       {ACTION_NEW, "new chat"},      {ACTION_SELECT, "select"},
+                                       {ACTION_HELP, "help"},         {0}};
+    static const struct hint busy[] = {{ACTION_STOP, "stop"},   {ACTION_CHATS, "chats"},
+                                       {ACTION_PANEL, "panel"}, {ACTION_NEURONS, "neurons"},
+                                       {ACTION_HELP, "help"},   {0}};
+    static const struct hint selecting[] = {{ACTION_EDIT, "edit"},
+                                            {ACTION_RETRY, "retry"},
+                                            {ACTION_COPY, "copy"},
+                                            {ACTION_NEXT_BRANCH, "branch"},
+                                            {ACTION_UP, "earlier"},
+                                            {ACTION_BACK, "back"},
+                                            {0}};
+    static const struct hint chats[] = {{ACTION_CHOOSE, "open"},   {ACTION_RENAME, "rename"},
+                                        {ACTION_DELETE, "delete"}, {ACTION_NEW, "new chat"},
+                                        {ACTION_BACK, "back"},     {0}};
+    static const struct hint choosing[] = {{ACTION_CHOOSE, "accept"}, {ACTION_BACK, "back"}, {0}};
+    static const struct hint neurons[] = {
+        {ACTION_FREEZE, "freeze"},     {ACTION_LEFT, "token"},
+        {ACTION_CHOOSE, "layer"},      {ACTION_MEASURE, "measure"},
+        {ACTION_SPARSITY, "sparsity"}, {ACTION_RETRY, "retry"},
+        {ACTION_BACK, "back"},         {0}};
+    static const struct hint help[] = {{ACTION_PAGE_DOWN, "more"}, {ACTION_BACK, "back"}, {0}};
+    switch (v->mode) {
+    case MODE_CHAT:
+        return v->busy ? busy : idle;
+    case MODE_SELECT:
+        return selecting;
+    case MODE_CHATS:
+        return v->renaming ? choosing : chats;
+    case MODE_MODELS:
+        return choosing;
+    case MODE_NEURONS:
+        return neurons;
+    default:
+        return help;
+    }
+}
+
+static void draw_context(struct area *line, const struct page_view *v)
+{
+    if (!v->context)
+        return;
+    double share = (double)v->context_used / v->context;
+    struct style style = share > 0.85 ? INK(WARNING) : INK(FAINT);
+    put_right(line, style, " %d/%d", v->context_used, v->context);
+    if (line->width > 110) {
+        struct area bar = cut_right(line, 10);
+        put_bar(&bar, share > 0.85 ? style : INK(ACCENT), bar.width, share);
+        cut_right(line, 1);
+    }
+    if (line->width > 36)
+        put_right(line, style, " context");
+}
+
+static void draw_footer(struct area line, const struct page_view *v)
+{
+    if (v->mode & (MODE_CHAT | MODE_SELECT))
+        draw_context(&line, v);
+    hints_draw(line, v->mode, hints_for(v));
+}
+
+static void draw_activity(struct area line, const struct activity *activity)
+{
+    put_format(&line, PLAIN, "%s ", activity->stage);
+    if (!isnan(activity->share)) {
+        int spare = line.width - string_width(activity->detail) - 8;
+        if (spare >= 6) {
+            put_bar(&line, INK(ACCENT), MIN(spare, 2 * BAR_CELLS), activity->share);
+            cut_left(&line, 1);
+        }
+        put_format(&line, PLAIN, "%s  ", figure_share(activity->share).text);
+    }
+    put(&line, INK(FAINT), activity->detail);
+}
+
+/* Takes rows from the bottom of `area`, the newest notice lowest. */
+static void draw_notices(struct area *area, const struct page_view *v)
+{
+    static const struct style styles[] = {
+        {.ink = INK_FAINT}, {.ink = INK_WARNING}, {.ink = INK_ERROR}};
+    static const char *const leads[] = {"• ", "• ", "! "};
+    if (*v->activity->stage)
+        draw_activity(area_inset(cut_bottom(area, 1), 1), v->activity);
+    struct rows rows = {0};
+    for (const struct notice *n = v->notices; n < v->notices + v->notice_count; n++)
+        rows_wrap_plain(&rows, leads[n->tone], n->text, strlen(n->text), styles[n->tone],
+                        area_inset(*area, 1).width);
+    struct area room = area_inset(cut_bottom(area, MIN((int)rows.count, area->height * 2 / 3)), 1);
+    for (size_t i = rows.count - (size_t)room.height; i < rows.count; i++) {
+        struct area line = cut_top(&room, 1);
+        put_row(&line, rows_get(&rows, i));
+    }
+    rows_free(&rows);
+}
+
+static void draw_header(struct area line, const struct page_view *v)
+{
+    put(&line, STRONG(ACCENT), "hearth  ");
+    if (string_width(v->model) + MIN(string_width(v->title), 12) < line.width)
+        put_right(&line, INK(FAINT), " %s", v->model);
+    put(&line, STRONG(PLAIN), v->title);
+}
+
+static void draw_greeting(struct area area)
+{
+    static const struct {
+        const char *key, *text;
+    } tips[] = {{"/", "lists the commands"},
+                {"F2", "finds an earlier chat"},
+                {"F4", "shows the neurons firing"},
+                {"F1", "explains the rest"}};
+    enum { CELLS = 30, ROWS = 2 + COUNT_OF(tips) };
+    if (area.height < ROWS || area.width < CELLS)
+        return;
+    cut_top(&area, (area.height - ROWS) / 2);
+    cut_left(&area, (area.width - CELLS) / 2);
+    struct area line = cut_top(&area, 2);
+    put(&line, STRONG(PLAIN), "Pull up a chair, and ask away.");
+    for (size_t i = 0; i < COUNT_OF(tips); i++) {
+        line = cut_top(&area, 1);
+        put_format(&line, INK(ACCENT), "%2s  ", tips[i].key);
+        put(&line, INK(FAINT), tips[i].text);
+    }
+}
+
+/* Takes the panel from the right of `area`, and joins its border to the rule below. */
+static void draw_panel(struct area *area, struct area rule, const struct engine_view *engine)
+{
+    int cells = MAX(32, MIN(area->width * 3 / 10, 48));
+    struct area panel = cut_right(area, cells);
+    area_fill(cut_left(&panel, 1), "│", INK(RULE));
+    cut_left(&rule, area->width);
+    put(&rule, INK(RULE), "┴");
+    panel_draw(area_inset(panel, 1), engine);
+}
+
+static void label_rule(struct area rule, const struct page *page, const struct page_view *v)
+{
+    rule = area_inset(rule, 1);
+    if (page->transcript.detached)
+        put_right(&rule, INK(ACCENT), " ↓ %s ", v->busy ? "writing below" : "more below");
+    if (*v->draft.status)
+        put_format(&rule, INK(USER), " %s ", v->draft.status);
+}
+
+static void draw_chat(struct page *page, struct area area, const struct page_view *v)
+{
+    struct canvas *canvas = area.canvas;
+    bool beside = canvas->width >= PANEL_MIN_COLUMNS && canvas->height >= PANEL_MIN_ROWS;
+    composer_draw_draft(page, &area, &v->draft, v->mode == MODE_CHAT);
+    struct area rule = cut_bottom(&area, area.height > 2);
+    area_fill(rule, "─", INK(RULE));
+    struct area above_rule = area;
+    if (v->shows_panel && beside)
+        draw_panel(&area, rule, v->engine);
+    draw_header(area_inset(cut_top(&area, area.height > 4), 1), v);
+    if (v->shows_panel && !beside)
+        panel_draw_line(area_inset(cut_top(&area, area.height > 2), 1), v->engine);
+    cut_top(&area, area.height > 10);
+    draw_notices(&area, v);
+
+    canvas->scroll_top = area.y;
+    canvas->scroll_rows = area.height;
+    area = cut_left(&area, v->transcript.count ? WIDEST_TEXT_CELLS : area.width);
+    if (v->transcript.count)
+        transcript_draw(&page->transcript, area, &v->transcript);
+    else
+        draw_greeting(area);
+    label_rule(rule, page, v);
+    composer_draw_suggestions(&above_rule, &v->draft);
+}
+
+void page_draw(struct page *page, struct canvas *canvas, const struct page_view *v)
+{
+    struct area area = canvas_area(canvas);
+    page->rows = area.height;
+    draw_footer(area_inset(cut_bottom(&area, area.height > 3), 1), v);
+    if (v->mode & (MODE_CHAT | MODE_SELECT)) {
+        draw_chat(page, area, v);
+        return;
+    }
+    area_fill(cut_bottom(&area, area.height > 10), "─", INK(RULE));
+    draw_notices(&area, v);
+    area = area_inset(area, 1);
+    if (v->mode == MODE_HELP)
+        help_draw(area, &page->help_top);
+    else if (v->mode == MODE_NEURONS)
+        neurons_draw(area, &v->neurons);
+    else
+        list_draw(area, &v->list, &page->list_top);
+}
