@@ -3,7 +3,7 @@
 #include "engine/base/numbers.h"
 #include "tui/text/draft.h"
 
-enum { MOST_SUGGESTIONS = 7, USAGE_CELLS = 27 };
+enum { MOST_OFFERS = 7, USAGE_CELLS = 27 };
 
 static void draw_draft_rows(struct area area, const char *text, int top, int width)
 {
@@ -41,7 +41,7 @@ void composer_draw_draft(struct page *page, struct area *area, const struct draf
         put(&text, INK(FAINT), draft->placeholder);
 }
 
-static void draw_suggestion(struct area whole, const struct suggestion *s, bool chosen)
+static void draw_offer(struct area whole, const struct offer *s, bool chosen)
 {
     struct area line = area_inset(whole, 1);
     put(&line, INK(ACCENT), chosen ? "▸ " : "  ");
@@ -55,17 +55,17 @@ static void draw_suggestion(struct area whole, const struct suggestion *s, bool 
         area_set_paper(whole, INK_CHOSEN_PAPER);
 }
 
-void composer_draw_suggestions(struct area *area, const struct draft_view *draft)
+void composer_draw_offers(struct area *area, const struct draft_view *draft)
 {
-    int rows = MIN(draft->suggestion_count, MIN(MOST_SUGGESTIONS, area->height / 2));
-    int first = MAX(0, draft->suggested - rows + 1),
-        hidden = draft->suggestion_count - first - rows;
+    int rows = MIN(draft->offer_count, MIN(MOST_OFFERS, area->height / 2));
+    int first = MAX(0, draft->offered - rows + 1),
+        hidden = draft->offer_count - first - rows;
     struct area list = cut_bottom(area, rows);
     area_fill(list, " ", PLAIN);
     for (int i = first; i < first + rows; i++) {
         struct area line = cut_top(&list, 1);
         if (!list.height && hidden)
             put_right(&line, INK(FAINT), " +%d ", hidden);
-        draw_suggestion(line, &draft->suggestions[i], i == draft->suggested);
+        draw_offer(line, &draft->offers[i], i == draft->offered);
     }
 }

@@ -6,4 +6,4 @@
 /* Each takes the rows that it needs from the bottom of `area`. */
 void composer_draw_draft(struct page *page, struct area *area, const struct draft_view *draft,
                          bool focused);
-void composer_draw_suggestions(struct area *area, const struct draft_view *draft);
+void composer_draw_offers(struct area *area, const struct draft_view *draft);

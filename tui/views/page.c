@@ -182,7 +182,7 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
     else
         draw_greeting(area);
     label_rule(rule, page, v);
-    composer_draw_suggestions(&above_rule, &v->draft);
+    composer_draw_offers(&above_rule, &v->draft);
 }
 
 void page_draw(struct page *page, struct canvas *canvas, const struct page_view *v)

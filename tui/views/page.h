@@ -20,7 +20,7 @@ struct activity {
     double share; /* NAN if it is not known */
 };
 
-struct suggestion {
+struct offer {
     const char *text, *argument, *help;
 };
 
@@ -28,8 +28,8 @@ struct draft_view {
     const char *prompt, *text, *placeholder;
     size_t cursor;
     const char *status; /* of attachments, editing and waiting; may be empty */
-    const struct suggestion *suggestions;
-    int suggestion_count, suggested; /* `suggested` is -1 for none */
+    const struct offer *offers;
+    int offer_count, offered; /* `offered` is -1 for none */
 };
 
 struct page_view {
