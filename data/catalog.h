@@ -37,6 +37,10 @@ bool catalog_list(struct catalog *catalog, struct error *err);
 /* Accepts {0}, and leaves it. */
 void catalog_free(struct catalog *catalog);
 
+/* The proper spelling of a model's name, or the name of the one model here that has this label,
+ * for the caller to free. NULL on failure. */
+char *catalog_resolve(const char *name, struct error *err);
+
 /* Deletes what Hearth downloaded and made for the model with this name or label, and never a
  * file of the user's or of another program. */
 bool catalog_remove(const char *name, uint64_t *freed_bytes, struct error *err);

@@ -20,3 +20,8 @@ char *paths_beside(enum place place, const char *name, struct error *err);
 char *paths_home(const char *name, struct error *err);
 /* An environment variable, or NULL if it is unset or empty. */
 const char *paths_variable(const char *name);
+
+/* "folder/name", for the caller to free. A NULL `folder` is an earlier failure, and gives NULL. */
+char *paths_join(const char *folder, const char *name, struct error *err);
+/* Creates the folder that is to hold `path`. */
+bool paths_create_parent(const char *path, struct error *err);

@@ -1,7 +1,8 @@
 /* The model store: from a model's name to its files, and a folder for what is made from them.
  *
- * A name is a path, "owner/repo" or "owner/repo:Q4_K_M" on the Hugging Face hub, or
- * "ollama:NAME:TAG". Only store_fetch and store_download_bytes use the network. */
+ * A name is a path, "owner/repo" or "owner/repo:Q4_K_M" on the Hugging Face hub,
+ * "ollama:NAME:TAG", or the label of a model in the catalog. Only store_fetch and
+ * store_download_bytes use the network. */
 #pragma once
 
 #include <stddef.h>
@@ -13,7 +14,7 @@ struct stored_model {
     char *name;   /* finds the model again from any folder: keep this one in chats */
     char *label;  /* short, for the screen */
     char *source; /* a Hugging Face folder or a GGUF file; NULL if it has to be downloaded */
-    char *cache;  /* this source's own folder for packs, profiles and plans */
+    char *cache;  /* the model's own folder for packs, profiles and plans */
 };
 
 /* Accepts {0}, and leaves it. */

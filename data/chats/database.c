@@ -1,0 +1,276 @@
+#include "data/chats/database.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "data/chats/schema.h"
+#include "data/paths.h"
+#include "engine/base/buffer.h"
+#include "engine/base/clock.h"
+#include "engine/base/unicode.h"
+
+enum { BUSY_LIMIT_MS = 60000, LOG_WAIT_MS = 2000, RETRY_MS = 10 };
+
+struct prepared_statement {
+    const char *sql;
+    sqlite3_stmt *rows;
+};
+
+void database_fail(struct chats *db, const char *format, ...)
+{
+    if (db->failed)
+        return;
+    db->failed = true;
+    db->error = (struct error){0};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(db->error.message, sizeof db->error.message, format, arguments);
+    va_end(arguments);
+}
+
+bool database_allocated(struct chats *db, bool ok)
+{
+    if (!ok && !db->failed)
+        db->failed = !fail_memory(&db->error);
+    return ok;
+}
+
+static const char *remedy(int code)
+{
+    switch (code) {
+    case SQLITE_FULL:
+        return "; free some disk space and try again";
+    case SQLITE_IOERR:
+        return "; check that the disk has space and is working";
+    case SQLITE_BUSY:
+        return "; another program is holding it";
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return "; move it aside to start afresh, and try .recover in sqlite3 to rescue its chats";
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+        return "; check the permissions and the free space of its folder";
+    default:
+        return "";
+    }
+}
+
+static void check(struct chats *db, int code)
+{
+    if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
+        database_fail(db, "%s: %s%s", db->path, sqlite3_errmsg(db->sqlite), remedy(code));
+}
+
+void database_script(struct chats *db, const char *sql)
+{
+    if (!db->failed)
+        check(db, sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL));
+}
+
+static sqlite3_stmt *prepare(struct chats *db, const char *sql)
+{
+    for (size_t i = 0; i < db->statement_count; i++)
+        if (db->statements[i].sql == sql)
+            return db->statements[i].rows;
+    sqlite3_stmt *rows = NULL;
+    if (database_allocated(db, array_reserve(&db->statements, &db->statement_capacity,
+                                             db->statement_count + 1, sizeof *db->statements)))
+        check(db, sqlite3_prepare_v2(db->sqlite, sql, -1, &rows, NULL));
+    if (rows)
+        db->statements[db->statement_count++] = (struct prepared_statement){sql, rows};
+    return rows;
+}
+
+static void bind(struct chats *db, sqlite3_stmt *rows, int index, const struct value *value)
+{
+    if (value->type == SQLITE_INTEGER) {
+        check(db, sqlite3_bind_int64(rows, index, value->integer));
+    } else if (value->type == SQLITE_FLOAT && isfinite(value->real)) {
+        check(db, sqlite3_bind_double(rows, index, value->real));
+    } else if (value->type == SQLITE_TEXT && value->text) {
+        struct buffer valid = {0};
+        utf8_mend(&valid, value->text, strlen(value->text));
+        char *text = buffer_take(&valid);
+        if (database_allocated(db, text))
+            check(db, sqlite3_bind_text(rows, index, text, -1, free));
+    } else {
+        check(db, sqlite3_bind_null(rows, index));
+    }
+}
+
+sqlite3_stmt *database_query(struct chats *db, const char *sql, const struct value *values)
+{
+    sqlite3_stmt *rows = db->failed ? NULL : prepare(db, sql);
+    sqlite3_reset(rows);
+    for (int i = 0; rows && i < sqlite3_bind_parameter_count(rows); i++)
+        bind(db, rows, i + 1, &values[i]);
+    return rows;
+}
+
+bool database_next(struct chats *db, sqlite3_stmt *rows)
+{
+    int code = db->failed ? SQLITE_DONE : sqlite3_step(rows);
+    check(db, code);
+    return code == SQLITE_ROW;
+}
+
+int64_t database_run(struct chats *db, const char *sql, const struct value *values)
+{
+    sqlite3_stmt *rows = database_query(db, sql, values);
+    if (!database_next(db, rows))
+        return 0;
+    int64_t first = sqlite3_column_int64(rows, 0);
+    while (database_next(db, rows))
+        continue;
+    return first;
+}
+
+void database_begin(struct chats *db, enum transaction kind)
+{
+    /* Without a log, not waiting for the disk could cost the whole file instead of one change. */
+    bool quick = kind == TRANSACTION_QUICK_WRITE && db->write_log;
+    if (kind == TRANSACTION_READ)
+        database_script(db, "BEGIN");
+    else if (quick)
+        database_script(db, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
+    else
+        database_script(db, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
+}
+
+bool database_end(struct chats *db, struct error *err)
+{
+    for (size_t i = 0; i < db->statement_count; i++) {
+        sqlite3_reset(db->statements[i].rows);
+        sqlite3_clear_bindings(db->statements[i].rows);
+    }
+    database_script(db, "COMMIT");
+    if (!db->failed)
+        return true;
+    if (!sqlite3_get_autocommit(db->sqlite))
+        sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    *err = db->error;
+    db->failed = false;
+    return false;
+}
+
+void database_clear_log(struct chats *db)
+{
+    sqlite3_busy_timeout(db->sqlite, LOG_WAIT_MS);
+    sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
+}
+
+const char *column_text(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}
+
+char *column_copy(struct chats *db, sqlite3_stmt *row, int column)
+{
+    if (sqlite3_column_type(row, column) == SQLITE_NULL)
+        return NULL;
+    char *copy = strdup(column_text(row, column));
+    database_allocated(db, copy);
+    return copy;
+}
+
+double column_real(sqlite3_stmt *row, int column)
+{
+    bool null = sqlite3_column_type(row, column) == SQLITE_NULL;
+    return null ? NAN : sqlite3_column_double(row, column);
+}
+
+/* A write-ahead log needs memory that all its users share, which machines on a network cannot. */
+static bool is_on_network(const char *path)
+{
+    static const uint32_t network_kinds[] = {
+        0x6969,     /* NFS */
+        0x517b,     /* SMB */
+        0xfe534d42, /* SMB2 */
+        0xff534d42, /* CIFS */
+        0x5346414f, /* OpenAFS */
+        0x6b414653, /* the kernel's AFS */
+        0x00c36400, /* Ceph */
+        0x0bd00bd0, /* Lustre */
+        0x47504653, /* GPFS */
+        0x01021997, /* 9P */
+        0x65735546, /* FUSE, as for SSHFS */
+    };
+    struct statfs system;
+    if (statfs(path, &system) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(network_kinds); i++)
+        if ((uint32_t)system.f_type == network_kinds[i])
+            return true;
+    return false;
+}
+
+static int note_journal(void *context, int columns, char **values, char **names)
+{
+    (void)columns, (void)names;
+    ((struct chats *)context)->write_log = strcmp(values[0], "wal") == 0;
+    return 0;
+}
+
+/* SQLite does not wait for its turn to change the journal, so we do. */
+static void choose_journal(struct chats *db)
+{
+    const char *sql =
+        is_on_network(db->path) ? "PRAGMA journal_mode = DELETE" : "PRAGMA journal_mode = WAL";
+    double deadline = clock_seconds() + BUSY_LIMIT_MS / 1000.0;
+    int code;
+    while ((code = sqlite3_exec(db->sqlite, sql, note_journal, db, NULL)) == SQLITE_BUSY &&
+           clock_seconds() < deadline)
+        sqlite3_sleep(RETRY_MS);
+    check(db, code);
+}
+
+static bool connect_file(struct chats *db, struct error *err)
+{
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL));
+    sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
+    database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
+    database_begin(db, TRANSACTION_READ);
+    bool current = schema_is_current(db);
+    if (!database_end(db, err))
+        return false;
+    chmod(sqlite3_db_filename(db->sqlite, "main"), 0600); /* its journals follow suit */
+    choose_journal(db);
+    database_begin(db, current ? TRANSACTION_READ : TRANSACTION_WRITE);
+    if (!current)
+        schema_update(db);
+    return database_end(db, err);
+}
+
+struct chats *chats_open(const char *path, struct error *err)
+{
+    struct chats *db = calloc(1, sizeof *db);
+    if (!db) {
+        fail_memory(err);
+        return NULL;
+    }
+    db->own = !path;
+    db->path = path ? paths_join(path, NULL, err) : paths_create(PLACE_DATA, "chats.db", err);
+    if (db->path && connect_file(db, err))
+        return db;
+    chats_close(db);
+    return NULL;
+}
+
+void chats_close(struct chats *db)
+{
+    if (!db)
+        return;
+    for (size_t i = 0; i < db->statement_count; i++)
+        sqlite3_finalize(db->statements[i].rows);
+    sqlite3_close(db->sqlite);
+    free(db->statements);
+    free(db->path);
+    free(db);
+}
