@@ -1,0 +1,350 @@
+#include "engine/sparse/ladder.h"
+
+#include <stdlib.h>
+
+#include "engine/base/json.h"
+#include "engine/base/numbers.h"
+#include "engine/sparse/sweep.h"
+
+#define LADDER_KIND "ladder 1"
+
+enum { SEQUENCES = 8, PROMPT_TOKENS = 64, SCORED_TOKENS = 128, PILOT_RUNS = 2, MIDDLE = 1 };
+
+#define MIDDLE_BUDGET 0.02
+#define RUNG_RATIO 5.0  /* of the KL that a rung is aimed at, to the one below */
+#define KL_EXPONENT 2.5 /* KL grows about as this power of the level */
+/* Where nothing was measured, KL is taken to fall more slowly than that and to rise faster. */
+#define RATIO_BELOW 2.5
+#define RATIO_ABOVE 10.0
+#define MAX_HEIGHT 4.0
+
+#define MARGIN 0.8      /* the share of a budget that held-back text may spend */
+#define TAIL_RATIO 12.0 /* and its 99th percentile may be this many times that */
+
+static double spending(double kl, double kl_p99)
+{
+    return fmax(fmax(kl, kl_p99 / TAIL_RATIO) / MARGIN, 1e-9);
+}
+
+double ladder_interpolate(const double values[LADDER_RUNGS], double height)
+{
+    const int top = LADDER_RUNGS - 1;
+    if (height <= 0)
+        return values[0] * pow(RATIO_BELOW, height);
+    if (height >= top)
+        return values[top] * pow(RATIO_ABOVE, height - top);
+    int rung = (int)height;
+    return pow(values[rung], rung + 1 - height) * pow(values[rung + 1], height - rung);
+}
+
+double ladder_height(const struct ladder_summary *s, const struct rules *rules, double budget)
+{
+    double spent[LADDER_RUNGS];
+    int rung = 0; /* the first that spends too much */
+    while (rung < LADDER_RUNGS && (spent[rung] = spending(s->kl[rung], s->kl_p99[rung])) <= budget)
+        rung++;
+    int from = MAX(rung - 1, 0);
+    double ratio = rung == 0              ? RATIO_BELOW
+                   : rung == LADDER_RUNGS ? RATIO_ABOVE
+                                          : spent[rung] / spent[from];
+    double height = fmin(from + log(budget / spent[from]) / log(ratio), MAX_HEIGHT);
+    if (rules->guarded)
+        height = fmin(height, MIDDLE + log(budget / MIDDLE_BUDGET) / log(RUNG_RATIO));
+    return height;
+}
+
+void ladder_apply(const struct ladder_summary *s, const struct rules *rules, double height,
+                  struct selector *selectors)
+{
+    double ratio = pow(RUNG_RATIO, height - MIDDLE);
+    rules_apply(rules, s->middle_level * pow(ratio, 1 / KL_EXPONENT), MIDDLE_BUDGET * ratio,
+                selectors);
+}
+
+struct climb {
+    const struct recipe *recipe;
+    const struct rules *rules;
+    const struct shape *shape;
+    struct sample sample;
+    int prompt_tokens, scored_tokens; /* of each sequence */
+    struct session *session;
+    struct selector *selectors;
+    int passes_done, passes;
+
+    /* The dense predictions for the sequence in hand. */
+    float *reference;  /* [scored token][vocabulary], probabilities */
+    double *entropies; /* [scored token] */
+
+    struct ladder_summary summary;
+    double *divergences;   /* [rung][token] */
+    struct tally *tallies; /* [rung][layers] */
+    uint16_t *chosen;      /* as in a ladder */
+
+    /* Where the pass in hand puts its results. */
+    double *next_divergence;
+    uint16_t *pass_chosen;
+    int next_token;
+};
+
+static double log_sum_exp(const float *logits, int count)
+{
+    float largest = logits[0];
+    for (int i = 1; i < count; i++)
+        largest = MAX(largest, logits[i]);
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += expf(logits[i] - largest);
+    return largest + log(sum);
+}
+
+static double cross_entropy(const float *probabilities, const float *logits, double log_sum,
+                            int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += probabilities[i] * (log_sum - logits[i]);
+    return sum;
+}
+
+static void keep_reference(void *context, int index, const float *logits)
+{
+    (void)index;
+    struct climb *c = context;
+    int vocabulary = c->shape->vocabulary, token = c->next_token++;
+    float *probabilities = c->reference + (size_t)token * vocabulary;
+    double log_sum = log_sum_exp(logits, vocabulary);
+    for (int i = 0; i < vocabulary; i++)
+        probabilities[i] = expf((float)(logits[i] - log_sum));
+    c->entropies[token] = cross_entropy(probabilities, logits, log_sum, vocabulary);
+}
+
+static void compare_logits(void *context, int index, const float *logits)
+{
+    (void)index;
+    struct climb *c = context;
+    int vocabulary = c->shape->vocabulary, token = c->next_token++;
+    double cross = cross_entropy(c->reference + (size_t)token * vocabulary, logits,
+                                 log_sum_exp(logits, vocabulary), vocabulary);
+    *c->next_divergence++ = cross - c->entropies[token];
+}
+
+static void count_marks(void *context, int index, const uint8_t *marks)
+{
+    (void)index;
+    const struct climb *c = context;
+    for (size_t i = 0; i < (size_t)c->shape->layers * c->shape->neurons; i++)
+        c->pass_chosen[i] += marks[i] & MARK_CHOSEN;
+}
+
+static bool report(void *context, const char *stage, double done, double total)
+{
+    (void)stage, (void)done, (void)total;
+    const struct climb *c = context;
+    struct error ignored;
+    return progress_report(c->recipe->progress, "checking quality", c->passes_done, c->passes,
+                           &ignored);
+}
+
+static const int32_t *sequence_tokens(const struct climb *c, int sequence)
+{
+    return c->sample.tokens + (size_t)sequence * c->sample.length;
+}
+
+static bool run_dense(struct climb *c, int sequence, struct error *err)
+{
+    struct scoring scoring = {c->prompt_tokens, .logits = keep_reference, .context = c};
+    c->next_token = 0;
+    session_set_selectors(c->session, NULL);
+    session_truncate(c->session, 0);
+    bool ok =
+        session_score(c->session, sequence_tokens(c, sequence), c->sample.length, &scoring, err);
+    c->passes_done++;
+    return ok;
+}
+
+/* Runs what follows the dense prompt again, on a rung. `chosen` may be NULL. */
+static bool run_sparse(struct climb *c, int sequence, int rung, double *divergences,
+                       uint16_t *chosen, struct error *err)
+{
+    struct scoring scoring = {
+        .logits = compare_logits, .marks = chosen ? count_marks : NULL, .context = c};
+    c->next_token = 0;
+    c->next_divergence = divergences;
+    c->pass_chosen = chosen;
+    ladder_apply(&c->summary, c->rules, rung, c->selectors);
+    session_set_selectors(c->session, c->selectors);
+    session_truncate(c->session, c->prompt_tokens);
+    session_reset_tallies(c->session);
+    bool ok = session_score(c->session, sequence_tokens(c, sequence) + c->prompt_tokens,
+                            c->scored_tokens, &scoring, err);
+    c->passes_done++;
+    return ok;
+}
+
+static double mean(const double *values, int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += values[i];
+    return sum / count;
+}
+
+/* Moves the middle rung to about its budget, on the first sequence. */
+static bool aim(struct climb *c, struct error *err)
+{
+    for (int run = 0; run < PILOT_RUNS; run++) {
+        if (!run_sparse(c, 0, MIDDLE, c->divergences, NULL, err))
+            return false;
+        double spent = spending(mean(c->divergences, c->scored_tokens), 0);
+        c->summary.middle_level *= fmin(fmax(pow(MIDDLE_BUDGET / spent, 1 / KL_EXPONENT), 0.2), 5);
+    }
+    return true;
+}
+
+static bool run_sequence(struct climb *c, int sequence, struct error *err)
+{
+    size_t layers = c->shape->layers, neurons = layers * c->shape->neurons;
+    if (!run_dense(c, sequence, err) || (sequence == 0 && !aim(c, err)))
+        return false;
+    for (int rung = 0; rung < LADDER_RUNGS; rung++) {
+        double *divergences =
+            c->divergences + rung * c->summary.tokens + (size_t)sequence * c->scored_tokens;
+        if (!run_sparse(c, sequence, rung, divergences,
+                        c->chosen ? c->chosen + rung * neurons : NULL, err))
+            return false;
+        for (size_t l = 0; l < layers; l++)
+            tally_add(&c->tallies[rung * layers + l], &session_tallies(c->session)[l]);
+    }
+    return true;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static bool summarize(struct climb *c, struct error *err)
+{
+    int tokens = (int)c->summary.tokens;
+    for (int rung = 0; rung < LADDER_RUNGS; rung++) {
+        double *divergences = c->divergences + (size_t)rung * tokens;
+        double kl = mean(divergences, tokens);
+        if (!isfinite(kl))
+            return fail(err, "the model's predictions are not numbers; download it again");
+        qsort(divergences, tokens, sizeof *divergences, ascending);
+        c->summary.kl[rung] = fmax(kl, 0);
+        c->summary.kl_p99[rung] = fmax(divergences[tokens * 99 / 100], 0);
+    }
+    return true;
+}
+
+static size_t chosen_bytes(const struct shape *shape)
+{
+    return (size_t)LADDER_RUNGS * shape->layers * shape->neurons * sizeof(uint16_t);
+}
+
+static bool write_ladder(const struct climb *c, const char *path, struct error *err)
+{
+    struct buffer layers = {0};
+    for (int i = 0; i < LADDER_RUNGS * c->shape->layers; i++) {
+        const struct tally *t = &c->tallies[i];
+        struct layer_forecast f = {tally_computed(t), (double)t->added / (double)t->offered,
+                                   tally_recall(t), tally_precision(t),
+                                   (double)t->bytes / (double)t->tokens};
+        buffer_append(&layers, &f, sizeof f);
+    }
+    json_t *metadata =
+        json_pack("{s:s, s:s, s:s}", "model", c->rules->model->identity, "predictors",
+                  c->rules->predictors.identity, "corpus_identity", c->recipe->corpus->identity);
+    struct archive_writer *w = NULL;
+    bool ok =
+        ((metadata && !layers.failed) || fail_memory(err)) &&
+        (w = archive_create(path, LADDER_KIND, err)) &&
+        archive_add_blob(w, "summary", &c->summary, sizeof c->summary, err) &&
+        archive_add_blob(w, "layers", layers.data, layers.size, err) &&
+        (!c->chosen || archive_add_blob(w, "chosen", c->chosen, chosen_bytes(c->shape), err)) &&
+        archive_commit(w, metadata, err);
+    archive_writer_close(w);
+    json_decref(metadata);
+    buffer_free(&layers);
+    return ok;
+}
+
+static bool climb_open(struct climb *c, struct error *err)
+{
+    const struct recipe *r = c->recipe;
+    const struct shape *shape = c->shape;
+    if (!sample_open(&c->sample, r->corpus, &r->corpus->held_back, r->tokenizer,
+                     c->rules->exact ? 1 : SEQUENCES,
+                     MIN(PROMPT_TOKENS + SCORED_TOKENS, shape->max_positions), err))
+        return false;
+    c->prompt_tokens = c->sample.length * PROMPT_TOKENS / (PROMPT_TOKENS + SCORED_TOKENS);
+    c->scored_tokens = c->sample.length - c->prompt_tokens;
+    c->passes = c->sample.sequences * (1 + LADDER_RUNGS) + PILOT_RUNS;
+    c->summary.tokens = (int64_t)c->sample.sequences * c->scored_tokens;
+    c->summary.middle_level = 0.3 / sqrt((double)shape->layers * shape->neurons);
+
+    c->selectors = calloc(shape->layers, sizeof *c->selectors);
+    c->reference = calloc((size_t)c->scored_tokens * shape->vocabulary, sizeof *c->reference);
+    c->entropies = calloc(c->scored_tokens, sizeof *c->entropies);
+    c->divergences = calloc(LADDER_RUNGS * c->summary.tokens, sizeof *c->divergences);
+    c->tallies = calloc((size_t)LADDER_RUNGS * shape->layers, sizeof *c->tallies);
+    c->chosen = shape->experts ? NULL : calloc(1, chosen_bytes(shape));
+    if (!c->selectors || !c->reference || !c->entropies || !c->divergences || !c->tallies ||
+        (!c->chosen && !shape->experts))
+        return fail_memory(err);
+    c->session = sweep_open_session(r, c->rules->model, &c->sample, err);
+    return c->session != NULL;
+}
+
+static void climb_close(struct climb *c)
+{
+    session_close(c->session);
+    sample_close(&c->sample);
+    free(c->selectors);
+    free(c->reference);
+    free(c->entropies);
+    free(c->divergences);
+    free(c->tallies);
+    free(c->chosen);
+}
+
+bool ladder_measure(const struct recipe *r, const struct rules *rules, const char *path,
+                    struct error *err)
+{
+    struct climb c = {.recipe = r, .rules = rules, .shape = &rules->model->shape};
+    struct progress progress = {report, &c};
+    bool ok = climb_open(&c, err);
+    if (ok)
+        session_set_progress(c.session, &progress);
+    for (int sequence = 0; ok && sequence < c.sample.sequences; sequence++)
+        ok = run_sequence(&c, sequence, err);
+    ok = ok && (report(&c, NULL, 0, 0) || fail_cancelled(err)) && summarize(&c, err) &&
+         write_ladder(&c, path, err);
+    climb_close(&c);
+    return ok;
+}
+
+bool ladder_open(struct ladder *l, const struct rules *rules, const char *path, struct error *err)
+{
+    const struct shape *shape = &rules->model->shape;
+    *l = (struct ladder){0};
+    struct archive *a = &l->archive;
+    if (!archive_open(a, path, LADDER_KIND, err))
+        return false;
+    if (!json_member_is(a->metadata, "model", rules->model->identity) ||
+        !json_member_is(a->metadata, "predictors", rules->predictors.identity) ||
+        !json_get_string(a->metadata, "corpus_identity", &l->corpus_identity))
+        return fail(err, "%s is for other selectors; prepare the model again", path);
+    size_t layers_bytes = sizeof *l->layers * LADDER_RUNGS * shape->layers;
+    return (l->summary = archive_blob(a, "summary", sizeof *l->summary, err)) &&
+           (l->layers = archive_blob(a, "layers", layers_bytes, err)) &&
+           (shape->experts || (l->chosen = archive_blob(a, "chosen", chosen_bytes(shape), err)));
+}
+
+void ladder_close(struct ladder *l)
+{
+    archive_close(&l->archive);
+    *l = (struct ladder){0};
+}

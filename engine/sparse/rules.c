@@ -1,0 +1,98 @@
+#include "engine/sparse/rules.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "engine/base/json.h"
+
+/* Knowing only the gate, a neuron's size is its estimate times a roughly normal number. Reading up
+ * to find out, and then down only if it is worth it, pays above this multiple of down's threshold:
+ * the s for which the mean of max(s^2 z^2 - 1, 0) is 1. */
+#define GATE_THRESHOLD_RATIO 1.27F
+
+static enum selector_kind plain_kind(const struct shape *shape, enum selector_kind forced)
+{
+    if (shape->experts)
+        return SELECTOR_ROUTER;
+    return shape->gated && forced != SELECTOR_UP ? SELECTOR_GATE : SELECTOR_UP;
+}
+
+static bool open_layer(struct rules *r, const struct profile *profile, int index,
+                       enum selector_kind forced, struct error *err)
+{
+    const struct shape *shape = &r->model->shape;
+    const struct layer *layer = &r->model->layers[index];
+    const struct layer_profile *seen = &profile->layers[index];
+    struct layer_rule *rule = &r->layers[index];
+    if (predictors_wanted(shape, forced) &&
+        !predictors_read(&r->predictors, r->model, index, &rule->selector.predictor,
+                         &rule->tradeoff, err))
+        return false;
+    rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(shape, forced);
+    rule->selector.firing_level = seen->summary.firing_level;
+    rule->residual_size = seen->summary.residual_size;
+    if (rule->selector.kind == SELECTOR_GATE) {
+        float *weights = r->gate_weights + (size_t)index * shape->neurons;
+        for (int n = 0; n < shape->neurons; n++) /* never 0, or an exact selector could miss */
+            weights[n] = fmaxf(seen->up_sizes[layer->source_index[n]] * layer->down_norm[n], 1e-9F);
+        rule->selector.gate_weight = weights;
+    }
+    bool sparse = activation_is_sparse(shape->activation);
+    r->guarded |= sparse && rule->tradeoff;
+    r->exact &= shape->experts || (sparse && !rule->tradeoff);
+    return true;
+}
+
+bool rules_open(struct rules *r, const struct model *model, const struct profile *profile,
+                enum selector_kind forced, const char *predictors_path, struct error *err)
+{
+    const struct shape *shape = &model->shape;
+    *r = (struct rules){
+        .model = model,
+        .layers = calloc(shape->layers, sizeof *r->layers),
+        .exact = true,
+        .gate_weights = calloc((size_t)shape->layers * shape->neurons, sizeof(float)),
+    };
+    if (!r->layers || !r->gate_weights)
+        return fail_memory(err);
+    if (predictors_wanted(shape, forced)) {
+        if (!archive_open(&r->predictors, predictors_path, PREDICTORS_KIND, err))
+            return false;
+        if (!json_member_is(r->predictors.metadata, "model", model->identity))
+            return fail(err, "%s is for other weights; prepare the model again", predictors_path);
+    }
+    for (int l = 0; l < shape->layers; l++)
+        if (!open_layer(r, profile, l, forced, err))
+            return false;
+    return true;
+}
+
+void rules_close(struct rules *r)
+{
+    archive_close(&r->predictors);
+    free(r->layers);
+    free(r->gate_weights);
+    *r = (struct rules){0};
+}
+
+void rules_apply(const struct rules *r, double level, double budget, struct selector *selectors)
+{
+    const struct shape *shape = &r->model->shape;
+    bool smooth = !activation_is_sparse(shape->activation);
+    double all_rows = (shape->gated ? 3.0 : 2.0) * shape->neurons;
+    for (int l = 0; l < shape->layers; l++) {
+        const struct layer_rule *rule = &r->layers[l];
+        struct selector *s = &selectors[l];
+        *s = rule->selector;
+        if (smooth && s->kind != SELECTOR_ROUTER)
+            s->down_threshold = (float)(level * rule->residual_size);
+        if (s->kind == SELECTOR_GATE)
+            s->threshold = GATE_THRESHOLD_RATIO * s->down_threshold;
+        if (s->kind == SELECTOR_PREDICTOR) {
+            const struct tradeoff *t = rule->tradeoff;
+            int last = smooth ? TRADEOFF_POINTS - 1 : tradeoff_limit(t, budget);
+            s->threshold =
+                tradeoff_threshold(t, tradeoff_cheapest(t, level * level * all_rows, last));
+        }
+    }
+}
