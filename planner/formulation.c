@@ -56,9 +56,10 @@ static void set_integer(glp_prob *lp, int at, int least, int most)
     glp_set_col_bnds(lp, at, least == most ? GLP_FX : GLP_DB, least, most);
 }
 
-static bool minimises_time(const struct formulation *f)
+/* And with it the head. */
+static bool attention_is_movable(const struct formulation *f)
 {
-    return f->problem->goal == GOAL_TIME || f->problem->goal == GOAL_DISK;
+    return f->problem->goal != GOAL_FIRINGS && f->problem->machine->vram_bytes;
 }
 
 /* The bytes that a token reads of the first steps, along one piece of the chosen curve. */
@@ -155,17 +156,12 @@ static void limit_by_firings(const struct formulation *f, int layer)
 static void add_layer_columns(const struct formulation *f, int layer, struct layer_split start)
 {
     int steps = f->problem->workload->layers[layer].steps;
-    enum goal goal = f->problem->goal;
-    if (goal == GOAL_DISK || goal == GOAL_FIRINGS)
-        set_integer(f->lp, column(layer, ATTENTION), start.gpu_attention, start.gpu_attention);
-    else
-        set_integer(f->lp, column(layer, ATTENTION), 0, 1);
-    bool whole = start.gpu_steps == steps, fixed = goal == GOAL_DISK;
-    int gpu_steps = whole ? 0 : start.gpu_steps;
-    set_integer(f->lp, column(layer, WHOLE), fixed && whole, !fixed || whole);
+    bool movable = attention_is_movable(f);
+    set_integer(f->lp, column(layer, ATTENTION), !movable && start.gpu_attention,
+                movable || start.gpu_attention);
+    set_integer(f->lp, column(layer, WHOLE), 0, 1);
     set_integer(f->lp, column(layer, SPLIT), 0, 1);
-    set_integer(f->lp, column(layer, GPU_STEPS), fixed ? gpu_steps : 0,
-                fixed ? gpu_steps : steps - 1);
+    set_integer(f->lp, column(layer, GPU_STEPS), 0, steps - 1);
     set_integer(f->lp, column(layer, DISK_STEPS), 0, f->ram_is_short ? steps : 0);
     glp_set_col_bnds(f->lp, column(layer, FFN_TIME), GLP_LO, 0, 0);
 }
@@ -199,7 +195,7 @@ static void add_layer_score(const struct formulation *f, int layer)
     glp_set_obj_coef(f->lp, column(layer, FFN_TIME), 1);
     if (f->problem->goal == GOAL_FIRINGS)
         limit_by_firings(f, layer);
-    if (!minimises_time(f))
+    if (f->problem->goal != GOAL_TIME)
         return;
     double on_cpu = cost_attention_seconds(load, false, m);
     add_to_score(f, 0, on_cpu);
@@ -268,10 +264,10 @@ static void add_head(const struct formulation *f, const struct plan *start)
 {
     const struct workload *w = f->problem->workload;
     const struct machine *m = f->problem->machine;
-    bool movable = f->problem->goal == GOAL_TIME || f->problem->goal == GOAL_RAM;
+    bool movable = attention_is_movable(f);
     set_integer(f->lp, HEAD_ON_GPU, !movable && start->gpu_head, movable || start->gpu_head);
     at_least(f->lp, 0, TERMS({column(w->layer_count - 1, ATTENTION), 1}, {HEAD_ON_GPU, -1}));
-    if (!minimises_time(f))
+    if (f->problem->goal != GOAL_TIME)
         return;
     double on_cpu = cost_head_seconds(w, false, m);
     add_to_score(f, 0, on_cpu);
@@ -315,7 +311,7 @@ static double ffn_score(const struct formulation *f, int layer, struct layer_spl
     if (f->problem->goal == GOAL_FIRINGS)
         return (curve_total(&load->firing) - curve_at(&load->firing, split.gpu_steps)) /
                f->all_firings;
-    if (!minimises_time(f) || split.gpu_steps == load->steps)
+    if (f->problem->goal != GOAL_TIME || split.gpu_steps == load->steps)
         return 0;
     return cost_layer_seconds(load, split, m) -
            cost_attention_seconds(load, split.gpu_attention, m);

@@ -62,20 +62,25 @@ void greedy_spill_all(struct plan *p, const struct workload *w, const struct mac
         clear_disk(p, w, m);
 }
 
-/* More of the layer on disk. Strides shorten as the excess does, so a large one is soon gone. */
+/* How many steps of `step_bytes` to move at once, when `bytes` are still to be moved in all. */
+static int stride(const struct workload *w, uint64_t bytes, uint64_t step_bytes, int most)
+{
+    return (int)MIN((uint64_t)most, bytes / MAX(step_bytes, 1) / 2 / (uint64_t)w->layer_count + 1);
+}
+
 static struct move spilling_move(const struct plan *p, const struct workload *w,
                                  const struct machine *m, int layer, uint64_t excess)
 {
     const struct layer_load *load = &w->layers[layer];
     struct layer_split from = p->layers[layer], to = from;
     uint64_t freed = load->step_bytes - load->pinned_bytes;
-    uint64_t resident = (uint64_t)(load->steps - from.gpu_steps - from.disk_steps);
+    int resident = load->steps - from.gpu_steps - from.disk_steps;
     if (!resident || !freed)
         return (struct move){.layer = -1};
-    uint64_t stride = MIN(resident, excess / freed / (4 * (uint64_t)w->layer_count) + 1);
-    to.disk_steps += (int)stride;
+    int steps = stride(w, excess, freed, resident);
+    to.disk_steps += steps;
     double lost = cost_layer_seconds(load, to, m) - cost_layer_seconds(load, from, m);
-    return (struct move){layer, to, -lost / (double)(stride * freed)};
+    return (struct move){layer, to, -lost / steps / (double)freed};
 }
 
 bool greedy_spill(struct plan *p, const struct workload *w, const struct machine *m)
@@ -93,11 +98,11 @@ bool greedy_spill(struct plan *p, const struct workload *w, const struct machine
                 best = move;
         }
         if (best.layer < 0)
-            return false;
+            break;
         make_move(p, &u, w, best);
     }
     plan_evaluate(p, w, m);
-    return true;
+    return u.ram <= m->ram_bytes;
 }
 
 static double layer_score(const struct problem *q, int layer, struct layer_split split)
@@ -113,8 +118,8 @@ static double layer_score(const struct problem *q, int layer, struct layer_split
     }
 }
 
-/* Keeps the move in `best` if it fits, and is worth more than the one there. */
-static void consider(struct move *best, const struct plan *p, const struct problem *q,
+/* Whether the move fits and helps. It is kept in `best` if it is worth more than the one there. */
+static bool consider(struct move *best, const struct plan *p, const struct problem *q,
                      struct usage now, int layer, struct layer_split to)
 {
     const struct layer_load *load = &q->workload->layers[layer];
@@ -122,30 +127,41 @@ static void consider(struct move *best, const struct plan *p, const struct probl
     to.disk_steps = MIN(to.disk_steps, load->steps - to.gpu_steps);
     struct usage next = usage_after(now, load, from, to);
     if (next.vram > q->machine->vram_bytes || next.ram > q->machine->ram_bytes)
-        return;
+        return false;
     double gain = layer_score(q, layer, from) - layer_score(q, layer, to);
     bool to_gpu = next.vram > now.vram;
     double worth = gain / fmax(1, (double)(to_gpu ? next.vram - now.vram : next.ram - now.ram));
     /* A step that leaves the disk spares its traffic even where no time is gained. */
-    if ((to_gpu ? gain > 0 : gain >= 0) && worth > best->worth)
+    bool helps = to_gpu ? gain > 0 : gain >= 0;
+    if (helps && worth > best->worth)
         *best = (struct move){layer, to, worth};
+    return helps;
 }
 
 static void consider_layer(struct move *best, const struct plan *p, const struct problem *q,
                            struct usage now, int layer)
 {
-    const struct layer_load *load = &q->workload->layers[layer];
-    struct layer_split from = p->layers[layer];
+    const struct workload *w = q->workload;
+    const struct layer_load *load = &w->layers[layer];
+    struct layer_split from = p->layers[layer], to = from;
     if (from.disk_steps && q->goal != GOAL_RAM) {
-        struct layer_split fetched = {from.gpu_attention, from.gpu_steps, from.disk_steps - 1};
-        consider(best, p, q, now, layer, fetched);
+        to.disk_steps -= stride(w, q->machine->ram_bytes - now.ram, load->step_bytes, to.disk_steps);
+        consider(best, p, q, now, layer, to);
     }
     if (q->goal == GOAL_DISK || !from.gpu_attention || from.gpu_steps == load->steps)
         return;
-    bool must_pay = q->goal == GOAL_FIRINGS && !from.gpu_steps;
-    int more = must_pay ? cost_least_paying_steps(load, q->machine) : from.gpu_steps + 1;
-    consider(best, p, q, now, layer, (struct layer_split){true, more, from.disk_steps});
     consider(best, p, q, now, layer, (struct layer_split){true, load->steps, 0});
+    bool must_pay = q->goal == GOAL_FIRINGS && !from.gpu_steps;
+    int least = must_pay ? cost_least_paying_steps(load, q->machine) : 1;
+    int more = stride(w, q->machine->vram_bytes - now.vram, load->step_bytes,
+                      load->steps - from.gpu_steps);
+    for (to = from; more > least; more /= 4) {
+        to.gpu_steps = from.gpu_steps + more;
+        if (consider(best, p, q, now, layer, to))
+            return;
+    }
+    to.gpu_steps = from.gpu_steps + least;
+    consider(best, p, q, now, layer, to);
 }
 
 static bool make_best_move(struct plan *p, const struct problem *q, struct usage *u)

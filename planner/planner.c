@@ -1,6 +1,7 @@
 /* The four placements. Each decides what goes to the GPU; what RAM cannot hold goes to disk. */
 #include "planner/planner.h"
 
+#include "engine/base/numbers.h"
 #include "planner/problem.h"
 
 const char *const plan_method_names[PLAN_METHOD_COUNT] = {"best", "impact", "layers", "tensors"};
@@ -123,16 +124,13 @@ static bool solve_simple(struct plan *p, const struct workload *w, const struct 
         return false;
     if (plan_fits(p, m) || !greedy_spill(p, w, m))
         return true;
-    struct problem q = {w, m, GOAL_DISK};
-    greedy_fill(p, &q);
-    return program_improve(p, &q);
+    greedy_fill(p, &(struct problem){w, m, GOAL_DISK});
+    return true;
 }
 
 /* It starts from the fastest of the others, and so is never slower than any. */
-static bool solve_best(struct plan *p, const struct workload *w, const struct machine *m)
+static bool search_from_others(struct plan *p, const struct workload *w, const struct machine *m)
 {
-    if (!m->vram_bytes)
-        return solve_simple(p, w, m, PLAN_LAYERS);
     struct problem q = {w, m, GOAL_TIME};
     struct plan other;
     plan_clear(p, w);
@@ -140,7 +138,6 @@ static bool solve_best(struct plan *p, const struct workload *w, const struct ma
     bool ok = plan_open(&other, w);
     for (enum plan_method method = PLAN_IMPACT; ok && method < PLAN_METHOD_COUNT; method++) {
         ok = solve_simple(&other, w, m, method);
-        plan_evaluate(&other, w, m);
         keep_better(p, &other, &q);
     }
     plan_close(&other);
@@ -150,6 +147,18 @@ static bool solve_best(struct plan *p, const struct workload *w, const struct ma
         return ok;
     greedy_fill(p, &q);
     return program_improve(p, &q);
+}
+
+/* The program is far easier without the disk, and RAM's limit often turns out not to matter. */
+static bool solve_best(struct plan *p, const struct workload *w, const struct machine *m)
+{
+    struct machine roomy = with_endless_ram(m);
+    plan_clear(p, w);
+    plan_evaluate(p, w, m);
+    uint64_t all = account_total(&p->ram), on_gpu = MIN(all, m->vram_bytes);
+    if (on_gpu && all - on_gpu <= m->ram_bytes && !search_from_others(p, w, &roomy))
+        return false;
+    return plan_fits(p, m) || search_from_others(p, w, m);
 }
 
 bool plan_solve(struct plan *p, const struct workload *w, const struct machine *m,

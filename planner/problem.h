@@ -7,7 +7,7 @@ enum goal {
     GOAL_TIME,    /* the least predicted time */
     GOAL_FIRINGS, /* the most firings on the GPU, given where attention and the head are */
     GOAL_RAM,     /* the least RAM */
-    GOAL_DISK,    /* the least predicted time, given all that is on the GPU */
+    GOAL_DISK,    /* the least predicted time, given all that is on the GPU; greedy only */
 };
 
 struct problem {

@@ -4,16 +4,21 @@
 
 #include "planner/formulation.h"
 
-/* Work is rows of the program times nodes of the search. A small program is solved exactly. */
-#define EXACT_WORK 60e3
-#define MOST_WORK 600e3
+/* Work is rows times simplex iterations. A small program is solved exactly. */
+#define EXACT_WORK 1.5e6
+#define MOST_WORK 12e6
 #define ACCEPTED_GAP 0.005
+enum {
+    ITERATIONS_PER_NODE = 20,
+    STALL_MILLISECONDS = 30000, /* work is counted between nodes, and one might never end */
+};
 
 struct search {
     struct formulation formulation;
     struct plan *best, trial;
     bool best_is_news; /* GLPK has not been told of it */
-    double *values, work;
+    double *values;
+    int nodes;
     jmp_buf escape;
 };
 
@@ -53,8 +58,10 @@ static void offer_rounded(struct search *s, glp_tree *tree)
 
 static void branch(struct search *s, glp_tree *tree)
 {
-    s->work += glp_get_num_rows(s->formulation.lp);
-    if (s->work > MOST_WORK || (s->work > EXACT_WORK && glp_ios_mip_gap(tree) <= ACCEPTED_GAP)) {
+    glp_prob *lp = s->formulation.lp;
+    double iterations = glp_get_it_cnt(lp) + ITERATIONS_PER_NODE * ++s->nodes;
+    double work = iterations * glp_get_num_rows(lp);
+    if (work > MOST_WORK || (work > EXACT_WORK && glp_ios_mip_gap(tree) <= ACCEPTED_GAP)) {
         glp_ios_terminate(tree);
         return;
     }
@@ -82,16 +89,17 @@ static void steer(glp_tree *tree, void *context)
     }
 }
 
+/* The program is scaled as it is built. GLPK's own scaling makes the simplex method stall. */
 static void solve(struct search *s, const struct problem *q)
 {
     formulation_build(&s->formulation, q, s->best);
     glp_prob *lp = s->formulation.lp;
     s->values = glp_alloc(glp_get_num_cols(lp) + 1, sizeof *s->values);
-    glp_scale_prob(lp, GLP_SF_GM | GLP_SF_EQ | GLP_SF_2N);
 
     glp_smcp relaxed;
     glp_init_smcp(&relaxed);
     relaxed.msg_lev = GLP_MSG_OFF;
+    relaxed.meth = GLP_DUALP;
     relaxed.it_lim = 20 * glp_get_num_rows(lp);
     if (glp_simplex(lp, &relaxed) != 0 || glp_get_status(lp) != GLP_OPT)
         return;
@@ -102,6 +110,7 @@ static void solve(struct search *s, const struct problem *q)
     whole.br_tech = GLP_BR_MFV;
     whole.tol_int = 1e-8;
     whole.sr_heur = GLP_OFF;
+    whole.tm_lim = STALL_MILLISECONDS;
     whole.cb_func = steer;
     whole.cb_info = s;
     glp_intopt(lp, &whole);
