@@ -68,8 +68,9 @@ static bool open_text(struct loading *l, struct error *err)
     return true;
 }
 
-static enum precision precision_named(const char *name)
+enum precision loader_precision(const struct settings *settings)
 {
+    const char *name = settings->weights;
     if (!name)
         return PRECISION_DEFAULT;
     if (strcmp(name, "f16") == 0)
@@ -122,7 +123,7 @@ static bool open_weights(struct loading *l, enum prepared goal, struct error *er
     const struct source_info *info = source_info(m->source);
     struct recipe *r = &l->recipe;
     r->source = m->source;
-    r->precision = source_precision(m->source, precision_named(l->settings->weights));
+    r->precision = source_precision(m->source, loader_precision(l->settings));
     r->folder = m->stored.cache;
     r->selector = selector_named(l->settings->selector);
     r->tokenizer = m->tokenizer;

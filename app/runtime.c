@@ -62,6 +62,27 @@ static struct planning_request request_for(const struct runtime *r)
     };
 }
 
+static struct planning_request request_within_budgets(const struct runtime *r)
+{
+    struct planning_request request = request_for(r);
+    request.context_may_shrink = !r->settings.context;
+    request.vram_bytes = budget_of(r->settings.vram);
+    request.ram_bytes = budget_of(r->settings.ram);
+    return request;
+}
+
+struct planning_request runtime_request(const struct settings *settings, struct loaded_model *model)
+{
+    struct runtime r = {.settings = *settings, .model = model, .listener = console_listener()};
+    r.context = choose_context(&r);
+    r.kv = choose_kv(&r);
+    struct planning_request request = request_within_budgets(&r);
+    request.sparsity = settings->sparsity;
+    request.selectors =
+        loader_selectors(model, settings->sparsity > 0 ? settings->sparsity : SPARSITY_SAFE);
+    return request;
+}
+
 static void unplace(struct runtime *r)
 {
     session_close(r->session);
@@ -146,10 +167,7 @@ static bool place(struct runtime *r, struct planning_request *request, struct er
 
 static bool start(struct runtime *r, const char *cache_folder, struct error *err)
 {
-    struct planning_request request = request_for(r);
-    request.context_may_shrink = !r->settings.context;
-    request.vram_bytes = budget_of(r->settings.vram);
-    request.ram_bytes = budget_of(r->settings.ram);
+    struct planning_request request = request_within_budgets(r);
     request.cache_folder = cache_folder;
     if (!place(r, &request, err))
         return false;

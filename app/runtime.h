@@ -44,3 +44,7 @@ bool runtime_leave_gpu(struct runtime *r, struct error *err);
 /* Where the model would go on another computer. `out` needs planning_close() on success. */
 bool runtime_preview(const struct runtime *r, const char *machine, struct planning *out,
                      struct error *err);
+
+/* What runtime_open() would ask of the planner, but for the GPU and the cache folder. */
+struct planning_request runtime_request(const struct settings *settings,
+                                        struct loaded_model *model);

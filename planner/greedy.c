@@ -145,7 +145,8 @@ static void consider_layer(struct move *best, const struct plan *p, const struct
     const struct layer_load *load = &w->layers[layer];
     struct layer_split from = p->layers[layer], to = from;
     if (from.disk_steps && q->goal != GOAL_RAM) {
-        to.disk_steps -= stride(w, q->machine->ram_bytes - now.ram, load->step_bytes, to.disk_steps);
+        to.disk_steps -=
+            stride(w, q->machine->ram_bytes - now.ram, load->step_bytes, to.disk_steps);
         consider(best, p, q, now, layer, to);
     }
     if (q->goal == GOAL_DISK || !from.gpu_attention || from.gpu_steps == load->steps)

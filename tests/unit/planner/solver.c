@@ -131,7 +131,8 @@ static void check_budgets(const struct plan *p, const struct planning_case *c, u
     held[p->gpu_head] += w->head_bytes;
     held[0] += on_disk ? w->disk_scratch_bytes : 0;
     held[1] += on_gpu ? w->vram_scratch_bytes : 0;
-    cr_assert(held[0] <= c->machine.ram_bytes && held[1] <= c->machine.vram_bytes, "seed %lu", seed);
+    cr_assert(held[0] <= c->machine.ram_bytes && held[1] <= c->machine.vram_bytes, "seed %lu",
+              seed);
     cr_assert(held[0] == account_total(&p->ram) && held[1] == account_total(&p->vram));
 }
 

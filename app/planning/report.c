@@ -1,0 +1,235 @@
+#include "app/planning/report.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "app/console.h"
+#include "app/output.h"
+#include "app/planning/typical.h"
+#include "app/settings.h"
+#include "engine/base/buffer.h"
+#include "planner/cost.h"
+
+enum { BAR_CELLS = 20 };
+
+static const struct part {
+    const char *label, *key;
+    size_t offset;
+} parts[] = {
+    {"attention", "attention", offsetof(struct account, attention)},
+    {"KV cache", "kv", offsetof(struct account, kv)},
+    {"predictors", "predictors", offsetof(struct account, predictors)},
+    {"neurons", "neurons", offsetof(struct account, neurons)},
+    {"output head", "head", offsetof(struct account, head)},
+    {"working memory", "scratch", offsetof(struct account, scratch)},
+};
+
+static uint64_t part_bytes(const struct account *a, const struct part *part)
+{
+    return *(const uint64_t *)((const char *)a + part->offset);
+}
+
+double report_gain(const struct report *r)
+{
+    const double *dense = r->dense_tokens_per_s;
+    return 1 / r->plan.seconds / fmax(dense[PLAN_LAYERS], dense[PLAN_TENSORS]);
+}
+
+static bool skips_neurons(const struct report *r)
+{
+    const struct planning_request *request = &r->study.request;
+    return request->sparsity > 0 && request->selectors && !request->model->shape.experts;
+}
+
+static void print_machine(const struct report *r)
+{
+    const struct machine *m = &r->study.machine;
+    printf("\n%s\n", r->study.request.machine ? "Rates, from rated figures" : "Rates, as measured");
+    printf("  RAM   %7.1f GB/s\n", m->ram_bytes_per_s / 1e9);
+    if (m->vram_bytes)
+        printf("  VRAM  %7.1f GB/s, %.0f us for each layer, %.0f us for a hand-off\n",
+               m->vram_bytes_per_s / 1e9, m->launch_seconds * 1e6, m->handoff_seconds * 1e6);
+    else
+        printf("  VRAM  none%s%s\n", r->gpu_note ? ": " : "", r->gpu_note ? r->gpu_note : "");
+    if (r->plan.disk.neurons)
+        printf("  disk  %7.1f GB/s, %.0f small reads a second\n", m->disk_bytes_per_s / 1e9,
+               m->disk_reads_per_s);
+}
+
+static void print_assumptions(const struct report *r)
+{
+    const struct planning_request *request = &r->study.request;
+    const struct shape *shape = &request->model->shape;
+    if (!activity_is_assumed(request))
+        return;
+    struct typical t = typical_layer(shape, request->sparsity);
+    if (shape->experts)
+        printf("\nAssumed, not measured: %s of the routings go to %s of the experts.\n",
+               format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.hot_share).text);
+    else if (request->preparation)
+        printf("\nAssumed until `hearth prepare` has fitted selectors: %s of the neurons are "
+               "computed.\n",
+               format_share(t.chosen.mean).text);
+    else
+        printf("\nAssumed, not measured, as typical of %s layers: %s of the neurons fire,\n"
+               "%s give %s of the firings, and %s are computed.\n",
+               t.kind, format_share(t.firing.mean).text, format_share(t.firing.hot_share).text,
+               format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.mean).text);
+}
+
+static void print_layer(const struct report *r, int layer)
+{
+    const struct layer_load *load = &r->study.workload.layers[layer];
+    struct layer_placement place = r->placement.layers[layer];
+    int neurons = r->study.request.model->shape.neurons;
+    char bar[BAR_CELLS + 1] = "";
+    for (int cell = 0; cell < BAR_CELLS; cell++) {
+        double neuron = (cell + 0.5) / BAR_CELLS * neurons;
+        bar[cell] = "#=."[(neuron >= place.gpu_neurons) + (neuron >= neurons - place.disk_neurons)];
+    }
+    struct layer_split split = r->plan.layers[layer];
+    double on_gpu = curve_at(&load->chosen, split.gpu_steps) / curve_total(&load->chosen);
+    printf("%5d  %-9s  %s %7d %7d %7d %8s %8.3f\n", layer, place.gpu_attention ? "GPU" : "CPU", bar,
+           place.gpu_neurons, neurons - place.gpu_neurons - place.disk_neurons, place.disk_neurons,
+           format_share(on_gpu).text, cost_layer_seconds(load, split, &r->study.machine) * 1e3);
+}
+
+static void print_layers(const struct report *r)
+{
+    printf("\nlayer  attention  %-*s %7s %7s %7s %8s %8s\n", BAR_CELLS, "# GPU  = RAM  . disk",
+           "GPU", "RAM", "disk", "GPU work", "ms");
+    for (int i = 0; i < r->study.workload.layer_count; i++)
+        print_layer(r, i);
+    printf(" head  %-*s %8.3f\n", BAR_CELLS + 44, r->plan.gpu_head ? "GPU" : "CPU",
+           cost_head_seconds(&r->study.workload, r->plan.gpu_head, &r->study.machine) * 1e3);
+}
+
+static void print_sizes(const char *label, uint64_t vram, uint64_t ram, uint64_t disk)
+{
+    printf("%-16s %10s %10s %10s\n", label, vram ? format_bytes(vram).text : "-",
+           ram ? format_bytes(ram).text : "-", disk ? format_bytes(disk).text : "-");
+}
+
+static void print_bytes(const struct report *r)
+{
+    const struct plan *p = &r->plan;
+    printf("\n%-16s %10s %10s %10s\n", "bytes", "VRAM", "RAM", "disk");
+    for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++)
+        print_sizes(part->label, part_bytes(&p->vram, part), part_bytes(&p->ram, part),
+                    part_bytes(&p->disk, part));
+    print_sizes("total", account_total(&p->vram), account_total(&p->ram), account_total(&p->disk));
+    print_sizes("budget", r->study.machine.vram_bytes, r->study.machine.ram_bytes, 0);
+}
+
+static void print_speed(double tokens_per_s)
+{
+    if (isnan(tokens_per_s))
+        printf(" %10s", "no fit");
+    else
+        printf(" %10.*f", tokens_per_s < 10 ? 2 : 1, tokens_per_s);
+}
+
+static void print_speeds(const struct report *r)
+{
+    enum plan_method chosen = r->study.request.method;
+    bool sparse = skips_neurons(r);
+    printf("\n%-18s%s\n", "predicted tokens/s", sparse ? "   sparse      dense" : "");
+    for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++) {
+        printf("%-16s", plan_method_names[method]);
+        print_speed(r->tokens_per_s[method]);
+        if (sparse)
+            print_speed(r->dense_tokens_per_s[method]);
+        puts(method == chosen ? "   <- this plan" : "");
+    }
+    printf("\nPredicted, not measured: %.3g tokens/s", 1 / r->plan.seconds);
+    if (isfinite(report_gain(r)))
+        printf(", %.2f times the better dense baseline", report_gain(r));
+    puts(".");
+    if (r->plan.disk.neurons)
+        printf("Each token is predicted to read %s from disk.\n",
+               format_bytes((uint64_t)r->plan.disk_read_bytes).text);
+}
+
+void report_print(const struct report *r)
+{
+    const struct planning_request *request = &r->study.request;
+    console_progress_end();
+    console_write(stdout, r->title);
+    printf(" (%s) on ", r->weights);
+    console_write(stdout, r->study.machine_name);
+    const char *level = sparsity_name(request->sparsity);
+    printf(": context %d, sparsity ", request->context);
+    if (level)
+        puts(level);
+    else
+        printf("%g\n", request->sparsity);
+    if (r->from_shape)
+        printf("Planned from the model's shape alone. Its pack will take %s of disk.\n",
+               format_bytes(request->model->file.size).text);
+    print_assumptions(r);
+    print_machine(r);
+    print_layers(r);
+    print_bytes(r);
+    print_speeds(r);
+}
+
+static json_t *account_object(const struct account *a)
+{
+    json_t *object = json_object();
+    for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++)
+        json_object_set_new(object, part->key, json_integer((json_int_t)part_bytes(a, part)));
+    return object;
+}
+
+static json_t *placements_object(const struct report *r)
+{
+    json_t *object = json_object();
+    for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++)
+        json_object_set_new(object, plan_method_names[method],
+                            json_pack("{so so}", "predicted_tokens_per_s",
+                                      output_number(r->tokens_per_s[method]),
+                                      "predicted_dense_tokens_per_s",
+                                      output_number(r->dense_tokens_per_s[method])));
+    return object;
+}
+
+static json_t *layers_array(const struct report *r)
+{
+    const struct planning_request *request = &r->study.request;
+    json_t *layers = output_layers(&request->model->shape, &r->placement,
+                                   skips_neurons(r) ? request->selectors : NULL, NULL);
+    for (int i = 0; layers && i < r->study.workload.layer_count; i++) {
+        double seconds =
+            cost_layer_seconds(&r->study.workload.layers[i], r->plan.layers[i], &r->study.machine);
+        json_object_set_new(json_array_get(layers, (size_t)i), "predicted_s",
+                            output_number(seconds));
+    }
+    return layers;
+}
+
+bool report_print_json(const struct report *r, struct error *err)
+{
+    const struct planning_request *request = &r->study.request;
+    const struct plan *p = &r->plan;
+    /* clang-format off */
+    return output_print(json_pack("{so so ss si sb sI sI sI sI sI s{sososo} sb so so so so so}",
+        "machine", output_string(r->study.machine_name),
+        "weights", output_string(r->weights),
+        "placement", plan_method_names[request->method],
+        "context", request->context,
+        "assumed_activity", activity_is_assumed(request),
+        "vram_bytes", (json_int_t)account_total(&p->vram),
+        "ram_bytes", (json_int_t)account_total(&p->ram),
+        "disk_bytes", (json_int_t)account_total(&p->disk),
+        "vram_budget_bytes", (json_int_t)r->study.machine.vram_bytes,
+        "ram_budget_bytes", (json_int_t)r->study.machine.ram_bytes,
+        "bytes", "vram", account_object(&p->vram), "ram", account_object(&p->ram),
+                 "disk", account_object(&p->disk),
+        "gpu_head", p->gpu_head,
+        "predicted_tokens_per_s", output_number(1 / p->seconds),
+        "predicted_disk_bytes_per_token", output_number(p->disk_read_bytes),
+        "predicted_gain", output_number(report_gain(r)),
+        "placements", placements_object(r),
+        "layers", layers_array(r)), err);
+    /* clang-format on */
+}

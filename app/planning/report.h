@@ -1,0 +1,21 @@
+/* What `hearth plan` finds out, and the two ways of printing it. */
+#pragma once
+
+#include "app/planning/study.h"
+
+struct report {
+    const char *title, *weights;
+    const char *gpu_note; /* why this computer's GPU is not used, or NULL */
+    bool from_shape;      /* only a config.json, or a file's header, was read */
+    struct study study;
+    struct plan plan;
+    struct placement placement;
+    /* Predicted for each method, with the selectors and without; NAN where it does not fit. */
+    double tokens_per_s[PLAN_METHOD_COUNT], dense_tokens_per_s[PLAN_METHOD_COUNT];
+};
+
+/* The plan's speed as a multiple of the better of `layers` and `tensors`, run densely. */
+double report_gain(const struct report *r);
+
+void report_print(const struct report *r);
+bool report_print_json(const struct report *r, struct error *err);
