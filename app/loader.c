@@ -17,6 +17,8 @@ struct loading {
     const struct listener *listener;
     struct progress progress;
     struct recipe recipe;
+    enum prepared goal;
+    bool announced;
 };
 
 /* NULL if there is none. It never creates the database. */
@@ -100,24 +102,43 @@ static void open_best(struct loading *l)
     l->m->prepared = prepare_open(&l->recipe, &l->m->model, &l->m->preparation);
 }
 
-/* A draft has a lock of its own, so that nobody waits for a profile in order to chat. */
-static bool reach(struct loading *l, enum prepared goal, struct error *err)
+static bool has_reached(const struct loading *l, enum prepared step)
 {
-    struct loaded_model *m = l->m;
-    struct store_lock lock = {0};
-    close_weights(m);
-    bool ok = store_lock(&m->stored, goal == PREPARED_DRAFT ? "draft" : "prepare", &l->progress,
-                         &lock, err) &&
-              prepare_run(&l->recipe, goal, err);
-    if (ok)
-        open_best(l);
-    store_unlock(&lock);
-    return ok && (m->prepared >= goal ||
-                  fail(err, "what was just written in %s cannot be read back; check the disk",
-                       m->stored.cache));
+    return l->m->prepared >= step && (step == PREPARED_DRAFT || !l->recipe.corpus);
 }
 
-static bool open_weights(struct loading *l, enum prepared goal, struct error *err)
+static bool run_steps(struct loading *l, enum prepared step, struct error *err)
+{
+    struct loaded_model *m = l->m;
+    if (!l->announced)
+        listener_notice(l->listener, "Preparing %s (%s), once; it needs up to %s of disk.",
+                        m->title, m->weights,
+                        format_bytes(prepare_peak_bytes(&l->recipe, l->goal)).text);
+    l->announced = true;
+    close_weights(m);
+    if (!prepare_run(&l->recipe, step, err))
+        return false;
+    open_best(l);
+    return m->prepared >= step ||
+           fail(err, "what was just written in %s cannot be read; check the disk", m->stored.cache);
+}
+
+/* A draft has a lock of its own, so that nobody waits for a profile in order to chat. */
+static bool reach(struct loading *l, enum prepared step, struct error *err)
+{
+    if (has_reached(l, step))
+        return true;
+    struct store_lock lock = {0};
+    if (!store_lock(&l->m->stored, step == PREPARED_DRAFT ? "draft" : "prepare", &l->progress,
+                    &lock, err))
+        return false;
+    open_best(l); /* another process may have done it meanwhile */
+    bool ok = has_reached(l, step) || run_steps(l, step, err);
+    store_unlock(&lock);
+    return ok;
+}
+
+static bool open_weights(struct loading *l, struct error *err)
 {
     struct loaded_model *m = l->m;
     const struct source_info *info = source_info(m->source);
@@ -137,13 +158,7 @@ static bool open_weights(struct loading *l, enum prepared goal, struct error *er
                         m->title, info->stored_type);
 
     open_best(l);
-    if (m->prepared >= goal && !r->corpus)
-        return true;
-    listener_notice(l->listener, "Preparing %s (%s), once; it needs up to %s of disk.", m->title,
-                    m->weights, format_bytes(prepare_peak_bytes(r, goal)).text);
-    if (m->prepared == PREPARED_NOTHING && !reach(l, PREPARED_DRAFT, err))
-        return false;
-    return goal == PREPARED_DRAFT || reach(l, goal, err);
+    return reach(l, PREPARED_DRAFT, err) && reach(l, l->goal, err);
 }
 
 static struct loaded_model *load(const struct settings *settings, enum need need,
@@ -153,15 +168,16 @@ static struct loaded_model *load(const struct settings *settings, enum need need
     static const enum prepared goals[] = {[NEED_WEIGHTS] = PREPARED_DRAFT,
                                           [NEED_PROFILE] = PREPARED_PROFILE,
                                           [NEED_SELECTORS] = PREPARED_SELECTORS};
-    struct loading l = {calloc(1, sizeof *l.m), settings, listener, listener_progress(listener),
-                        .recipe.corpus = corpus};
+    struct loading l = {
+        calloc(1, sizeof *l.m),  settings,           listener, listener_progress(listener),
+        .recipe.corpus = corpus, .goal = goals[need]};
     bool ok = l.m || fail_memory(err);
     if (need == NEED_TEXT)
         ok = ok && fetch(&l, STORE_DESCRIPTION, err) && open_text(&l, err);
     else
         ok = ok && fetch(&l, STORE_WEIGHTS, err) &&
              (l.m->source = source_open(l.m->stored.source, err)) && open_text(&l, err) &&
-             open_weights(&l, goals[need], err);
+             open_weights(&l, err);
     if (listener == console_listener())
         console_progress_end();
     if (ok)

@@ -52,7 +52,14 @@ def tokenizer():
     }
 
 
-def tensors(rng, spoken):
+def keep_rows(matrix, wanted):
+    """Zeroes the other rows."""
+    shape, values = matrix
+    kept = [wanted(row) for row in range(shape[0])]
+    return shape, [value * kept[i // shape[1]] for i, value in enumerate(values)]
+
+
+def tensors(rng, spoken, silent):
     def matrix(rows, width, size=1.0):
         return [rows, width], [rng.gauss(0, size / width**0.5) for _ in range(rows * width)]
 
@@ -67,13 +74,13 @@ def tensors(rng, spoken):
         yield f"{prefix}.post_attention_layernorm.weight", norm()
         for name, rows in [("q", WIDTH), ("k", kv_width), ("v", kv_width), ("o", WIDTH)]:
             yield f"{prefix}.self_attn.{name}_proj.weight", matrix(rows, WIDTH, 2)
-        yield f"{prefix}.mlp.gate_proj.weight", matrix(NEURONS, WIDTH)
+        gate = keep_rows(matrix(NEURONS, WIDTH), lambda neuron: neuron not in silent)
+        yield f"{prefix}.mlp.gate_proj.weight", gate
         yield f"{prefix}.mlp.up_proj.weight", matrix(NEURONS, WIDTH)
         yield f"{prefix}.mlp.down_proj.weight", matrix(WIDTH, NEURONS)
     yield "model.norm.weight", norm()
     # A token that is not spoken always scores 0, far below the best of those that are.
-    shape, head = matrix(len(TOKENS), WIDTH, 6)
-    yield "lm_head.weight", (shape, [w * spoken(TOKENS[i // WIDTH]) for i, w in enumerate(head)])
+    yield "lm_head.weight", keep_rows(matrix(len(TOKENS), WIDTH, 6), lambda i: spoken(TOKENS[i]))
 
 
 def safetensors(named_tensors):
@@ -88,8 +95,11 @@ def safetensors(named_tensors):
     return struct.pack("<Q", len(text)) + text + body
 
 
-def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", **config):
-    """`also_speaks` adds bytes, as Latin-1, to its replies. Other keywords go to config.json."""
+def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", silent=(), **config):
+    """`also_speaks` adds bytes, as Latin-1, to its replies, and the `silent` neurons never fire.
+
+    Other keywords go to config.json.
+    """
     extra = [byte_symbols()[ord(character)] for character in also_speaks]
 
     def spoken(token):
@@ -122,7 +132,8 @@ def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", **co
     }
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document))
-    (folder / "model.safetensors").write_bytes(safetensors(tensors(random.Random(seed), spoken)))
+    weights = safetensors(tensors(random.Random(seed), spoken, silent))
+    (folder / "model.safetensors").write_bytes(weights)
     return folder
 
 

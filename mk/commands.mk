@@ -1,0 +1,15 @@
+# `make check-commands` runs the built program as a user would; COMMAND_TESTS='-k resume' picks
+# some of its tests. `make check-footprint` measures it on a real model.
+
+RUN_COMMAND_TESTS = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 \
+	python3 -m unittest discover -s tests/commands
+
+.PHONY: check-commands check-footprint
+check: check-commands
+check-slow: check-footprint
+
+check-commands: $(BUILD)/hearth
+	$(RUN_COMMAND_TESTS) $(COMMAND_TESTS)
+
+check-footprint: $(BUILD)/hearth
+	$(RUN_COMMAND_TESTS) -p footprint.py -v

@@ -1,0 +1,92 @@
+"""Continuing a chat: what is read again, and what happens when the context fills."""
+
+from harness import CommandTest, model
+
+LONG = "0123456789" * 200  # a token for each digit
+
+
+class Resuming(CommandTest):
+    def unread(self, reply):
+        return reply["prompt_tokens"] - reply["cached_tokens"]
+
+    def saved_contexts(self):
+        return list(self.cache.glob("contexts/*"))
+
+    def test_a_long_chat_resumes_without_being_read_again(self):
+        # Sampling spells words otherwise than the tokenizer would, which must not matter.
+        first = self.ask(LONG, "--temperature", 5, "--seed", 1, tokens=300)
+        self.assertGreater(first["prompt_tokens"], 2000)
+        self.assertEqual(first["cached_tokens"], 0)
+        alone = self.ask("123", "--no-save")["prompt_tokens"]
+        for _ in range(2):
+            later = self.ask("-c", "123", tokens=50)
+            self.assertEqual(later["chat_id"], first["chat_id"])
+            # The last token of the reply, the end of its turn, and the new turn.
+            self.assertLessEqual(self.unread(later), 1 + 2 + alone)
+
+    def test_a_saved_context_gives_the_same_reply_as_reading(self):
+        self.ask(LONG[:300], "--weights", "f16", tokens=1)
+        words = ["-c", "More", "--no-save", "--weights", "f16"]
+        read = self.ask(*words)
+        resumed = self.ask(*words[:2], *words[3:])
+        self.assertEqual((read["cached_tokens"] > 0, resumed["cached_tokens"] > 300), (False, True))
+        self.assertEqual(resumed["ids"], read["ids"])
+
+    def test_a_damaged_or_stale_context_is_ignored(self):
+        self.ask(LONG[:300])
+        [saved] = self.saved_contexts()
+        self.assertEqual(saved.stat().st_mode & 0o077, 0)
+        saved.write_bytes(saved.read_bytes()[:-100])
+        self.assertEqual(self.ask("-c", "More")["cached_tokens"], 0)
+        self.assertEqual(self.ask("-c", "More", "--weights", "q4")["cached_tokens"], 0)
+
+    def test_contexts_stay_under_their_cap(self):
+        self.ask(LONG[:300])
+        cap = self.saved_contexts()[0].stat().st_size * 5 // 2
+        for _ in range(3):
+            self.ask(LONG[:300], "--saved-contexts", cap)
+        self.assertEqual(len(self.saved_contexts()), 2)
+
+    def test_a_chat_is_named_by_number_or_title_and_keeps_its_model_and_system(self):
+        first = self.ask("Apples", "--system", LONG[:100])
+        self.ask("Pears", using=model("other", seed=2))
+        for naming in ["-c", first["chat_id"]], ["--continue=Apples"]:
+            later = self.json("ask", *naming, "More", "-n", 2)
+            self.assertEqual((later["chat_id"], later["model"]), (first["chat_id"], first["model"]))
+            self.assertGreater(later["cached_tokens"], 100)
+
+    def test_there_may_be_no_such_chat(self):
+        self.assertIn("chat", self.refusal("ask", "-m", model(), "-c", "More"))
+        self.assertIn("7", self.refusal("ask", "-m", model(), "-c", 7, "More"))
+
+
+class Filling(CommandTest):
+    def test_too_long_a_prompt_is_refused_with_both_numbers(self):
+        length = self.ask(LONG[:200], "--no-save")["prompt_tokens"]
+        message = self.refusal("ask", "-m", model(), "--context", 128, LONG[:200])
+        self.assertRegex(message, rf"\b{length}\b.*\b128\b")
+        self.assertEqual(self.json("chats", "list")["chats"], [])
+
+    def test_a_reply_stops_where_the_context_ends(self):
+        reply = self.ask("Hi", "--context", 64, tokens=0)
+        self.assertEqual(reply["stop"], "context")
+        self.assertEqual(reply["prompt_tokens"] + len(reply["ids"]), 64)
+
+    def test_old_turns_leave_in_runs_and_the_system_prompt_stays(self):
+        self.ask("First", "--system", LONG[:100])
+        replies = [self.ask("-c", LONG[:20], "--context", 600) for _ in range(24)]
+        dropped = [reply["dropped_messages"] for reply in replies]
+        self.assertEqual(dropped, sorted(dropped))
+        self.assertTrue(dropped[0] == 0 and dropped[-1] > 20, dropped)
+        self.assertLessEqual(len(set(dropped)), 6, "the cache should serve most turns")
+        for reply in replies:
+            self.assertLess(reply["prompt_tokens"], 600)
+            self.assertGreater(reply["cached_tokens"], 100)
+            self.assertEqual(reply["dropped_messages"] % 2, 0)
+        self.assertEqual(len(self.json("chats", "show", 1)["messages"]), 1 + 2 * 25)
+
+    def test_old_turns_give_way_in_the_middle_of_a_reply(self):
+        self.ask(LONG[:120])
+        reply = self.ask("-c", "More", "--context", 256, tokens=200)
+        self.assertGreater(reply["prompt_tokens"], 120)
+        self.assertEqual((reply["dropped_messages"], len(reply["ids"])), (2, 200))

@@ -1,0 +1,168 @@
+"""The way of a model: what is refused, what is cached, and what is made again."""
+
+import json
+import resource
+import shutil
+import signal
+
+import tiny_model
+from harness import CommandTest, model
+
+PROSE = "".join(f"On day {day} the river rose, and then it fell again.\n" for day in range(400))
+
+
+class ModelTest(CommandTest):
+    def own_model(self):
+        return shutil.copytree(model(), self.home / "own")
+
+    def packs(self):
+        """Each pack in the cache, with what tells one writing of it from another."""
+        found = self.cache.rglob("*.pack")
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
+
+
+class Refusals(ModelTest):
+    def refuse(self, name):
+        message = self.refusal("ask", "-m", name, "Hi")
+        self.assertEqual(len(message.splitlines()), 1, message)
+        self.assertEqual(self.packs(), {})
+        self.assertEqual(self.json("chats", "list")["chats"], [])
+        return message
+
+    def test_a_missing_model(self):
+        self.assertIn("absent", self.refuse("./absent"))
+        self.assertIn("HF_HUB_OFFLINE", self.refuse("nobody/nothing"))
+
+    def test_cut_weights(self):
+        weights = self.own_model() / "model.safetensors"
+        whole = weights.read_bytes()
+        for size in 0, 3, 24, len(whole) // 2, len(whole) - 1:
+            weights.write_bytes(whole[:size])
+            self.assertIn("model.safetensors", self.refuse("own"))
+
+    def test_an_unsupported_model(self):
+        odd = model("odd", model_type="mamba", architectures=["MambaForCausalLM"])
+        self.assertIn("mamba", self.refuse(odd).lower())
+
+    def test_a_missing_tokenizer(self):
+        (self.own_model() / "tokenizer.json").unlink()
+        self.assertIn("tokenizer", self.refuse("own"))
+
+    def test_a_pack_that_cannot_be_written_leaves_nothing(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+        process = self.start("ask", "-m", model(), "Hi", "--no-save", preexec_fn=limit)
+        self.assertIn("cannot", self.finish(process, status=1)[1])
+        self.assertEqual([p for p in self.cache.rglob("*") if p.stat().st_size > 40_000], [])
+        self.ask("Hi")
+
+
+class Caching(ModelTest):
+    def test_the_disk_need_is_stated_once(self):
+        words = ["ask", "-m", model(), "Hi", "-n", 1]
+        self.assertRegex(self.hearth(*words)[1], r"up to [\d.]+ kB of disk")
+        packs = self.packs()
+        errors = self.hearth(*words)[1]
+        self.assertNotIn("disk", errors)
+        self.assertIn("Running densely", errors)
+        self.assertEqual((len(packs), self.packs()), (1, packs))
+
+    def test_tokenize_reads_no_weights(self):
+        (self.own_model() / "model.safetensors").write_bytes(b"")
+        self.assertEqual(len(self.json("tokenize", "-m", "own", feed="xyz")["ids"]), 3)
+        self.assertEqual(self.packs(), {})
+
+    def test_a_damaged_pack_is_made_again(self):
+        ids = self.ask("Hi")["ids"]
+        [pack] = self.packs()
+        whole = pack.read_bytes()
+        middle = len(whole) // 2
+        for damaged in b"", whole[:middle], whole[:middle] + b"\xff" * 999 + whole[middle + 999 :]:
+            pack.write_bytes(damaged)
+            self.assertEqual(self.ask("Hi")["ids"], ids)
+            self.assertEqual(pack.read_bytes(), whole)
+
+    def test_a_changed_source_is_packed_again(self):
+        before = self.ask("Hi", using=self.own_model())["ids"]
+        tiny_model.write(self.home / "own", seed=2)
+        after = self.ask("Hi", using="own")["ids"]
+        self.assertEqual(len(self.packs()), 1)
+        self.assertEqual(after, self.ask("Hi", using=model("other", seed=2))["ids"])
+        self.assertNotEqual(after, before)
+
+    def test_eight_at_once_on_a_new_home(self):
+        words = ["ask", "-m", model(), "--json", "-n", 4, "--temperature", 0]
+        processes = [self.start(*words, "Hi") for _ in range(8)]
+        printed = [self.finish(process) for process in processes]
+        replies = [json.loads(output) for output, _ in printed]
+        self.assertEqual(sorted(reply["chat_id"] for reply in replies), list(range(1, 9)))
+        self.assertEqual(len({reply["text"] for reply in replies}), 1)
+        self.assertEqual(sum("Preparing" in errors for _, errors in printed), 1)
+        self.assertEqual(len(self.packs()), 1)
+
+
+class Preparing(ModelTest):
+    def test_the_final_pack_replaces_the_draft_and_is_sparse(self):
+        dense = self.ask("Hi")
+        self.assertEqual({layer["selector"] for layer in dense["layers"]}, {"dense"})
+        draft = self.packs()
+        self.assertIn("safe: reads", self.hearth("prepare", model())[0])
+        final = self.packs()
+        self.assertTrue(len(final) == 1 and final != draft, final)
+        self.assertEqual(self.hearth("prepare", model())[1], "")
+        self.assertEqual(self.packs(), final)
+        self.assertLess(self.ask("Hi", "--sparsity", "fast")["computed"], 1)
+        self.assertEqual(self.ask("Hi", "--sparsity", "off")["computed"], 1)
+
+    def test_sparsity_off_is_content_with_a_draft(self):
+        prepared = self.json("prepare", model(), "--sparsity", "off")
+        self.assertEqual((prepared["corpus"], prepared["safe"]), (None, None))
+
+    def test_a_bad_corpus_leaves_the_earlier_profile(self):
+        self.write("river.txt", PROSE)
+        self.assertIn("river", self.json("prepare", model(), "--corpus", "river.txt")["corpus"])
+        for contents in "", "Too short.", bytes(range(256)) * 100:
+            self.write("bad.txt", contents)
+            self.assertIn("bad.txt", self.refusal("prepare", model(), "--corpus", "bad.txt"))
+        self.assertIn("river", self.json("prepare", model())["corpus"])
+
+    def test_from_chats(self):
+        self.ask("Hi")
+        self.assertIn("chat some more", self.refusal("prepare", "--from-chats"))
+        self.write("chat.json", json.dumps([{"role": "user", "content": PROSE}]))
+        self.hearth("chats", "import", "chat.json")
+        self.assertEqual(self.json("prepare", "--from-chats")["corpus"], "chats")
+
+    def test_an_interrupted_preparation_goes_on(self):
+        process = self.start("prepare", model(), "--report")
+        while b"profiling" not in (line := process.stdout.readline()):
+            self.assertRegex(line, rb"^\d+ \d+ \w")
+        process.send_signal(signal.SIGINT)
+        self.finish(process, status=130)
+        self.assertIsNotNone(self.json("prepare", model())["safe"])
+
+
+class Tracing(ModelTest):
+    def trace(self, folder):
+        reply = self.ask("Hi", "--trace", "trace", "--weights", "f16", using=folder, tokens=6)
+        heading, *tokens = map(json.loads, (self.home / "trace").read_text().splitlines())
+        self.assertEqual([token["id"] for token in tokens], reply["ids"][:-1])
+        self.assertEqual(tokens[0]["position"], reply["prompt_tokens"])
+        return heading, tokens, reply
+
+    def test_neurons_have_the_numbers_of_the_source(self):
+        relu = model("relu", hidden_act="relu", silent=(0, 1, 2, 50, 51))
+        self.hearth("prepare", relu, "--weights", "f16", "--selector", "gate")
+        self.configure("selector = gate")
+        heading, tokens, reply = self.trace(relu)
+        self.assertEqual((heading["model"], heading["corpus"]), (str(relu), "bundled"))
+        for index, layer in enumerate(reply["layers"]):
+            lists = [token["layers"][index] for token in tokens]
+            self.assertAlmostEqual(sum(map(len, lists)) / 5 / 128, layer["computed"], places=6)
+            # The silent neurons are stored last, so stored numbers would not leave these gaps.
+            self.assertFalse({0, 1, 2, 50, 51} & {n for chosen in lists for n in chosen})
+
+    def test_a_trace_that_cannot_be_written(self):
+        for path in "absent/trace", "/dev/full":
+            self.assertIn(path, self.refusal("ask", "-m", model(), "Hi", "--trace", path))
