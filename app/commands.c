@@ -22,16 +22,16 @@ const struct command commands[] = {
     {"pull", NULL, "MODEL", 0, 1, RUNS, .summary = "download a model and prepare it"},
     {"prepare", NULL, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
      .summary = "pack a model, profile its neurons and fit its selectors"},
-    {"models", NULL, "[rm MODEL]", 0, 2, 0, .summary = "list the models on disk, or remove one",
+    {"models", command_models, "[rm MODEL]", 0, 2, 0, .summary = "list the models on disk, or remove one",
      .words = "list|rm"},
-    {"chats", NULL, "[ACTION]", 0, INT_MAX, GROUP_CHATS,
+    {"chats", command_chats, "[ACTION]", 0, INT_MAX, GROUP_CHATS,
      .summary = "list, show, search, export, import or remove chats",
      .details = "  hearth chats list\n"
                 "  hearth chats show CHAT\n"
                 "  hearth chats search TEXT\n"
                 "  hearth chats export [CHAT]\n"
                 "  hearth chats import FILE\n"
-                "  hearth chats rm CHAT\n",
+                "  hearth chats rm ID\n",
      .words = "list|show|search|export|import|rm"},
     {"inspect", NULL, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
      .summary = "show each layer's firing rate, skew, selector and recall"},

@@ -1,6 +1,7 @@
 /* Chats to and from files: Markdown to read, JSON to keep. */
 #pragma once
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include "data/chats.h"
@@ -11,6 +12,9 @@ enum export_format {
     EXPORT_JSON,     /* every branch and figure; chats_import reads it back */
     EXPORT_MARKDOWN, /* the current branch */
 };
+
+/* A chat as an export holds it. NULL if memory ran out. */
+json_t *chat_json(const struct chat *chat);
 
 /* Writes one chat, or all of them if `chat` is 0. */
 bool chats_export(struct chats *db, int64_t chat, enum export_format format, FILE *out,
@@ -28,5 +32,6 @@ struct imported {
  * `name` is for error messages. */
 bool chats_import(struct chats *db, const char *bytes, size_t size, const char *name,
                   struct imported *result, struct error *err);
+/* A NULL `path` is standard input. */
 bool chats_import_file(struct chats *db, const char *path, struct imported *result,
                        struct error *err);
