@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "cuda/gpu.h"
 #include "engine/base/json.h"
 #include "engine/cpu/bandwidth.h"
+#include "engine/disk/rates.h"
 
 #define FILE_NAME "measurements.json"
 enum { FILE_LIMIT_BYTES = 1 << 20, MOST_FIGURES = 3 };
@@ -39,6 +41,17 @@ static bool measure_gpu(const struct planning_request *request, struct machine *
     m->vram_bytes_per_s = rates.decode_bytes_per_s;
     m->handoff_seconds = fmax(rates.handoff_seconds, 1e-9);
     m->launch_seconds = fmax(rates.launch_seconds, 1e-9);
+    return true;
+}
+
+static bool measure_disk(const struct planning_request *request, struct machine *m,
+                         struct error *err)
+{
+    struct disk_rates rates;
+    if (!disk_rates_measure(request->model->path, &rates, err))
+        return false;
+    m->disk_bytes_per_s = rates.bytes_per_s;
+    m->disk_reads_per_s = rates.reads_per_s;
     return true;
 }
 
@@ -86,7 +99,6 @@ static bool take(const struct planning_request *request, const struct subject *s
 bool measurements_take(const struct planning_request *request, bool with_disk, struct machine *m,
                        struct error *err)
 {
-    (void)with_disk;
     struct utsname host = {0}; /* a home folder may serve several computers */
     uname(&host);
     struct subject ram = {.figures = {{"bytes_per_s", &m->ram_bytes_per_s}},
@@ -95,6 +107,17 @@ bool measurements_take(const struct planning_request *request, bool with_disk, s
              pool_threads(request->pool));
     if (!take(request, &ram, m, err))
         return false;
+
+    struct stat pack;
+    if (with_disk && request->model->path && stat(request->model->path, &pack) == 0) {
+        struct subject disk = {.figures = {{"bytes_per_s", &m->disk_bytes_per_s},
+                                           {"reads_per_s", &m->disk_reads_per_s}},
+                               .measure = measure_disk};
+        snprintf(disk.key, sizeof disk.key, "%s: disk %jx", host.nodename, (uintmax_t)pack.st_dev);
+        if (!take(request, &disk, m, err))
+            return false;
+    }
+
     if (!m->vram_bytes)
         return true;
     struct subject gpu = {.figures = {{"bytes_per_s", &m->vram_bytes_per_s},

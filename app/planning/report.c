@@ -52,8 +52,8 @@ static void print_machine(const struct report *r)
     else
         printf("  VRAM  none%s%s\n", r->gpu_note ? ": " : "", r->gpu_note ? r->gpu_note : "");
     if (r->plan.disk.neurons)
-        printf("  disk  %7.1f GB/s, %.0f small reads a second\n", m->disk_bytes_per_s / 1e9,
-               m->disk_reads_per_s);
+        printf("  disk  %7.1f GB/s, %.0f small reads a second%s\n", m->disk_bytes_per_s / 1e9,
+               m->disk_reads_per_s, r->from_shape && !r->study.request.machine ? " (assumed)" : "");
 }
 
 static void print_assumptions(const struct report *r)
