@@ -1,6 +1,7 @@
 /* hearth inspect: what the profile and the selectors say of each layer. */
 
 #include <langinfo.h>
+#include <locale.h>
 
 #include "app/commands.h"
 #include "app/console.h"
@@ -201,6 +202,16 @@ static void print_plot(const struct profile *profile, bool ascii)
     printf("\n%53s\n", "Share of neurons, hottest first");
 }
 
+static bool locale_is_utf8(void)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
+    if (!locale)
+        return false;
+    bool utf8 = strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+    freelocale(locale);
+    return utf8;
+}
+
 static bool inspect(struct loaded_model *m, const struct settings *settings, struct error *err)
 {
     struct inspection in = {m, &m->model->shape, preparation_profile(m->preparation),
@@ -214,7 +225,7 @@ static bool inspect(struct loaded_model *m, const struct settings *settings, str
         return print_json(&in, err);
     print_heading(&in);
     print_table(&in);
-    print_plot(in.profile, settings->ascii || strcmp(nl_langinfo(CODESET), "UTF-8") != 0);
+    print_plot(in.profile, settings->ascii || !locale_is_utf8());
     return true;
 }
 

@@ -294,13 +294,13 @@ static bool climb_open(struct climb *c, struct error *err)
     if (!c->selectors || !c->reference || !c->entropies || !c->divergences || !c->tallies ||
         (!c->chosen && !shape->experts))
         return fail_memory(err);
-    c->session = sweep_open_session(r, c->rules->model, &c->sample, err);
+    c->session = sweep_open_session(r, c->rules->model, &c->sample, false, err);
     return c->session != NULL;
 }
 
 static void climb_close(struct climb *c)
 {
-    session_close(c->session);
+    sweep_close_session(c->recipe, c->session);
     sample_close(&c->sample);
     free(c->selectors);
     free(c->reference);

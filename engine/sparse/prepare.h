@@ -6,8 +6,19 @@
  * steps, so hold a lock. Opening needs none. */
 #pragma once
 
+#include "engine/run/session.h"
 #include "engine/sparse/corpus.h"
 #include "engine/sparse/preparation.h"
+
+/* A GPU for the sessions that the steps open, one at a time. */
+struct accelerator {
+    /* Sets the `gpu` and `placement` of `options`, or leaves them for the CPU to do the work. */
+    void (*lend)(void *context, const struct model *model, bool one_layer_at_a_time,
+                 struct session_options *options);
+    /* Follows every `lend`, once the session is closed. */
+    void (*take_back)(void *context);
+    void *context;
+};
 
 struct recipe {
     const struct source *source;
@@ -21,6 +32,7 @@ struct recipe {
      * whatever was made from another is made again. */
     const struct corpus *corpus;
     struct pool *pool;
+    const struct accelerator *accelerator; /* or NULL */
     /* The stages are "packing", "profiling", "fitting predictors" and "checking quality". */
     const struct progress *progress;
 };

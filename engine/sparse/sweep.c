@@ -119,7 +119,8 @@ static int resume(struct run *run)
 }
 
 struct session *sweep_open_session(const struct recipe *r, const struct model *model,
-                                   const struct sample *sample, struct error *err)
+                                   const struct sample *sample, bool one_layer_at_a_time,
+                                   struct error *err)
 {
     for (int i = 0; i < sample->sequences * sample->length; i++)
         if (sample->tokens[i] >= model->shape.vocabulary) {
@@ -128,10 +129,23 @@ struct session *sweep_open_session(const struct recipe *r, const struct model *m
         }
     struct session_options options = {
         .context = sample->length,
+        .batch = MIN(sample->length, SESSION_DEFAULT_BATCH),
         .kv = model->layers[0].up.matrix.type == WEIGHT_F16 ? KV_F16 : KV_Q8,
         .pool = r->pool,
     };
-    return session_open(model, &options, err);
+    if (r->accelerator)
+        r->accelerator->lend(r->accelerator->context, model, one_layer_at_a_time, &options);
+    struct session *session = session_open(model, &options, err);
+    if (!session && r->accelerator)
+        r->accelerator->take_back(r->accelerator->context);
+    return session;
+}
+
+void sweep_close_session(const struct recipe *r, struct session *session)
+{
+    session_close(session);
+    if (session && r->accelerator)
+        r->accelerator->take_back(r->accelerator->context);
 }
 
 static void see(void *context, enum tap tap, int layer, const float *values, size_t stride,
@@ -154,7 +168,7 @@ static bool run_sample(struct run *run, int layer, const struct sample *sample, 
     struct observer observer = {see, run};
     struct scoring scoring = {.observer = &observer};
     double tokens = sweep_tokens(s);
-    struct session *session = sweep_open_session(s->recipe, s->model, sample, err);
+    struct session *session = sweep_open_session(s->recipe, s->model, sample, true, err);
     bool ok = session != NULL;
     for (int i = 0; ok && i < sample->sequences; i++) {
         float *residual = run->residual + (size_t)run->next_token * s->model->shape.width;
@@ -165,7 +179,7 @@ static bool run_sample(struct run *run, int layer, const struct sample *sample, 
              (layer > 0 || session_embed(session, ids, sample->length, residual, err)) &&
              session_run_layer(session, layer, residual, sample->length, &scoring, err);
     }
-    session_close(session);
+    sweep_close_session(s->recipe, session);
     return ok;
 }
 

@@ -4,7 +4,6 @@
  * leaves a checkpoint, from which a sweep with the same key goes on. */
 #pragma once
 
-#include "engine/run/session.h"
 #include "engine/sparse/prepare.h"
 
 /* What an observer is shown, and where its tokens lie in the sweep. */
@@ -44,4 +43,7 @@ const void *sweep_record(const struct archive *a, int layer, size_t *size, struc
 
 /* Opens a session for preparing, and checks that the model knows every token of `sample`. */
 struct session *sweep_open_session(const struct recipe *r, const struct model *model,
-                                   const struct sample *sample, struct error *err);
+                                   const struct sample *sample, bool one_layer_at_a_time,
+                                   struct error *err);
+/* Accepts NULL. */
+void sweep_close_session(const struct recipe *r, struct session *session);
