@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "app/console.h"
+#include "app/gpu_loan.h"
 #include "data/paths.h"
 #include "data/recent.h"
 
@@ -116,7 +117,7 @@ static bool run_steps(struct loading *l, enum prepared step, struct error *err)
                         format_bytes(prepare_peak_bytes(&l->recipe, l->goal)).text);
     l->announced = true;
     close_weights(m);
-    if (!prepare_run(&l->recipe, step, err))
+    if (!gpu_loan_prepare(&l->recipe, step, l->settings, l->listener, err))
         return false;
     open_best(l);
     return m->prepared >= step ||
