@@ -58,8 +58,7 @@ static void draw_offer(struct area whole, const struct offer *s, bool chosen)
 void composer_draw_offers(struct area *area, const struct draft_view *draft)
 {
     int rows = MIN(draft->offer_count, MIN(MOST_OFFERS, area->height / 2));
-    int first = MAX(0, draft->offered - rows + 1),
-        hidden = draft->offer_count - first - rows;
+    int first = MAX(0, draft->offered - rows + 1), hidden = draft->offer_count - first - rows;
     struct area list = cut_bottom(area, rows);
     area_fill(list, " ", PLAIN);
     for (int i = first; i < first + rows; i++) {

@@ -47,7 +47,9 @@ void list_draw(struct area area, const struct list_view *v, int *top)
     area = cut_left(&area, WIDEST_CELLS);
     struct area line = cut_top(&area, 1);
     put(&line, STRONG(ACCENT), v->title);
-    put_right(&line, INK(FAINT), " %s", v->count);
+    if (v->item_count)
+        put_right(&line, INK(FAINT), " %d of %d%s", v->chosen + 1, v->item_count,
+                  v->has_more ? "+" : "");
     int gap = area.height > 12;
     cut_top(&area, gap);
     if (v->introduction && gap) {

@@ -10,12 +10,13 @@ struct list_item {
 };
 
 struct list_view {
-    const char *title, *count;
+    const char *title;
     const char *introduction; /* may be NULL */
     const char *prompt, *typed, *placeholder;
     const char *empty; /* said when there is no item */
     const struct list_item *items;
     int item_count, chosen;
+    bool has_more; /* than these items */
 };
 
 /* `*top` is the first item shown, which is moved no more than is needed to show the chosen one. */

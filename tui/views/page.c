@@ -94,8 +94,8 @@ static void draw_notices(struct area *area, const struct page_view *v)
     static const struct style styles[] = {
         {.ink = INK_FAINT}, {.ink = INK_WARNING}, {.ink = INK_ERROR}};
     static const char *const leads[] = {"• ", "• ", "! "};
-    if (*v->activity->stage)
-        draw_activity(area_inset(cut_bottom(area, 1), 1), v->activity);
+    if (*v->activity.stage)
+        draw_activity(area_inset(cut_bottom(area, 1), 1), &v->activity);
     struct rows rows = {0};
     for (const struct notice *n = v->notices; n < v->notices + v->notice_count; n++)
         rows_wrap_plain(&rows, leads[n->tone], n->text, strlen(n->text), styles[n->tone],

@@ -39,7 +39,7 @@ struct page_view {
     int context_used, context; /* in tokens */
     const struct notice *notices;
     int notice_count;
-    const struct activity *activity;
+    struct activity activity;
     const struct engine_view *engine;
     struct transcript_view transcript;
     struct draft_view draft;

@@ -1,0 +1,115 @@
+/* What the lists of chats and of models share: the choices, the chosen one, and the typed filter.
+ */
+#include <stdlib.h>
+
+#include "app/screen/state.h"
+#include "engine/base/numbers.h"
+
+enum { FIRST_LIMIT = 100, FIELD_LIMIT_BYTES = 1024 };
+
+static void free_choice(struct choice *choice)
+{
+    free(choice->model);
+    free(choice->title);
+    free(choice->aside);
+    free(choice->detail);
+}
+
+static void clear(struct chooser *c)
+{
+    while (c->count)
+        free_choice(&c->choices[--c->count]);
+}
+
+void chooser_close(struct chooser *c)
+{
+    clear(c);
+    free(c->choices);
+    free(c->items);
+    buffer_free(&c->query);
+    buffer_free(&c->new_title);
+    *c = (struct chooser){0};
+}
+
+void chooser_open(struct screen *s, enum mode mode, const char *query)
+{
+    chooser_close(&s->chooser);
+    s->chooser = (struct chooser){.limit = FIRST_LIMIT, .stale = true};
+    buffer_add(&s->chooser.query, query);
+    s->mode = mode;
+}
+
+struct list_item *chooser_add(struct chooser *c, struct choice choice)
+{
+    if (!choice.title || !choice.aside || !choice.detail ||
+        !array_reserve(&c->choices, &c->choice_capacity, c->count + 1, sizeof *c->choices) ||
+        !array_reserve(&c->items, &c->item_capacity, c->count + 1, sizeof *c->items)) {
+        free_choice(&choice);
+        return NULL;
+    }
+    c->choices[c->count] = choice;
+    c->items[c->count] =
+        (struct list_item){.title = choice.title, .aside = choice.aside, .detail = choice.detail};
+    return &c->items[c->count++];
+}
+
+const struct choice *chooser_refresh(struct screen *s)
+{
+    struct chooser *c = &s->chooser;
+    if (c->stale) {
+        clear(c);
+        report(s, s->mode == MODE_CHATS ? chat_list_fill(s) : models_fill(s));
+        c->stale = false;
+    }
+    c->chosen = MAX(0, MIN(c->chosen, (int)c->count - 1));
+    return c->count ? &c->choices[c->chosen] : NULL;
+}
+
+void chooser_move(struct screen *s, int step)
+{
+    struct chooser *c = &s->chooser;
+    if (c->renaming)
+        return;
+    chooser_refresh(s);
+    c->chosen += step;
+    if (c->count == c->limit && c->chosen + FIRST_LIMIT / 2 > (int)c->count) {
+        c->limit = (size_t)c->chosen + FIRST_LIMIT;
+        c->stale = true;
+    }
+    chooser_refresh(s);
+}
+
+static void erase_character(struct buffer *field)
+{
+    size_t size = field->size;
+    while (size && (field->data[--size] & 0xc0) == 0x80)
+        continue;
+    buffer_truncate(field, size);
+}
+
+static void erase_word(struct buffer *field)
+{
+    do
+        erase_character(field);
+    while (field->size && field->data[field->size - 1] != ' ');
+}
+
+void chooser_type(struct chooser *c, const struct stroke *stroke)
+{
+    struct buffer *field = c->renaming ? &c->new_title : &c->query;
+    const char *text = stroke->kind == STROKE_PASTE ? stroke->text : stroke->bytes;
+    size_t before = field->size, size = strcspn(text, "\n");
+    if (stroke->kind != STROKE_NAMED && before + size <= FIELD_LIMIT_BYTES)
+        buffer_append(field, text, size);
+    else if (strcmp(stroke->name, "Backspace") == 0)
+        erase_character(field);
+    else if (strcmp(stroke->name, "Ctrl-W") == 0)
+        erase_word(field);
+    else if (strcmp(stroke->name, "Ctrl-U") == 0)
+        buffer_truncate(field, 0);
+    if (field->size != before && !c->renaming) {
+        c->stale = true;
+        c->chosen = 0;
+        c->limit = FIRST_LIMIT;
+    }
+}

@@ -1,0 +1,188 @@
+/* Choosing and loading a model. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "app/console.h"
+#include "app/loader.h"
+#include "app/screen/state.h"
+#include "data/catalog.h"
+#include "data/recent.h"
+
+/* Sizes are written here because nothing goes to the network until a download is asked for. */
+static const struct recommendation {
+    const char *name, *aside, *detail;
+} recommendations[] = {
+    {DEFAULT_MODEL, "3.4 GB download", "The default: a capable small model for everyday questions"},
+    {QUICK_MODEL, "0.7 GB download", "Quicker to fetch and to answer, but it knows less"},
+    {"openbmb/MiniCPM-S-1B-sft-llama-format", "untested",
+     "Trained to be truly sparse; not yet run in Hearth"},
+};
+
+static bool start_loading(struct screen *s, const char *name)
+{
+    char *copy = strdup(name);
+    if (s->model.request)
+        worker_cancel(s->worker, s->model.request);
+    free(s->model.name);
+    s->model.name = copy;
+    s->model.request = copy ? worker_load(s->worker, copy) : 0;
+    if (!s->model.request)
+        return fail_memory(&s->error);
+    activity_set(&s->foreground, "opening the model", 0, 0);
+    return true;
+}
+
+bool models_load(struct screen *s, const char *name)
+{
+    if (!*name) {
+        chooser_open(s, MODE_MODELS, "");
+        return true;
+    }
+    if (s->reply.request)
+        reply_stop(s);
+    s->model.essential = false;
+    char *path = outside_path(name);
+    bool ok = path ? start_loading(s, path) : fail_memory(&s->error);
+    free(path);
+    return ok;
+}
+
+bool models_start(struct screen *s)
+{
+    const char *its_own = s->chat.stored.settings.model;
+    if (its_own && settings_origin(&s->settings, "model") != ORIGIN_USER)
+        return start_loading(s, its_own);
+    s->model.essential = true;
+    if (s->settings.model)
+        return start_loading(s, s->settings.model);
+    char *name = loader_default_model(&s->model.first_start);
+    /* The last model may have been removed since, and then the list is more use than an error. */
+    s->model.essential = s->model.first_start;
+    bool ok = s->model.first_start ? models_load(s, "")
+              : name               ? start_loading(s, name)
+                                   : fail_memory(&s->error);
+    free(name);
+    return ok;
+}
+
+void models_stop_loading(struct screen *s)
+{
+    worker_cancel(s->worker, s->model.request);
+    s->model.request = 0;
+    activity_set(&s->foreground, "", 0, 0);
+    notify(s, TONE_PLAIN, "Stopped loading %s. A download goes on from here next time.",
+           model_label(s->model.name));
+}
+
+static void hear_failure(struct screen *s, const struct error *error)
+{
+    s->reply.wanted = false;
+    if (s->model.essential) {
+        s->error = *error;
+        s->failed = s->leaving = true;
+        return;
+    }
+    notify(s, TONE_ERROR, "%s", error->message);
+    if (!meter_model(&s->meter))
+        notify(s, TONE_PLAIN, "%s chooses another model.",
+               action_key(MODE_CHAT, ACTION_MODEL).text);
+}
+
+void models_hear_done(struct screen *s, const struct event *event)
+{
+    s->model.request = 0;
+    activity_set(&s->foreground, "", 0, 0);
+    if (event->error) {
+        hear_failure(s, event->error);
+        return;
+    }
+    const struct model_facts *model = meter_model(&s->meter);
+    s->model.first_start = s->model.essential = false;
+    recent_set_model(s->db, model->name, &(struct error){0});
+    if (!model->has_template && !s->settings.raw)
+        notify(s, TONE_WARNING,
+               "%s has no chat template, so it gets a plain dialogue. Base models ramble.",
+               model->title);
+    if (s->reply.wanted)
+        report(s, reply_begin(s));
+}
+
+static void add_model(struct screen *s, const char *name, const char *title, const char *aside,
+                      const char *detail)
+{
+    struct chooser *c = &s->chooser;
+    const char *query = buffer_text(&c->query);
+    if (!strcasestr(name, query) && !strcasestr(title, query))
+        return;
+    for (size_t i = 0; i < c->count; i++)
+        if (strcmp(c->choices[i].model, name) == 0)
+            return;
+    const struct model_facts *loaded = meter_model(&s->meter);
+    struct choice choice = {.model = strdup(name),
+                            .title = strdup(title),
+                            .aside = strdup(aside),
+                            .detail = strdup(detail)};
+    struct list_item *item = chooser_add(c, choice);
+    if (item)
+        item->current = loaded && strcmp(loaded->name, name) == 0;
+}
+
+static void add_catalog_entry(struct screen *s, const struct catalog_entry *entry)
+{
+    static const char *const places[] = {
+        [ORIGIN_DOWNLOAD] = "Downloaded",
+        [ORIGIN_FILE] = "Your own file",
+        [ORIGIN_OLLAMA] = "From Ollama",
+        [ORIGIN_LM_STUDIO] = "From LM Studio",
+        [ORIGIN_HUGGING_FACE] = "From the Hugging Face cache",
+    };
+    char *detail = string_format("%s%s · %s", places[entry->origin],
+                                 entry->complete ? "" : ", incomplete", entry->name);
+    add_model(s, entry->name, entry->label, format_bytes(entry->source_bytes).text,
+              detail ? detail : "");
+    free(detail);
+}
+
+static void add_recommendations(struct screen *s, size_t count)
+{
+    for (const struct recommendation *r = recommendations; r < recommendations + count; r++)
+        add_model(s, r->name, r->name, r->aside, r->detail);
+}
+
+bool models_fill(struct screen *s)
+{
+    struct catalog catalog = {0};
+    bool ok = catalog_list(&catalog, &s->error);
+    add_recommendations(s, s->model.first_start ? 2 : 0);
+    for (size_t i = 0; i < catalog.count; i++)
+        add_catalog_entry(s, &catalog.items[i]);
+    catalog_free(&catalog);
+    add_recommendations(s, COUNT_OF(recommendations));
+    const char *query = buffer_text(&s->chooser.query);
+    if (strpbrk(query, "/:."))
+        add_model(s, query, query, "", "Open this path, or download this name from Hugging Face");
+    return ok;
+}
+
+void models_describe(const struct screen *s, struct list_view *view)
+{
+    view->title = s->model.first_start ? "Welcome to Hearth" : "Models";
+    if (s->model.first_start)
+        view->introduction = "Choose a model to chat with. It is downloaded once, and from then on "
+                             "everything runs on this computer.";
+    view->prompt = "Model: ";
+    view->placeholder = "pick one below, or type a path or owner/repo";
+    view->empty = "Nothing here has that name. Type a whole path, or owner/repo to download.";
+}
+
+bool models_choose(struct screen *s)
+{
+    const struct choice *choice = chooser_refresh(s);
+    if (!choice)
+        return true;
+    bool essential = s->model.essential && !s->chooser.query.size; /* typing can be mended here */
+    s->mode = MODE_CHAT;
+    bool ok = models_load(s, choice->model);
+    s->model.essential = essential;
+    return ok;
+}

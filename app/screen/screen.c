@@ -1,0 +1,221 @@
+#include "app/screen/screen.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "app/screen/state.h"
+#include "engine/base/clock.h"
+#include "engine/base/numbers.h"
+#include "tui/keys/editor.h"
+
+/* A key is answered at once. The engine's news is drawn no more often than these allow, which
+ * leaves the processor to the model and the line to a slow connection. */
+static const double FRAME_S = 0.05, DRAWING_SHARE = 0.02, BURST_S = 0.5;
+static const double CHAT_BYTES_PER_S = 8000, NEURON_BYTES_PER_S = 100000;
+
+struct pace {
+    double next_frame_s;
+    double sent_until_s; /* when a line of that speed will have carried what was drawn */
+};
+
+static double processor_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void draw(struct screen *s, struct pace *pace, bool for_user)
+{
+    double start = processor_seconds();
+    size_t bytes = view_show(s);
+    double now = clock_seconds(), cost = processor_seconds() - start;
+    if (for_user)
+        return;
+    double rate = s->mode == MODE_NEURONS ? NEURON_BYTES_PER_S : CHAT_BYTES_PER_S;
+    pace->sent_until_s = fmax(pace->sent_until_s, now - BURST_S) + (double)bytes / rate;
+    pace->next_frame_s = fmax(now + fmax(FRAME_S, cost / DRAWING_SHARE), pace->sent_until_s);
+    pace->next_frame_s = fmin(pace->next_frame_s, now + BURST_S);
+}
+
+static void read_terminal(struct screen *s)
+{
+    char bytes[1 << 16];
+    ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
+    if (size > 0)
+        input_feed(&s->input, bytes, (size_t)size, clock_seconds());
+    else if (size == 0 || (errno != EINTR && errno != EAGAIN))
+        s->leaving = true; /* the connection has dropped */
+}
+
+static void read_signal(struct screen *s, int descriptor)
+{
+    struct signalfd_siginfo info;
+    if (read(descriptor, &info, sizeof info) != sizeof info)
+        return;
+    if (info.ssi_signo == SIGWINCH)
+        terminal_reset(s->terminal);
+    else if (info.ssi_signo == SIGCONT)
+        terminal_enter(s->terminal);
+    else if (info.ssi_signo == SIGTSTP)
+        outside_suspend(s);
+    else if (info.ssi_signo != SIGINT)
+        s->leaving = true;
+    else if (info.ssi_code != SI_KERNEL) /* the terminal's own were typed into an editor */
+        dispatch_stroke(s, &(struct stroke){.kind = STROKE_NAMED, .name = "Ctrl-C"});
+}
+
+static bool hear_all(struct screen *s)
+{
+    bool heard = false;
+    for (struct event *event; !s->failed && (event = worker_next(s->worker)); heard = true)
+        hear_event(s, event);
+    return heard;
+}
+
+static bool press_all(struct screen *s)
+{
+    bool pressed = false;
+    struct stroke stroke;
+    for (; !s->leaving && input_next(&s->input, clock_seconds(), &stroke); pressed = true)
+        dispatch_stroke(s, &stroke);
+    return pressed;
+}
+
+/* With nothing to wait for but descriptors, this sleeps for ever. */
+static void run(struct screen *s, int signals)
+{
+    struct pace pace = {0};
+    draw(s, &pace, true);
+    while (!s->leaving) {
+        double now = clock_seconds();
+        bool resting = now < pace.next_frame_s;
+        double wake = fmin(input_deadline(&s->input), reply_keep_safe(s, now));
+        wake = fmin(wake, resting ? pace.next_frame_s : INFINITY);
+        struct pollfd watched[] = {
+            {.fd = STDIN_FILENO, .events = POLLIN},
+            {.fd = signals, .events = POLLIN},
+            {.fd = resting ? -1 : worker_descriptor(s->worker), .events = POLLIN}};
+        poll(watched, COUNT_OF(watched), isinf(wake) ? -1 : (int)ceil(fmax(wake - now, 0) * 1000));
+
+        bool heard = watched[2].revents && hear_all(s);
+        if (watched[0].revents)
+            read_terminal(s);
+        if (watched[1].revents)
+            read_signal(s, signals);
+        bool for_user = press_all(s) || watched[1].revents;
+        if ((heard || for_user) && !s->leaving)
+            draw(s, &pace, !heard);
+    }
+}
+
+/* Before any thread starts, so that only the descriptor ever gets them. */
+static int catch_signals(void)
+{
+    static const int caught[] = {SIGWINCH, SIGCONT, SIGTSTP, SIGINT, SIGTERM, SIGHUP};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+/* With --no-save, a chat that is continued is copied to a database that stores nothing. */
+static bool open_chats(struct screen *s)
+{
+    int64_t id = s->settings.continue_chat;
+    if (!(s->db = chats_open(s->settings.no_save && !id ? ":memory:" : NULL, &s->error)))
+        return false;
+    if (!id)
+        return chat_new(s);
+    if (id < 0 && !chats_find(s->db, NULL, &id, &s->error))
+        return false;
+    if (!s->settings.no_save)
+        return chat_open(s, id);
+    struct chat tree = {0};
+    bool ok = chats_load_tree(s->db, id, &tree, &s->error);
+    chats_close(s->db);
+    s->db = ok ? chats_open(":memory:", &s->error) : NULL;
+    ok = s->db && chats_restore(s->db, &tree, &s->error) && chat_open(s, id);
+    chat_free(&tree);
+    return ok;
+}
+
+static bool open_screen(struct screen *s, const struct settings *settings,
+                        const struct backend_ops *backend)
+{
+    bool ascii = !terminal_choose_locale() || settings->ascii;
+    if (!editor_open())
+        return fail_errno(&s->error, "cannot start the line editor");
+    if (!open_chats(s) || !(s->worker = worker_open(backend, settings, &s->error)) ||
+        !(s->terminal = terminal_open(ascii, settings->mouse, &s->error)))
+        return false;
+    s->detected_background = background_from_variable(getenv("COLORFGBG"));
+    draft_load_history(s);
+    if (settings->config_problems)
+        notify(s, TONE_WARNING, "%s", settings->config_problems);
+    return tune_theme(s, settings->theme) && models_start(s);
+}
+
+/* Nothing that the user wrote is lost: a message that was waiting is stored, and so is the draft.
+ */
+static void save_all(struct screen *s)
+{
+    if (!s->failed && s->reply.request) {
+        worker_cancel(s->worker, s->reply.request);
+        char *queued = s->draft.queued.size ? buffer_take(&s->draft.queued) : NULL;
+        hear_all(s);
+        reply_stop(s);
+        if (queued)
+            chat_add(s, s->chat.stored.leaf, queued);
+        free(queued);
+    }
+    draft_put_away(s);
+}
+
+static void close_screen(struct screen *s)
+{
+    terminal_close(s->terminal);
+    worker_close(s->worker);
+    editor_close();
+    chats_close(s->db);
+    chat_close(&s->chat);
+    reply_forget(&s->reply);
+    draft_close(&s->draft);
+    offers_clear(&s->offers);
+    chooser_close(&s->chooser);
+    meter_free(&s->meter);
+    input_free(&s->input);
+    transcript_free(&s->page.transcript);
+    while (s->deleted_count)
+        chat_free(&s->deleted[--s->deleted_count]);
+    free(s->deleted);
+    free(s->model.name);
+}
+
+bool screen_run(const struct settings *settings, const struct backend_ops *backend,
+                struct error *err)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return fail_usage(err, "the chat needs a terminal; without one, use 'hearth ask'");
+    int signals = catch_signals();
+    if (signals < 0)
+        return fail_errno(err, "cannot watch for signals");
+    struct screen s = {.settings = *settings, .mode = MODE_CHAT, .page.draft_width = 1};
+    bool opened = open_screen(&s, settings, backend);
+    if (opened)
+        run(&s, signals);
+    *err = s.error;
+    if (opened)
+        save_all(&s);
+    close_screen(&s);
+    close(signals);
+    return opened && !s.failed;
+}

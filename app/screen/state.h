@@ -1,0 +1,232 @@
+/* All that the chat screen knows. Its parts share it; each field's comment names the owner.
+ *
+ * A function here that returns bool and takes no error leaves its message in `error`. */
+#pragma once
+
+#include "app/screen/meter.h"
+#include "app/screen/offers.h"
+#include "app/worker.h"
+#include "data/chats.h"
+#include "tui/keys/input.h"
+#include "tui/terminal.h"
+#include "tui/views/page.h"
+
+enum { MOST_NOTICES = 3 };
+
+/* chat.c: the chat in front. It is stored from its first message on. */
+struct open_chat {
+    struct chat stored;
+    char *system;
+    struct chat_sampling sampling;
+    struct message_view *views; /* [stored.count] */
+    size_t view_capacity;
+    int selected; /* in MODE_SELECT */
+    int dropped, context_used;
+    bool unfolded;
+    char marked[128]; /* what a search found */
+};
+
+/* reply.c: the reply being written, which is the chat's last message. */
+struct open_reply {
+    int request; /* 0 for none */
+    bool wanted; /* it starts when the model has loaded */
+    int64_t message;
+    struct buffer text;
+    size_t saved_size;
+    double saved_s;
+    struct reply_figures figures;
+};
+
+/* draft.c: what goes with the text that readline holds. */
+struct draft {
+    struct buffer files, file_names;
+    int count_request, file_tokens;
+    struct buffer queued;  /* sent during a reply */
+    int64_t edited_parent; /* of the message being edited */
+    char *set_aside;       /* the draft from before editing began; NULL unless editing */
+};
+
+/* chooser.c: the list in front, with what chat_list.c or models.c put in it. */
+struct chooser {
+    struct choice {
+        int64_t chat, message;
+        char *model, *title, *aside, *detail;
+    } * choices;
+    struct list_item *items;
+    size_t count, choice_capacity, item_capacity;
+    int chosen;
+    size_t limit; /* of chats to ask for */
+    struct buffer query, new_title;
+    bool stale, renaming;
+};
+
+/* models.c */
+struct model_choice {
+    char *name; /* being loaded, or last asked for; NULL before any choice */
+    int request;
+    bool first_start;
+    bool essential; /* if this load fails, so does the program */
+};
+
+/* notices.c: work under way, and what is needed to tell how long it will last. */
+struct timed_activity {
+    struct activity view;
+    double start_s, start_done;
+};
+
+struct screen {
+    struct settings settings;
+    struct chats *db;
+    struct worker *worker;
+    struct terminal *terminal;
+    struct input input;
+    struct page page;
+    enum mode mode;
+    enum background chosen_background, detected_background;
+    bool leaving, failed;
+    struct error error;
+
+    struct open_chat chat;
+    struct open_reply reply;
+    double reply_ended_s;
+    struct draft draft;
+    struct offers offers;
+    struct chooser chooser;
+    struct model_choice model;
+    struct meter meter;
+    struct neuron_view neurons; /* neuron_view.c keeps the user's choices here */
+    int vram_request;
+
+    struct chat *deleted; /* chat_list.c: for /undo, the newest last */
+    size_t deleted_count, deleted_capacity;
+
+    struct notice notices[MOST_NOTICES];
+    int notice_count;
+    struct timed_activity foreground, background;
+};
+
+/* notices.c */
+/* Returns true. */
+bool notify(struct screen *s, enum tone tone, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Shows `error` unless `ok`, which it returns. */
+bool report(struct screen *s, bool ok);
+/* An empty stage ends the activity; a total of 0 is not known. */
+void activity_set(struct timed_activity *a, const char *stage, double done, double total);
+
+/* chat.c */
+bool chat_new(struct screen *s);
+bool chat_open(struct screen *s, int64_t id);
+bool chat_reload(struct screen *s);
+void chat_close(struct open_chat *chat);
+/* Adds a user's message below `parent`, storing the chat if it is new. */
+bool chat_add(struct screen *s, int64_t parent, const char *text);
+bool chat_save_settings(struct screen *s);
+/* The selected message, else the last; then the nearest at or before it with this role. Or -1. */
+int chat_target(const struct screen *s, enum chat_role role);
+bool chat_select(struct screen *s);
+void chat_move_selection(struct screen *s, int step);
+bool chat_step_branch(struct screen *s, int step);
+bool chat_rename(struct screen *s, const char *title);
+bool chat_copy(struct screen *s, const char *block);
+/* The last part of a model's name. */
+const char *model_label(const char *name);
+
+/* reply.c */
+/* To the chat's last message, as soon as there is a model. */
+bool reply_begin(struct screen *s);
+bool reply_retry(struct screen *s);
+bool reply_continue(struct screen *s);
+bool reply_is_pending(const struct screen *s);
+/* Keeps what there is of it, and returns what was queued behind it to the draft. */
+void reply_stop(struct screen *s);
+void reply_forget(struct open_reply *reply);
+void reply_hear(struct screen *s, const struct event *event);
+/* Saves the text so far if that is due, and returns when to call again. */
+double reply_keep_safe(struct screen *s, double now);
+
+/* draft.c */
+/* Sends the draft, or runs it if it is a command. On failure it is kept. */
+bool draft_submit(struct screen *s);
+bool draft_send_queued(struct screen *s);
+void draft_unqueue(struct screen *s);
+bool draft_edit_message(struct screen *s);
+void draft_stop_editing(struct screen *s);
+bool draft_attach(struct screen *s, const char *path);
+bool draft_detach(struct screen *s);
+void draft_hear_count(struct screen *s, const struct event *event);
+/* Moves the draft to the history. */
+void draft_put_away(struct screen *s);
+void draft_load_history(struct screen *s);
+/* Appends each thing that there is to say, after " · ". */
+void draft_describe(const struct draft *draft, struct buffer *status);
+void draft_close(struct draft *draft);
+
+/* chooser.c */
+void chooser_open(struct screen *s, enum mode mode, const char *query);
+/* Takes the strings of `choice`. */
+struct list_item *chooser_add(struct chooser *c, struct choice choice);
+/* Fills the list again if it is stale, and returns the chosen one, or NULL. */
+const struct choice *chooser_refresh(struct screen *s);
+void chooser_move(struct screen *s, int step);
+void chooser_type(struct chooser *c, const struct stroke *stroke);
+void chooser_close(struct chooser *c);
+
+/* chat_list.c */
+bool chat_list_fill(struct screen *s);
+void chat_list_describe(const struct screen *s, struct list_view *view);
+bool chat_list_show(struct screen *s, const char *query);
+bool chat_list_choose(struct screen *s);
+bool chat_list_rename(struct screen *s);
+bool chat_list_delete(struct screen *s);
+bool chat_list_undo(struct screen *s);
+bool chat_list_export(struct screen *s, const char *path);
+bool chat_list_import(struct screen *s, const char *path);
+
+/* models.c */
+/* Loads the model that the options or the chat name, or offers the first choice. */
+bool models_start(struct screen *s);
+/* With no name, shows the list. */
+bool models_load(struct screen *s, const char *name);
+bool models_fill(struct screen *s);
+void models_describe(const struct screen *s, struct list_view *view);
+bool models_choose(struct screen *s);
+void models_hear_done(struct screen *s, const struct event *event);
+void models_stop_loading(struct screen *s);
+
+/* tuning.c */
+bool tune_system(struct screen *s, const char *text);
+bool tune_sampling(struct screen *s, const char *name_and_value);
+bool tune_thinking(struct screen *s, const char *value);
+bool tune_sparsity(struct screen *s, const char *level);
+bool tune_vram(struct screen *s, const char *size);
+bool tune_preview(struct screen *s, const char *machine);
+bool tune_theme(struct screen *s, const char *theme);
+void tune_apply_theme(struct screen *s);
+/* Gives a new chat the choices of the command line, for it to keep. */
+bool tune_new_chat(struct screen *s);
+
+/* neuron_view.c */
+/* False if the action is not one of this view's own. */
+bool neuron_view_act(struct screen *s, enum action action);
+struct neuron_view neuron_view_describe(struct screen *s);
+
+/* outside.c */
+bool outside_edit_draft(struct screen *s);
+bool outside_copy(struct screen *s, const char *what, const char *text);
+bool outside_suspend(struct screen *s);
+/* A path as the user typed it, without quotes and with ~ spelt out, for the caller to free. */
+char *outside_path(const char *typed);
+/* Refuses a folder, and a pipe or a device, which could keep the screen waiting for ever. */
+bool outside_check_file(const char *path, struct error *err);
+
+/* dispatch.c */
+void dispatch_stroke(struct screen *s, const struct stroke *stroke);
+/* `line` starts with a slash and a word. */
+bool dispatch_command(struct screen *s, const char *line);
+
+/* hearing.c: takes the event. */
+void hear_event(struct screen *s, struct event *event);
+
+/* view.c: draws a frame, and returns about how many bytes that sent. */
+size_t view_show(struct screen *s);

@@ -1,0 +1,119 @@
+/* Gathers the screen's state into the plain view that tui/ draws. */
+#include <stdio.h>
+#include <string.h>
+
+#include "app/screen/state.h"
+#include "engine/base/clock.h"
+#include "tui/keys/editor.h"
+
+/* Work that is over sooner would only make the screen flicker. */
+static const double NOTICEABLE_S = 0.15;
+
+/* The reply being written is ahead of the stored one. */
+static struct transcript_view describe_transcript(struct screen *s)
+{
+    struct open_chat *chat = &s->chat;
+    int count = (int)chat->stored.count;
+    struct message_view *last = count ? &chat->views[count - 1] : NULL;
+    if (last && last->id == s->reply.message) {
+        last->text = buffer_text(&s->reply.text);
+        last->size = s->reply.text.size;
+        last->author = model_label(meter_model(&s->meter)->name);
+        last->growing = s->reply.request;
+        last->ending = last->growing ? NULL : "not saved · /copy";
+    } else if (last && last->from_user) {
+        last->ending = s->reply.wanted ? "waiting for the model" : "not answered · /retry";
+    }
+    return (struct transcript_view){
+        .messages = chat->views,
+        .count = count,
+        .selected = s->mode == MODE_SELECT || s->draft.set_aside ? chat->selected : -1,
+        .dropped = chat->dropped,
+        .unfolded = chat->unfolded,
+        .marked = chat->marked,
+    };
+}
+
+static struct draft_view describe_draft(const struct screen *s, const struct buffer *status)
+{
+    return (struct draft_view){
+        .prompt = editor_prompt(),
+        .text = editor_text(),
+        .cursor = editor_cursor(),
+        .placeholder =
+            s->chat.stored.count || editor_is_busy() ? "" : "Write a message; Enter sends it",
+        .status = status->size ? status->data + strlen(" · ") : "",
+        .offers = s->offers.items,
+        .offer_count = (int)s->offers.count,
+        .offered = s->offers.chosen,
+    };
+}
+
+static struct list_view describe_list(struct screen *s)
+{
+    const struct chooser *c = &s->chooser;
+    chooser_refresh(s);
+    struct list_view view = {.typed = buffer_text(c->renaming ? &c->new_title : &c->query),
+                             .items = c->items,
+                             .item_count = (int)c->count,
+                             .has_more = c->count == c->limit,
+                             .chosen = c->chosen};
+    if (s->mode == MODE_CHATS)
+        chat_list_describe(s, &view);
+    else
+        models_describe(s, &view);
+    return view;
+}
+
+static struct activity describe_activity(const struct screen *s)
+{
+    bool brief = s->reply.request && clock_seconds() - s->foreground.start_s < NOTICEABLE_S;
+    if (*s->foreground.view.stage && !brief)
+        return s->foreground.view;
+    struct activity behind = s->background.view;
+    if (*behind.stage) {
+        snprintf(behind.stage, sizeof behind.stage, "Dense for now. %.100s",
+                 s->background.view.stage);
+        if (s->reply.request)
+            snprintf(behind.detail, sizeof behind.detail, "paused");
+    }
+    return behind;
+}
+
+size_t view_show(struct screen *s)
+{
+    const struct model_facts *model = meter_model(&s->meter);
+    char heading[sizeof model->title + sizeof model->weights] = "";
+    if (model)
+        snprintf(heading, sizeof heading, "%s %s", model->title, model->weights);
+    struct buffer status = {0};
+    draft_describe(&s->draft, &status);
+    struct page_view view = {
+        .mode = s->mode,
+        .title = s->chat.stored.count  ? s->chat.stored.title
+                 : s->settings.no_save ? "Not saved"
+                                       : "New chat",
+        .model = heading,
+        .busy = reply_is_pending(s) || s->model.request,
+        .renaming = s->chooser.renaming,
+        .shows_panel = s->settings.panel,
+        .context_used = s->chat.context_used,
+        .context = model ? model->context : 0,
+        .engine = s->meter.preview ? &s->meter.predicted : &s->meter.real,
+        .activity = describe_activity(s),
+        .transcript = describe_transcript(s),
+        .draft = describe_draft(s, &status),
+    };
+    if (s->mode & (MODE_CHATS | MODE_MODELS))
+        view.list = describe_list(s);
+    if (s->mode == MODE_NEURONS)
+        view.neurons = neuron_view_describe(s);
+    view.notices = s->notices;
+    view.notice_count = s->notice_count;
+
+    struct canvas *canvas = terminal_begin_frame(s->terminal);
+    if (canvas)
+        page_draw(&s->page, canvas, &view);
+    buffer_free(&status);
+    return canvas ? terminal_end_frame(s->terminal) : 0;
+}
