@@ -74,6 +74,13 @@ void utf8_mend(struct buffer *out, const char *text, size_t size)
     buffer_append(out, size ? text + copied : "", size - copied);
 }
 
+bool unicode_is_space(int32_t code)
+{
+    utf8proc_category_t category = utf8proc_category(code);
+    return (code >= '\t' && code <= '\r') || code == 0x85 ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
 bool unicode_is_control(int32_t code)
 {
     if (code < 0xa0)

@@ -18,6 +18,8 @@ void utf8_append(struct buffer *out, int32_t code);
 /* Appends `text` with U+FFFD in place of each broken part. */
 void utf8_mend(struct buffer *out, const char *text, size_t size);
 
+/* Unicode's White_Space. */
+bool unicode_is_space(int32_t code);
 /* Whether a terminal might obey the character: any control but newline and tab, a bidi control, or
  * a line or paragraph separator. */
 bool unicode_is_control(int32_t code);

@@ -11,6 +11,9 @@ struct chat_turn {
 
 enum thinking { THINKING_DEFAULT, THINKING_ON, THINKING_OFF };
 
+/* From "on", "off" or NULL. */
+enum thinking thinking_from_word(const char *word);
+
 struct chat_request {
     const struct chat_turn *turns;
     int count;

@@ -6,7 +6,10 @@
 
 #include "engine/base/error.h"
 
-enum { TOKENIZER_MAX_TEXT_BYTES = 64 << 20, NO_TOKEN = -1 };
+enum { TOKENIZER_MAX_TEXT_BYTES = 64 << 20, MODEL_SETTINGS_MAX_BYTES = 16 << 20, NO_TOKEN = -1 };
+
+#define THINK_OPEN "<think>"
+#define THINK_CLOSE "</think>"
 
 /* Starts as {0}. */
 struct token_list {

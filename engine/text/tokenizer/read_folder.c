@@ -1,0 +1,197 @@
+/* A Hugging Face folder: whichever tokenizer files it has, and the settings that go with them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/base/json.h"
+#include "engine/text/tokenizer/parts.h"
+
+enum { TOKENIZER_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS, MODEL_CONFIG, GENERATION, SETTINGS_COUNT };
+
+static const char *const settings_files[SETTINGS_COUNT] = {
+    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+    "config.json",           "generation_config.json",
+};
+
+struct folder {
+    const char *path;
+    json_t *settings[SETTINGS_COUNT];
+    struct mapping files[2];
+};
+
+static bool has_file(const struct folder *f, const char *name)
+{
+    char *path = string_format("%s/%s", f->path, name);
+    bool found = path && file_exists(path);
+    free(path);
+    return found;
+}
+
+static bool map_file(struct folder *f, int slot, const char *name, struct span *bytes,
+                     struct error *err)
+{
+    static const char pointer[] = "version https://git-lfs";
+    struct mapping *m = &f->files[slot];
+    char *path = string_format("%s/%s", f->path, name);
+    bool ok = path ? mapping_open(m, path, err) : fail_memory(err);
+    free(path);
+    *bytes = (struct span){m->size ? (const char *)m->data : "", m->size};
+    if (m->size > TOKENIZER_MAX_FILE_BYTES)
+        return fail(err, "%s is too large: the limit is %d bytes", name, TOKENIZER_MAX_FILE_BYTES);
+    if (m->size >= sizeof pointer && !memcmp(m->data, pointer, sizeof pointer - 1))
+        return fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name);
+    return ok;
+}
+
+/* tokenizer.json says all this itself. The older files leave it to the settings. */
+static bool read_added_tokens(struct tokenizer *t, const struct folder *f, struct error *err)
+{
+    const char *key;
+    json_t *entry;
+    json_object_foreach (f->settings[ADDED_TOKENS], key, entry) {
+        int64_t id = NO_TOKEN;
+        json_as_integer(entry, &id);
+        json_t *token = json_pack("{s:s}", "content", key);
+        bool ok = tokenizer_read_added(t, id, token, err);
+        json_decref(token);
+        if (!ok)
+            return false;
+    }
+    json_t *listed = json_object_get(f->settings[TOKENIZER_CONFIG], "added_tokens_decoder");
+    json_object_foreach (listed, key, entry) {
+        char *end;
+        int64_t id = strtoll(key, &end, 10);
+        if (!tokenizer_read_added(t, *end || end == key ? NO_TOKEN : id, entry, err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_sentencepiece(struct tokenizer *t, struct folder *f, struct error *err)
+{
+    struct span file;
+    if (!map_file(f, 0, "tokenizer.model", &file, err) ||
+        !tokenizer_read_sentencepiece(t, file, err))
+        return false;
+    const json_t *config = f->settings[TOKENIZER_CONFIG];
+    if (json_is_false(json_object_get(config, "add_prefix_space")))
+        t->leading_space = SPACE_NEVER;
+    if (t->leading_space != SPACE_NEVER && json_is_false(json_object_get(config, "legacy"))) {
+        t->leading_space = SPACE_AT_START;
+        t->space_only_if_missing = true;
+    }
+    return read_added_tokens(t, f, err);
+}
+
+static bool read_vocab_and_merges(struct tokenizer *t, struct folder *f, struct error *err)
+{
+    const json_t *config = f->settings[TOKENIZER_CONFIG];
+    const char *kind = "GPT2Tokenizer";
+    json_get_string(config, "tokenizer_class", &kind);
+    t->composes = !strncmp(kind, "Qwen2Tokenizer", 14);
+    if (!t->composes && strncmp(kind, "GPT2Tokenizer", 13) != 0)
+        return fail(err, "the tokenizer_class \"%s\" needs a tokenizer.json", kind);
+    if (json_is_true(json_object_get(config, "add_prefix_space"))) {
+        t->leading_space = SPACE_AFTER_ADDED;
+        t->space_only_if_missing = true;
+    }
+    struct span vocab, merges;
+    return map_file(f, 0, "vocab.json", &vocab, err) &&
+           map_file(f, 1, "merges.txt", &merges, err) &&
+           tokenizer_read_vocab_and_merges(t, vocab, merges, err) &&
+           splitter_add(&t->splitter, t->composes ? SPLIT_WORDS(SPLIT_DIGIT) : SPLIT_GPT2, false,
+                        err) &&
+           read_added_tokens(t, f, err);
+}
+
+static bool read_json(struct tokenizer *t, struct folder *f, struct error *err)
+{
+    struct span file;
+    return map_file(f, 0, "tokenizer.json", &file, err) && tokenizer_read_json(t, file, err);
+}
+
+static bool read_pieces(struct tokenizer *t, struct folder *f, struct error *err)
+{
+    static const struct {
+        const char *name;
+        bool (*read)(struct tokenizer *t, struct folder *f, struct error *err);
+    } kinds[] = {{"tokenizer.json", read_json},
+                 {"tokenizer.model", read_sentencepiece},
+                 {"vocab.json", read_vocab_and_merges}};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (has_file(f, kinds[i].name))
+            return kinds[i].read(t, f, err) ||
+                   fail(err, "cannot use %s/%s: %s", f->path, kinds[i].name, err->message);
+    return fail(err,
+                "%s has no tokenizer.json, tokenizer.model, or vocab.json with merges.txt; copy "
+                "the model's tokenizer files there",
+                f->path);
+}
+
+/* A setting names a token by its text, or by an object that holds the text. */
+static int32_t named_token(const struct tokenizer *t, const json_t *setting)
+{
+    const char *text = json_string_value(setting);
+    json_get_string(setting, "content", &text);
+    return text ? tokenizer_find(t, text) : NO_TOKEN;
+}
+
+static void read_ids(struct tokenizer *t, const json_t *config)
+{
+    const json_t *ends = json_object_get(config, "eos_token_id");
+    int64_t id;
+    for (size_t i = 0; i < json_array_size(ends); i++)
+        if (json_as_integer(json_array_get(ends, i), &id))
+            tokenizer_mark_end(t, id);
+    static const char *const keys[] = {[ROLE_BOS] = "bos_token_id", [ROLE_EOS] = "eos_token_id"};
+    for (int role = ROLE_BOS; role <= ROLE_EOS; role++) {
+        if (!json_get_integer(config, keys[role], &id) || id < 0 || id >= t->vocabulary.count)
+            continue;
+        if (role == ROLE_EOS)
+            tokenizer_mark_end(t, id);
+        if (t->roles[role] == NO_TOKEN && (role == ROLE_EOS || t->adds_bos))
+            t->roles[role] = (int32_t)id;
+    }
+}
+
+static bool apply_settings(struct tokenizer *t, const struct folder *f, struct error *err)
+{
+    struct token_list controls = {0};
+    bool ok = true;
+    added_tokens_sort(&t->added);
+    for (int file = SPECIAL_TOKENS; file >= TOKENIZER_CONFIG; file--) {
+        for (int role = 0; ok && role < ROLE_COUNT; role++) {
+            int32_t id = named_token(t, json_object_get(f->settings[file], token_role_names[role]));
+            t->roles[role] = id == NO_TOKEN ? t->roles[role] : id;
+            ok = token_list_add(&controls, &id, 1, err);
+        }
+        const json_t *others = json_object_get(f->settings[file], "additional_special_tokens");
+        for (size_t i = 0; ok && i < json_array_size(others); i++) {
+            int32_t id = named_token(t, json_array_get(others, i));
+            ok = token_list_add(&controls, &id, 1, err);
+        }
+    }
+    for (int i = 0; ok && i < controls.count; i++)
+        ok = tokenizer_make_control(t, controls.ids[i], err);
+    token_list_free(&controls);
+    json_get_flag(f->settings[TOKENIZER_CONFIG], "add_bos_token", &t->adds_bos);
+    /* A fine-tune's config.json may keep its base's ids, so it counts only as a last resort. */
+    bool has_ends = json_has(f->settings[GENERATION], "eos_token_id");
+    read_ids(t, f->settings[has_ends ? GENERATION : MODEL_CONFIG]);
+    return ok;
+}
+
+bool tokenizer_read_folder(struct tokenizer *t, const char *folder, struct error *err)
+{
+    struct folder f = {.path = folder};
+    bool ok = true;
+    for (int i = 0; ok && i < SETTINGS_COUNT; i++)
+        ok = (f.settings[i] =
+                  json_read_optional(folder, settings_files[i], MODEL_SETTINGS_MAX_BYTES, err));
+    ok = ok && read_pieces(t, &f, err) && apply_settings(t, &f, err);
+    for (int i = 0; i < SETTINGS_COUNT; i++)
+        json_decref(f.settings[i]);
+    for (size_t i = 0; i < COUNT_OF(f.files); i++)
+        mapping_close(&f.files[i]);
+    return ok;
+}

@@ -1,0 +1,230 @@
+#include "engine/text/tokenizer/parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "engine/formats/gguf.h"
+
+const char *const token_role_names[ROLE_COUNT] = {"bos_token", "eos_token", "unk_token",
+                                                  "pad_token"};
+
+/* Files often declare only one of the tokens that end a turn. */
+static const char *const known_ends[] = {
+    "<|im_end|>", "<|endoftext|>",   "<|eot_id|>",    "<|eom_id|>",
+    "<|end|>",    "<|end_of_text|>", "<end_of_turn>", "<|end_of_turn|>",
+};
+
+bool token_list_add(struct token_list *list, const int32_t *ids, int count, struct error *err)
+{
+    if (count > INT32_MAX - list->count ||
+        !array_reserve(&list->ids, &list->capacity, list->count + count, sizeof *ids))
+        return fail_memory(err);
+    for (int i = 0; i < count; i++)
+        list->ids[list->count++] = ids[i];
+    return true;
+}
+
+void token_list_free(struct token_list *list)
+{
+    free(list->ids);
+    *list = (struct token_list){0};
+}
+
+static bool is_token(const struct tokenizer *t, int64_t id)
+{
+    return id >= 0 && id < t->vocabulary.count;
+}
+
+bool tokenizer_add_token(struct tokenizer *t, struct span text, bool control,
+                         struct added_token options, struct error *err)
+{
+    return vocabulary_set(&t->vocabulary, options.id, text, control ? PIECE_CONTROL : PIECE_ADDED,
+                          err) &&
+           added_tokens_add(&t->added, text, options, err);
+}
+
+bool tokenizer_add_typed(struct tokenizer *t, int32_t id, struct span text, int type, float score,
+                         struct error *err)
+{
+    bool control = type == TYPE_CONTROL || type == TYPE_UNKNOWN;
+    enum piece_kind kind = control                     ? PIECE_CONTROL
+                           : type == TYPE_USER_DEFINED ? PIECE_ADDED
+                           : type == TYPE_UNUSED       ? PIECE_UNUSED
+                                                       : PIECE_NORMAL;
+    if (!vocabulary_set(&t->vocabulary, id, text, kind, err))
+        return false;
+    t->vocabulary.pieces[id].score = score;
+    if (type == TYPE_UNKNOWN && t->roles[ROLE_UNKNOWN] == NO_TOKEN)
+        t->roles[ROLE_UNKNOWN] = id;
+    return (!control && kind != PIECE_ADDED) ||
+           added_tokens_add(&t->added, vocabulary_bytes(&t->vocabulary, id),
+                            (struct added_token){.id = id}, err);
+}
+
+bool tokenizer_make_control(struct tokenizer *t, int64_t id, struct error *err)
+{
+    if (!is_token(t, id))
+        return true;
+    struct piece *piece = &t->vocabulary.pieces[id];
+    bool listed = piece->kind == PIECE_CONTROL || piece->kind == PIECE_ADDED;
+    if (!listed && (piece->kind != PIECE_NORMAL || piece->size < 3))
+        return true; /* a newline or a letter stays text, whatever role it was given */
+    piece->kind = PIECE_CONTROL;
+    piece->reserved = true;
+    return listed || added_tokens_add(&t->added, vocabulary_bytes(&t->vocabulary, (int32_t)id),
+                                      (struct added_token){.id = (int32_t)id}, err);
+}
+
+int32_t tokenizer_find(const struct tokenizer *t, const char *text)
+{
+    size_t size = strlen(text);
+    const struct added_token *added = added_tokens_match(&t->added, (struct span){text, size});
+    return added && added->size == size ? added->id : vocabulary_find(&t->vocabulary, text, size);
+}
+
+void tokenizer_mark_end(struct tokenizer *t, int64_t id)
+{
+    if (is_token(t, id))
+        t->vocabulary.pieces[id].ends_reply = true;
+}
+
+struct tokenizer *tokenizer_new(struct error *err)
+{
+    struct tokenizer *t = calloc(1, sizeof *t);
+    if (!t)
+        fail_memory(err);
+    for (int role = 0; t && role < ROLE_COUNT; role++)
+        t->roles[role] = NO_TOKEN;
+    return t;
+}
+
+/* Thinking is part of a reply's text, even where its tags are flagged as control tokens. */
+static void show_thinking_tags(struct tokenizer *t)
+{
+    const char *const tags[] = {THINK_OPEN, THINK_CLOSE};
+    for (size_t i = 0; i < COUNT_OF(tags); i++) {
+        int32_t id = tokenizer_find(t, tags[i]);
+        if (id != NO_TOKEN && t->vocabulary.pieces[id].kind == PIECE_CONTROL)
+            t->vocabulary.pieces[id].kind = PIECE_ADDED;
+    }
+}
+
+/* "<|...|>", with plain or full-width bars, is a marker whatever the file says. */
+static void reserve_barred_tokens(struct tokenizer *t)
+{
+    for (size_t i = 0; i < t->added.count; i++) {
+        const struct added_token *token = &t->added.tokens[i];
+        if (token->size > 4 && token->text[token->size - 1] == '>' &&
+            (!memcmp(token->text, "<|", 2) || !memcmp(token->text, "<\xef\xbd\x9c", 4)))
+            t->vocabulary.pieces[token->id].reserved = true;
+    }
+}
+
+bool tokenizer_finish(struct tokenizer *t, struct error *err)
+{
+    int32_t ends[COUNT_OF(known_ends) + 1] = {t->roles[ROLE_EOS]};
+    added_tokens_sort(&t->added);
+    for (size_t i = 0; i < COUNT_OF(known_ends); i++)
+        ends[i + 1] = tokenizer_find(t, known_ends[i]);
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        tokenizer_mark_end(t, ends[i]);
+        if (!tokenizer_make_control(t, ends[i], err))
+            return false;
+    }
+    if (!tokenizer_make_control(t, t->roles[ROLE_BOS], err))
+        return false;
+    added_tokens_sort(&t->added);
+    show_thinking_tags(t);
+    reserve_barred_tokens(t);
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        if (t->roles[role] == NO_TOKEN)
+            continue;
+        struct span text = vocabulary_bytes(&t->vocabulary, t->roles[role]);
+        if (!(t->role_texts[role] = strndup(text.data, text.size)))
+            return fail_memory(err);
+    }
+    return true;
+}
+
+static bool read_gguf_file(struct tokenizer *t, const char *path, struct error *err)
+{
+    struct gguf *g = gguf_open(path, err);
+    bool ok = g && (tokenizer_read_gguf(t, g, err) ||
+                    fail(err, "cannot use the tokenizer in %s: %s", path, err->message));
+    gguf_close(g);
+    return ok;
+}
+
+struct tokenizer *tokenizer_open(const char *path, struct error *err)
+{
+    struct stat status;
+    bool folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    struct tokenizer *t = tokenizer_new(err);
+    if (t && (folder ? tokenizer_read_folder : read_gguf_file)(t, path, err) &&
+        tokenizer_finish(t, err))
+        return t;
+    tokenizer_close(t);
+    return NULL;
+}
+
+void tokenizer_close(struct tokenizer *t)
+{
+    if (!t)
+        return;
+    vocabulary_free(&t->vocabulary);
+    added_tokens_free(&t->added);
+    splitter_free(&t->splitter);
+    for (int role = 0; role < ROLE_COUNT; role++)
+        free(t->role_texts[role]);
+    free(t);
+}
+
+int tokenizer_size(const struct tokenizer *t)
+{
+    return t->vocabulary.count;
+}
+
+int32_t tokenizer_bos(const struct tokenizer *t)
+{
+    return t->adds_bos ? t->roles[ROLE_BOS] : NO_TOKEN;
+}
+
+bool tokenizer_is_end(const struct tokenizer *t, int32_t token)
+{
+    return is_token(t, token) && t->vocabulary.pieces[token].ends_reply;
+}
+
+const char *tokenizer_bytes(const struct tokenizer *t, int32_t token, size_t *size)
+{
+    enum piece_kind kind = is_token(t, token) ? t->vocabulary.pieces[token].kind : PIECE_UNUSED;
+    struct span bytes = {"", 0};
+    if (kind != PIECE_UNUSED && kind != PIECE_CONTROL)
+        bytes = vocabulary_bytes(&t->vocabulary, token);
+    *size = bytes.size;
+    return bytes.data;
+}
+
+bool tokenizer_adds_space(const struct tokenizer *t)
+{
+    return t->leading_space != SPACE_NEVER;
+}
+
+void tokenizer_reserve_markers(struct tokenizer *t, const char *template)
+{
+    const char *end = template + strlen(template);
+    for (const char *at = template; (at = strpbrk(at, "<[")); at++) {
+        const struct added_token *token =
+            added_tokens_match(&t->added, (struct span){at, end - at});
+        if (token && token->size > 2)
+            t->vocabulary.pieces[token->id].reserved = true;
+    }
+}
+
+const char *tokenizer_named_token(const struct tokenizer *t, const char *name)
+{
+    for (int role = 0; role < ROLE_COUNT; role++)
+        if (!strcmp(name, token_role_names[role]))
+            return t->role_texts[role];
+    return NULL;
+}
