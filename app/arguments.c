@@ -4,6 +4,7 @@
 
 #include "app/option_table.h"
 #include "app/suggest.h"
+#include "data/store.h"
 #include "engine/base/file.h"
 
 struct parser {
@@ -107,11 +108,19 @@ static bool check_options(const struct parser *p, struct error *err)
     return true;
 }
 
+static bool is_stored_model(const char *label)
+{
+    struct stored_model stored = {0};
+    bool found = store_find(label, STORE_DESCRIPTION, &stored, &(struct error){0});
+    stored_model_free(&stored);
+    return found;
+}
+
 /* With no command named, the first word is a model or a slip of the fingers. */
 static bool check_first_word(const struct settings *s, struct error *err)
 {
     const char *word = s->operands[0];
-    if (looks_like_model(word))
+    if (looks_like_model(word) || is_stored_model(word))
         return true;
     struct suggestion meant = suggestion_for(word, strlen(word));
     for (int i = 0; i < command_count; i++)

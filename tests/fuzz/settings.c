@@ -1,0 +1,34 @@
+/* The config file; then its lines, as the words of a command line. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "app/arguments.h"
+#include "app/config.h"
+
+enum { MOST_WORDS = 64 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct settings settings;
+    struct config config = {0};
+    settings_init(&settings);
+    config_parse(&config, data, size, "config", &settings);
+
+    /* A command comes first, so that no word is looked up as a model. */
+    char *text = strndup((const char *)data, size), *words[MOST_WORDS];
+    int count = 0;
+    words[count++] = (char *)commands[size % command_count].name;
+    for (char *rest = text; rest && count < MOST_WORDS;)
+        words[count++] = strsep(&rest, "\n");
+    struct invocation invocation;
+    struct error err;
+    if (!arguments_parse(words, count, &settings, &invocation, &err) && !err.usage)
+        abort();
+    if (settings.threads < 0 || settings.vram < -1 || !(settings.sparsity >= 0))
+        abort();
+    free(text);
+    config_close(&config);
+    return 0;
+}
