@@ -1,5 +1,6 @@
 /* Options, commands, keys, help and manual stay in step. */
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "app/commands.h"
@@ -16,7 +17,7 @@ static void free_page(void)
 
 TestSuite(manual, .fini = free_page);
 
-/* Keeps the ".It" lines of a section, each as its words between single spaces. */
+/* Keeps the ".It" lines of a section, with a space at each end and no escapes. */
 static void read_entries(const char *path, const char *section)
 {
     struct buffer whole = {0};
@@ -28,9 +29,9 @@ static void read_entries(const char *path, const char *section)
             inside = strcmp(line + 4, section) == 0;
         if (!inside || strncmp(line, ".It ", 4) != 0)
             continue;
-        for (char *word; (word = strsep(&line, " "));)
-            buffer_printf(&page, " %s", word + (strncmp(word, "\\&", 2) == 0 ? 2 : 0));
-        buffer_add(&page, " \n");
+        for (char *escape; (escape = strstr(line, "\\&"));)
+            memmove(escape, escape + 2, strlen(escape + 2) + 1);
+        buffer_printf(&page, " %s \n", line);
     }
     buffer_free(&whole);
 }
