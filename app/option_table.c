@@ -55,8 +55,6 @@ const struct option_row option_table[] = {
     {"think", GROUP_PROMPT, OPTION_WORD, FIELD(think),
      .help = "whether a reasoning model thinks first", .words = "on|off", .in_config = true},
     {"raw", GROUP_PROMPT, OPTION_FLAG, FIELD(raw), .help = "use no template: continue the text"},
-    {"template", GROUP_PROMPT, OPTION_FILE, FIELD(template_path), "FILE",
-     .help = "a Jinja chat template, instead of the model's", .in_config = true},
 
     {"temperature", GROUP_SAMPLING, OPTION_NUMBER, FIELD(sampling.temperature), "T",
      .help = "0 always takes the likeliest token", .most = 100, .in_config = true},
@@ -75,6 +73,8 @@ const struct option_row option_table[] = {
      .in_config = true},
     {"stop", GROUP_SAMPLING, OPTION_STOP, FIELD(stops), "TEXT",
      .help = "end the reply at this text; may be repeated", .in_config = true},
+    {"template", GROUP_PROMPT, OPTION_FILE, FIELD(template_path), "FILE",
+     .help = "a Jinja chat template, instead of the model's", .in_config = true},
 
     {"continue", GROUP_SAVING, OPTION_CHAT, FIELD(continue_chat), "[CHAT]",
      .help = "continue the last chat, or the one named", .letter = 'c'},
