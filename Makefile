@@ -4,8 +4,8 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-LIBRARIES := jansson libutf8proc libpcre2-8 libzip libcrypto libcurl sqlite3 inih ncursesw \
-	readline libcmark-gfm
+LIBRARIES := jansson libutf8proc libpcre2-8 libcrypto libcurl sqlite3 inih ncursesw readline \
+	libcmark-gfm
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
 	-Wno-format-nonliteral $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
@@ -24,23 +24,28 @@ OBJECTS := $(filter-out $(BUILD)/app/main.o,$(SOURCES:%.c=$(BUILD)/%.o))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all clean libraries
 
 all: $(BUILD)/hearth
 
 include $(sort $(wildcard mk/*.mk))
 
 $(BUILD)/hearth: $(BUILD)/app/main.o $(BUILD)/libhearth.a
-	$(LINK) -o $@ $^ $(LIBRARY_LIBS)
+	@echo "  LINK $@"
+	@$(LINK) -o $@ $^ $(LIBRARY_LIBS)
 
 $(BUILD)/libhearth.a: $(OBJECTS)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+libraries:
+	@pkg-config --exists $(LIBRARIES) || \
+		{ echo "Some libraries are missing: 'make setup' installs them." >&2; exit 1; }
 
 clean:
 	rm -rf $(BUILD)
