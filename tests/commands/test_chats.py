@@ -1,0 +1,82 @@
+"""`hearth chats`, and the files that every later release must still open."""
+
+import json
+import os
+import pty
+import shutil
+
+from harness import ROOT, CommandTest
+
+RELEASED = ROOT / "tests/fixtures/chats"
+
+
+def conversation(*texts):
+    roles = ("user", "assistant")
+    return json.dumps([{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)])
+
+
+class Chats(CommandTest):
+    def add(self, *texts):
+        return self.json("chats", "import", "-", feed=conversation(*texts))["chat_id"]
+
+    def titles(self, *words):
+        return [(chat["id"], chat["title"]) for chat in self.json("chats", *words)["chats"]]
+
+    def test_import_list_search_show_and_remove(self):
+        self.assertEqual((self.add("Is C++ hard?", "It takes time."), self.add("Hello")), (1, 2))
+        self.assertEqual(self.titles("list"), [(2, "Hello"), (1, "Is C++ hard?")])
+        self.assertEqual(self.titles("search", "TIME", "tak"), [(1, "Is C++ hard?")])
+        self.assertIn("It takes time.", self.hearth("chats", "search", "takes")[0])
+        messages = self.json("chats", "show", 1)["messages"]
+        self.assertEqual([m["role"] for m in messages], ["user", "assistant"])
+        self.assertIn("assistant:\nIt takes time.\n", self.hearth("chats", "show", "is", "c++")[0])
+        self.assertIn("one chat's id", self.refusal("chats", "rm", "Hello", status=2))
+        self.hearth("chats", "rm", 1)
+        self.assertEqual(self.titles(), [(2, "Hello")])
+        self.assertIn("no chat", self.refusal("chats", "show", 1))
+        self.assertIn("'search'", self.refusal("chats", "serch", "x", status=2))
+
+    def test_control_characters_reach_a_terminal_inert(self):
+        self.add("a\x1b]0;title\x07 \u202e b", "c\x1b[2J\x9b")
+        for words in (
+            ["list"],
+            ["show"],
+            ["search", "c"],
+            ["export"],
+            ["export", "--format=markdown"],
+        ):
+            ours, theirs = pty.openpty()
+            self.finish(self.start("chats", *words, stdout=theirs))
+            shown = os.read(ours, 4096).decode()
+            self.assertNotRegex(shown, "[\x1b\x07\x9b\u202e]")
+            os.close(ours)
+            os.close(theirs)
+
+    def test_too_large_an_import_is_refused_unread(self):
+        path = self.write("huge.json", "[")
+        os.truncate(path, 2**30)
+        self.assertIn("512 MiB", self.refusal("chats", "import", path))
+
+    def assert_holds(self, export):
+        """Every key that was released still has its value; later releases may add others."""
+
+        def pruned(now, then):
+            if isinstance(then, dict):
+                return {key: pruned(now[key], then[key]) for key in then}
+            if isinstance(then, list):
+                return [pruned(*pair) for pair in zip(now, then, strict=True)]
+            return now
+
+        then = json.loads(export.read_text())["chats"]
+        self.assertEqual(pruned(self.json("chats", "export")["chats"], then), then)
+        self.assertEqual([id for id, _ in self.titles("search", "北京")], [2])
+
+    def test_every_released_database_and_export_opens_whole(self):
+        exports = sorted(RELEASED.glob("*.json"))
+        self.assertTrue(exports)
+        for export in exports:
+            self.hearth("chats", "import", export)
+            self.assert_holds(export)
+            shutil.copy(export.with_suffix(".db"), self.data / "chats.db")
+            self.assert_holds(export)
+            shutil.rmtree(self.data)

@@ -1,0 +1,28 @@
+"""From `make dist` to a program that runs once its source has gone."""
+
+import shutil
+
+from harness import ROOT
+from test_install import ProjectTest
+
+
+class Packages(ProjectTest):
+    def test_installed_programs_need_no_checkout(self):
+        self.command("make", "dist", f"BUILD={self.home}", cwd=ROOT)
+        self.command("tar", "-xf", *self.home.glob("*.tar.gz"), cwd=self.home)
+        [source] = self.home.glob("hearth-*/Makefile")
+        make = "make", "-C", source.parent, "-j2", "CFLAGS=-O0", "NVCC="
+        self.command(*make, "install", f"PREFIX={self.home}/prefix")
+        programs = [self.home / "prefix/bin/hearth"]
+        if shutil.which("dpkg-shlibdeps"):
+            self.command(*make, "deb")
+            [package] = source.parent.glob("build/*.deb")
+            self.assertIn("libsqlite3-0", self.command("dpkg-deb", "-f", package, "Depends").stdout)
+            self.command("dpkg-deb", "-x", package, self.home / "unpacked")
+            programs.append(self.home / "unpacked/usr/bin/hearth")
+        else:
+            print("skipped: the Debian package needs dpkg-dev")
+        shutil.rmtree(source.parent)
+        for program in programs:
+            self.assert_works(program)
+            shutil.rmtree(self.cache)
