@@ -129,9 +129,9 @@ void row_get_block(enum weight_type type, const uint8_t *row, int width, int ind
     }
 }
 
-/* Decodes the first or second 16 weights of group `g`. */
-static void decode_half(const struct weight_format *f, const struct weight_block *block, int g,
-                        int half, float *restrict values)
+/* Adds the first or second 16 weights of group `g`. */
+static void add_half(const struct weight_format *f, const struct weight_block *block, int g,
+                     int half, float *restrict values)
 {
     int zero = 1 << (f->bits - 1);
     float scale, minimum = 0;
@@ -146,14 +146,14 @@ static void decode_half(const struct weight_format *f, const struct weight_block
     }
     const uint8_t *codes = block->codes + g * GROUP_WEIGHTS + half * 16;
     for (int i = 0; i < 16; i++)
-        values[i] = scale * (float)(codes[i] - zero) - minimum;
+        values[i] += scale * (float)(codes[i] - zero) - minimum;
 }
 
-void row_decode(enum weight_type type, const uint8_t *row, int width, float *values)
+void row_add(enum weight_type type, const uint8_t *row, int width, float *values)
 {
     if (type == WEIGHT_F16) {
         for (int i = 0; i < width; i++)
-            values[i] = half_to_float((uint16_t)(row[2 * i] | row[2 * i + 1] << 8));
+            values[i] += half_to_float((uint16_t)(row[2 * i] | row[2 * i + 1] << 8));
         return;
     }
     struct weight_block block;
@@ -161,7 +161,12 @@ void row_decode(enum weight_type type, const uint8_t *row, int width, float *val
         if (g % BLOCK_GROUPS == 0)
             row_get_block(type, row, width, g / BLOCK_GROUPS, &block);
         for (int half = 0; half < 2; half++)
-            decode_half(&weight_formats[type], &block, g % BLOCK_GROUPS, half,
-                        values + g * GROUP_WEIGHTS + half * 16);
+            add_half(&weight_formats[type], &block, g % BLOCK_GROUPS, half,
+                     values + g * GROUP_WEIGHTS + half * 16);
     }
+}
+
+void row_decode(enum weight_type type, const uint8_t *row, int width, float *values)
+{
+    row_add(type, row, width, memset(values, 0, (size_t)width * sizeof *values));
 }

@@ -83,6 +83,8 @@ void row_put_block(enum weight_type type, uint8_t *row, int width, int index,
 void row_get_block(enum weight_type type, const uint8_t *row, int width, int index,
                    struct weight_block *block);
 void row_decode(enum weight_type type, const uint8_t *row, int width, float *values);
+/* Adds the row to `values`. */
+void row_add(enum weight_type type, const uint8_t *row, int width, float *values);
 
 /* The bytes that reading every row takes. */
 static inline size_t matrix_bytes(const struct matrix *m)

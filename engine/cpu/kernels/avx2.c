@@ -1,0 +1,98 @@
+/* The kernels for x86-64 with AVX2, FMA and F16C. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define LANES 8
+#define TARGET __attribute__((target("avx2,fma,f16c")))
+#define SIGNED_BYTES 1
+#define TILE_VECTORS 2
+#include "engine/cpu/kernels/vector.h"
+
+/* Keeps a chain of sums in its order. Reordered, it would need more registers than there are. */
+INLINE vword settled(vword v)
+{
+    __asm__("" : "+x"(v));
+    return v;
+}
+
+INLINE vfloat load_halves(const uint8_t *halves)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)halves));
+}
+
+INLINE vint load_bytes(const uint8_t *bytes)
+{
+    return (vint)_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes));
+}
+
+INLINE vint load_signed_bytes(const uint8_t *bytes)
+{
+    return (vint)_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes));
+}
+
+INLINE vfloat spread_halves(const uint8_t *halves, int stride)
+{
+    (void)stride;
+    int16_t half;
+    memcpy(&half, halves, sizeof half);
+    return _mm256_cvtph_ps(_mm_set1_epi16(half));
+}
+
+INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
+{
+    return _mm256_fmadd_ps(a, b, addend);
+}
+
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE float lanes_total(vfloat v)
+{
+    __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+INLINE float lanes_largest(vfloat v)
+{
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return MAX(two[0], two[1]);
+}
+
+INLINE vword blend_halves(vword low, vword high)
+{
+    return (vword)_mm256_blend_epi16((__m256i)low, (__m256i)high, 0xaa);
+}
+
+INLINE vword widen(__m256i pairs)
+{
+    return (vword)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+/* Products are summed in pairs into 16 bits. Sixteen with 4-bit codes fit there; with 8-bit codes
+ * even two fit only once the code's sign has been moved to the other factor. */
+INLINE vword products(vword running, vword codes, vword bytes, int bits)
+{
+    __m256i a = (__m256i)codes, b = (__m256i)bytes;
+    __m256i pairs = bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a))
+                              : _mm256_maddubs_epi16(a, b);
+    return settled(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
+}
+
+INLINE vint products_total(vword running, int bits)
+{
+    return (vint)(bits == 4 ? widen((__m256i)running) : running);
+}
+
+INLINE vword pair_products(vword sum, vword a, vword b)
+{
+    return sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+#include "engine/cpu/kernels/table.h"
+
+const struct kernels kernels_avx2 = KERNEL_TABLE("avx2");
+#endif

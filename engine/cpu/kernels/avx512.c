@@ -1,0 +1,82 @@
+/* The kernels for x86-64 with AVX-512 and its VNNI instructions. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define LANES 16
+#ifndef TARGET /* the tests also build this file over emulated instructions */
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni,fma")))
+#endif
+#define SIGNED_BYTES 0
+#define TILE_VECTORS 3
+#include "engine/cpu/kernels/vector.h"
+
+INLINE vfloat load_halves(const uint8_t *halves)
+{
+    return (vfloat)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)halves));
+}
+
+INLINE vint load_bytes(const uint8_t *bytes)
+{
+    return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)bytes));
+}
+
+INLINE vint load_signed_bytes(const uint8_t *bytes)
+{
+    return (vint)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)bytes));
+}
+
+INLINE vfloat spread_halves(const uint8_t *halves, int stride)
+{
+    int16_t first, second;
+    memcpy(&first, halves, sizeof first);
+    memcpy(&second, halves + stride, sizeof second);
+    __m256i both = _mm256_blend_epi32(_mm256_set1_epi16(first), _mm256_set1_epi16(second), 0xf0);
+    return (vfloat)_mm512_cvtph_ps(both);
+}
+
+INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
+{
+    return (vfloat)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)addend);
+}
+
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    return (vfloat)_mm512_max_ps((__m512)a, (__m512)b);
+}
+
+INLINE float lanes_total(vfloat v)
+{
+    return _mm512_reduce_add_ps((__m512)v);
+}
+
+INLINE float lanes_largest(vfloat v)
+{
+    return _mm512_reduce_max_ps((__m512)v);
+}
+
+INLINE vword blend_halves(vword low, vword high)
+{
+    return (low & 0xffffU) | (high & 0xffff0000U);
+}
+
+INLINE vword products(vword running, vword codes, vword bytes, int bits)
+{
+    (void)bits;
+    return (vword)_mm512_dpbusd_epi32((__m512i)running, (__m512i)codes, (__m512i)bytes);
+}
+
+INLINE vint products_total(vword running, int bits)
+{
+    (void)bits;
+    return (vint)running;
+}
+
+INLINE vword pair_products(vword sum, vword a, vword b)
+{
+    return (vword)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+#include "engine/cpu/kernels/table.h"
+
+const struct kernels kernels_avx512 = KERNEL_TABLE("avx512");
+#endif

@@ -1,0 +1,99 @@
+/* The kernels for any processor, with each vector operation spelt out in plain C. */
+#define LANES 4
+#define TARGET
+#define SIGNED_BYTES 1
+#define TILE_VECTORS 2
+#include "engine/cpu/kernels/vector.h"
+
+typedef VECTOR_OF(int16_t) vsigned;
+
+/* Without the processor's help these are long, so they are not copied into every loop. */
+static __attribute__((noinline)) vfloat convert_halves(const uint8_t *halves, int stride)
+{
+    vfloat v;
+    for (int lane = 0; lane < LANES; lane++, halves += stride)
+        v[lane] = half_to_float((uint16_t)(halves[0] | halves[1] << 8));
+    return v;
+}
+
+static __attribute__((noinline)) vword multiply_pairs(vword a, vword b)
+{
+    vword sum;
+    for (int lane = 0; lane < LANES; lane++) {
+        int32_t low = ((vsigned)a)[2 * lane] * ((vsigned)b)[2 * lane];
+        int32_t high = ((vsigned)a)[2 * lane + 1] * ((vsigned)b)[2 * lane + 1];
+        sum[lane] = (uint32_t)low + (uint32_t)high;
+    }
+    return sum;
+}
+
+INLINE vfloat load_halves(const uint8_t *halves)
+{
+    return convert_halves(halves, 2);
+}
+
+INLINE vint load_bytes(const uint8_t *bytes)
+{
+    return (vint){bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+INLINE vint load_signed_bytes(const uint8_t *bytes)
+{
+    return (load_bytes(bytes) ^ 128) - 128;
+}
+
+INLINE vfloat spread_halves(const uint8_t *halves, int stride)
+{
+    (void)stride;
+    return convert_halves(halves, 0);
+}
+
+INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
+{
+    return a * b + addend;
+}
+
+INLINE vfloat larger(vfloat a, vfloat b)
+{
+    return (vfloat)((vword)keep_where(a > b, a) | (vword)keep_where(~(a > b), b));
+}
+
+INLINE float lanes_total(vfloat v)
+{
+    return (v[0] + v[1]) + (v[2] + v[3]);
+}
+
+INLINE float lanes_largest(vfloat v)
+{
+    return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
+}
+
+INLINE vword blend_halves(vword low, vword high)
+{
+    return (low & 0xffffU) | (high & 0xffff0000U);
+}
+
+/* Two products of signed bytes fit in 16 bits, since an input is never -128. */
+INLINE vword products(vword running, vword codes, vword bytes, int bits)
+{
+    (void)bits;
+    vsigned even = ((vsigned)((vshort)codes << 8) >> 8) * ((vsigned)((vshort)bytes << 8) >> 8);
+    vshort odd = (vshort)(((vsigned)codes >> 8) * ((vsigned)bytes >> 8));
+    vword pairs = (vword)((vshort)even + odd);
+    return running + (vword)(((vint)(pairs << 16) >> 16) + ((vint)pairs >> 16));
+}
+
+INLINE vint products_total(vword running, int bits)
+{
+    (void)bits;
+    return (vint)running;
+}
+
+INLINE vword pair_products(vword sum, vword a, vword b)
+{
+    return sum + multiply_pairs(a, b);
+}
+
+#include "engine/cpu/kernels/table.h"
+
+const struct kernels kernels_portable = KERNEL_TABLE("portable");

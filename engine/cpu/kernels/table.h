@@ -1,0 +1,14 @@
+/* Template: every kernel, gathered for one instruction set's table. */
+#pragma once
+
+#include "engine/cpu/kernels/attend.h"
+#include "engine/cpu/kernels/multiply.h"
+#include "engine/cpu/kernels/rows.h"
+
+#define KERNEL_TABLE(level)                                                                        \
+    {                                                                                              \
+        .name = (level), .lanes = LANES, .round = round_lanes, .dot = dot, .add = add,             \
+        .unpack_rows = unpack_rows, .unpack_columns = unpack_columns, .multiply = multiply,        \
+        .attend = attend, .normalize = normalize, .activate = activate, .accumulate = accumulate,  \
+        .read = read_bytes,                                                                        \
+    }

@@ -1,0 +1,102 @@
+/* Vectors of LANES lanes, and what an instruction set must supply for the templates to work.
+ *
+ * Before including this, its file defines:
+ *   LANES          4, 8 or 16
+ *   TARGET         the attribute that lets a function use the instructions
+ *   SIGNED_BYTES   1 if `products` wants 8-bit codes less 128, 0 if it takes them as they are
+ *   TILE_VECTORS   how many vectors of tokens its registers can multiply by four rows, 2 or 3
+ * It then defines the functions declared here, and includes table.h. */
+#pragma once
+
+#include "engine/base/numbers.h"
+#include "engine/cpu/kernels.h"
+
+#define INLINE static inline TARGET __attribute__((always_inline))
+#define KERNEL static TARGET
+#ifndef UNROLLED
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+#define VECTOR_OF(type) type __attribute__((vector_size(LANES * 4)))
+typedef VECTOR_OF(float) vfloat;
+typedef VECTOR_OF(int32_t) vint;
+typedef VECTOR_OF(uint32_t) vword;
+typedef VECTOR_OF(uint16_t) vshort;
+
+/* One value for each lane, from memory of any alignment. */
+INLINE vfloat load_halves(const uint8_t *halves);
+INLINE vint load_bytes(const uint8_t *bytes);
+INLINE vint load_signed_bytes(const uint8_t *bytes);
+/* One f16 for each eight lanes; they are `stride` bytes apart. */
+INLINE vfloat spread_halves(const uint8_t *halves, int stride);
+
+INLINE vfloat fused(vfloat a, vfloat b, vfloat addend);
+INLINE vfloat larger(vfloat a, vfloat b);
+INLINE float lanes_total(vfloat v);
+INLINE float lanes_largest(vfloat v);
+/* The low 16 bits of each lane of `low`, with the high 16 of `high`. */
+INLINE vword blend_halves(vword low, vword high);
+
+/* Adds, in each lane, four codes of at most `bits` times four signed bytes. The running value
+ * starts as 0, takes up to eight such steps, and means nothing until products_total reads it. */
+INLINE vword products(vword running, vword codes, vword bytes, int bits);
+INLINE vint products_total(vword running, int bits);
+/* Adds, in each lane, the products of two pairs of signed 16-bit numbers. It may wrap. */
+INLINE vword pair_products(vword sum, vword a, vword b);
+
+INLINE vword load_words(const void *from)
+{
+    vword v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE vfloat load_floats(const float *from)
+{
+    return (vfloat)load_words(from);
+}
+
+INLINE void store_words(void *to, vword v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE void store_floats(float *to, vfloat v)
+{
+    store_words(to, (vword)v);
+}
+
+INLINE vfloat splat(float value)
+{
+    return value - (vfloat){0};
+}
+
+INLINE vfloat to_floats(vint v)
+{
+    return __builtin_convertvector(v, vfloat);
+}
+
+/* To the nearest, for sizes below 2^22. Anything else gives nonsense, but harmlessly. */
+INLINE vword to_words(vfloat v)
+{
+    return (vword)(v + 0x1.8p23F) - 0x4b400000U;
+}
+
+INLINE vfloat magnitude(vfloat v)
+{
+    return (vfloat)((vword)v & 0x7fffffffU);
+}
+
+INLINE vfloat keep_where(vint mask, vfloat v)
+{
+    return (vfloat)(mask & (vint)v);
+}
+
+/* Masks the lanes from `first` up to, but not including, `end`. */
+INLINE vint lanes_between(int first, int end)
+{
+    static const int32_t numbers[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                               8, 9, 10, 11, 12, 13, 14, 15};
+    vint lane = (vint)load_words(numbers);
+    return (lane >= first) & (lane < end);
+}
