@@ -69,5 +69,5 @@ double tally_recall(const struct tally *t)
 
 double tally_precision(const struct tally *t)
 {
-    return share((double)t->hits, (double)t->added);
+    return share((double)t->hits, (double)t->chosen);
 }

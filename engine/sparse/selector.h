@@ -13,6 +13,8 @@ enum selector_kind {
     SELECTOR_ROUTER,    /* a layer with experts always uses this, whatever is asked */
 };
 
+enum { MAX_PREDICTOR_RANK = 8192 };
+
 /* scores = score . f(project . input), each with its bias. */
 struct predictor {
     struct linear project; /* [rank][width]; the rank is a multiple of 32 */

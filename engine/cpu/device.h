@@ -1,0 +1,14 @@
+/* The CPU as a device. Its stages run at once, on the pool, and read the weights where they lie. */
+#pragma once
+
+#include "engine/run/session.h"
+
+/* Borrows `model` and the pool. `options->batch` is already resolved. NULL on failure. */
+struct device *cpu_open(const struct model *model, const struct session_options *options,
+                        struct error *err);
+
+/* The most memory that a chat's session takes besides its weights and KV cache. */
+size_t cpu_scratch_bytes(const struct model *model, int batch, int threads);
+
+/* The instruction set that a CPU device would use, such as "avx2". NULL on failure. */
+const char *cpu_level(struct error *err);

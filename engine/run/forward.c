@@ -1,0 +1,105 @@
+#include "engine/run/forward.h"
+
+#include "engine/base/clock.h"
+#include "engine/base/numbers.h"
+
+/* From this many tokens on, sending cold weights to the GPU beats computing them on the CPU. */
+enum { STREAMING_TOKENS = 32 };
+
+void forward_embed(const struct model *model, const int32_t *tokens, int count, int position,
+                   float *residual)
+{
+    const struct matrix *words = &model->embedding, *places = &model->positions;
+    int width = model->shape.width;
+    for (int i = 0; i < count; i++) {
+        float *out = residual + (size_t)i * width;
+        row_decode(words->type, matrix_row(words, tokens[i]), width, out);
+        for (int j = 0; j < width; j++)
+            out[j] *= model->shape.embedding_scale;
+        if (places->data)
+            row_add(places->type, matrix_row(places, position + i), width, out);
+    }
+}
+
+struct device *forward_home(const struct forward *f, int layer)
+{
+    return f->placement && f->placement->layers[layer].gpu_attention ? f->gpu : f->cpu;
+}
+
+void forward_begin(struct forward *f, const struct step *step, float *residual)
+{
+    f->step = step;
+    f->residual = residual;
+    f->holder = NULL;
+    f->cpu->ops->load(f->cpu, step, NULL);
+}
+
+bool forward_end(struct forward *f, struct error *err)
+{
+    struct device *holder = f->holder;
+    f->holder = NULL;
+    return !holder || holder->ops->store(holder, f->residual, err);
+}
+
+static bool move_residual(struct forward *f, struct device *to, struct error *err)
+{
+    if (f->holder == to)
+        return true;
+    if (!forward_end(f, err))
+        return false;
+    to->ops->load(to, f->step, f->residual);
+    f->holder = to;
+    return true;
+}
+
+static void charge_cpu(const struct forward *f, int layer, double since)
+{
+    if (f->step->tallies && f->step->dense_tokens < f->step->tokens)
+        f->step->tallies[layer].cpu_seconds += clock_seconds() - since;
+}
+
+/* The GPU's neurons are queued before the CPU starts on its own, so the two work at once. */
+static bool share_ffn(struct forward *f, int layer, int gpu_neurons, struct error *err)
+{
+    struct device *gpu = f->gpu, *cpu = f->cpu;
+    struct handoff handoff;
+    gpu->ops->send(gpu, layer);
+    gpu->ops->ffn(gpu, layer, 0, gpu_neurons);
+    if (!gpu->ops->collect(gpu, &handoff, err))
+        return false;
+    double start = clock_seconds();
+    const float *partial =
+        cpu->ops->assist(cpu, layer, &handoff, gpu_neurons, f->model->shape.neurons, err);
+    if (!partial)
+        return false;
+    charge_cpu(f, layer, start);
+    gpu->ops->add(gpu, layer, partial);
+    return true;
+}
+
+bool forward_layer(struct forward *f, int layer, struct error *err)
+{
+    const struct step *step = f->step;
+    struct device *d = forward_home(f, layer);
+    if (!move_residual(f, d, err))
+        return false;
+    double start = clock_seconds();
+    int neurons = f->model->shape.neurons;
+    bool streams = step->tokens >= STREAMING_TOKENS || step->observer || step->compare_outputs;
+
+    d->ops->attention(d, layer);
+    d->ops->select(d, layer);
+    if (d == f->gpu && !streams && f->placement->layers[layer].gpu_neurons < neurons)
+        return share_ffn(f, layer, f->placement->layers[layer].gpu_neurons, err);
+    d->ops->ffn(d, layer, 0, neurons);
+    d->ops->add(d, layer, NULL);
+    if (d == f->cpu)
+        charge_cpu(f, layer, start);
+    return true;
+}
+
+bool forward_head(struct forward *f, int first, int count, float *logits, struct error *err)
+{
+    struct device *d = f->placement && f->placement->gpu_head ? f->gpu : f->cpu;
+    return move_residual(f, d, err) && d->ops->head(d, first, count, logits, err);
+}

@@ -1,0 +1,29 @@
+/* The forward pass: which device runs each stage of a step. */
+#pragma once
+
+#include "engine/base/progress.h"
+#include "engine/run/device.h"
+
+struct forward {
+    const struct model *model;
+    const struct placement *placement; /* NULL without a GPU */
+    struct device *cpu, *gpu;
+    const struct step *step;
+    float *residual;       /* [token][width], where it passes through the host */
+    struct device *holder; /* the device that has the residual; NULL while the host does */
+};
+
+/* Writes the tokens' embeddings [token][width], the first being at `position`. */
+void forward_embed(const struct model *model, const int32_t *tokens, int count, int position,
+                   float *residual);
+
+/* Starts a step, whose input is in `residual`. Borrows both. */
+void forward_begin(struct forward *f, const struct step *step, float *residual);
+bool forward_layer(struct forward *f, int layer, struct error *err);
+/* Logits [count][vocabulary] for the step's tokens from `first`. */
+bool forward_head(struct forward *f, int first, int count, float *logits, struct error *err);
+/* Waits for the step's layers, and leaves their output in its `residual`. */
+bool forward_end(struct forward *f, struct error *err);
+
+/* The device that holds a layer's attention and KV cache. */
+struct device *forward_home(const struct forward *f, int layer);
