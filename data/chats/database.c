@@ -15,11 +15,6 @@
 
 enum { BUSY_LIMIT_MS = 60000, LOG_WAIT_MS = 2000, RETRY_MS = 10 };
 
-struct prepared_statement {
-    const char *sql;
-    sqlite3_stmt *rows;
-};
-
 void database_fail(struct chats *db, const char *format, ...)
 {
     if (db->failed)
@@ -74,14 +69,14 @@ void database_script(struct chats *db, const char *sql)
 static sqlite3_stmt *prepare(struct chats *db, const char *sql)
 {
     for (size_t i = 0; i < db->statement_count; i++)
-        if (db->statements[i].sql == sql)
-            return db->statements[i].rows;
+        if (strcmp(sqlite3_sql(db->statements[i]), sql) == 0)
+            return db->statements[i];
     sqlite3_stmt *rows = NULL;
     if (database_allocated(db, array_reserve(&db->statements, &db->statement_capacity,
                                              db->statement_count + 1, sizeof *db->statements)))
         check(db, sqlite3_prepare_v2(db->sqlite, sql, -1, &rows, NULL));
     if (rows)
-        db->statements[db->statement_count++] = (struct prepared_statement){sql, rows};
+        db->statements[db->statement_count++] = rows;
     return rows;
 }
 
@@ -144,8 +139,8 @@ void database_begin(struct chats *db, enum transaction kind)
 bool database_end(struct chats *db, struct error *err)
 {
     for (size_t i = 0; i < db->statement_count; i++) {
-        sqlite3_reset(db->statements[i].rows);
-        sqlite3_clear_bindings(db->statements[i].rows);
+        sqlite3_reset(db->statements[i]);
+        sqlite3_clear_bindings(db->statements[i]);
     }
     database_script(db, "COMMIT");
     if (!db->failed)
@@ -268,7 +263,7 @@ void chats_close(struct chats *db)
     if (!db)
         return;
     for (size_t i = 0; i < db->statement_count; i++)
-        sqlite3_finalize(db->statements[i].rows);
+        sqlite3_finalize(db->statements[i]);
     sqlite3_close(db->sqlite);
     free(db->statements);
     free(db->path);

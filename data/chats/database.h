@@ -15,7 +15,7 @@ struct chats {
     bool write_log; /* in WAL mode */
     bool failed;
     struct error error;
-    struct prepared_statement *statements;
+    sqlite3_stmt **statements; /* each that was ever used */
     size_t statement_count, statement_capacity;
 };
 
@@ -53,7 +53,7 @@ struct value {
         .type = SQLITE_TEXT, .text = (string)                                                      \
     } /* broken UTF-8 is mended */
 
-/* `sql` is one statement that lives as long as the handle, and `values` has one for each of its
+/* `sql` is one statement, and `values` has one for each of its
  * parameters. The rows last until the same statement is used again, or the transaction ends. */
 sqlite3_stmt *database_query(struct chats *db, const char *sql, const struct value *values);
 /* Moves to the next row, if there is one. */

@@ -174,6 +174,9 @@ bool chats_remove_message(struct chats *db, int64_t message, struct error *err)
     if (newest_child(db, at.chat, message))
         database_fail(db, "message %" PRId64 " has others below it", message);
     index_remove(db, message);
+    if (database_run(db, "SELECT content != '' FROM messages WHERE id = ?",
+                     VALUES(INTEGER(message))))
+        index_purge(db, message); /* deleting the chat later would not know of this part */
     database_run(db, "DELETE FROM messages WHERE id = ?", VALUES(INTEGER(message)));
     if (database_run(db, "SELECT leaf FROM chats WHERE id = ?", VALUES(INTEGER(at.chat))) ==
         message) {
@@ -189,11 +192,10 @@ bool chats_delete(struct chats *db, int64_t chat, struct chat *undo, struct erro
     rows_require_chat(db, chat);
     if (undo)
         rows_read_chat(db, chat, undo);
-    index_remove_chat(db, chat);
+    index_erase_chat(db, chat);
     database_run(db, "DELETE FROM messages WHERE chat = ?", VALUES(INTEGER(chat)));
     database_run(db, "DELETE FROM inputs WHERE chat = ?", VALUES(INTEGER(chat)));
     database_run(db, "DELETE FROM chats WHERE id = ?", VALUES(INTEGER(chat)));
-    index_purge(db);
     if (db->own && !db->failed)
         contexts_remove(chat); /* first, so that no crash can leave it without its chat */
     bool ok = database_end(db, err);

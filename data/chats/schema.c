@@ -35,8 +35,6 @@ static const char *const steps[] = {
     "CREATE INDEX messages_by_parent ON messages (chat, parent);"
     "CREATE INDEX chats_of_messages ON messages (id, chat);" /* a search reads no other column */
 
-    "CREATE VIRTUAL TABLE search USING fts5 ("
-    "  terms, content = '', tokenize = ascii, detail = none, columnsize = 0, prefix = '1 2');"
     "CREATE TABLE inputs (id INTEGER PRIMARY KEY, chat INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE TABLE remembered (name TEXT PRIMARY KEY, value TEXT NOT NULL);",
 };

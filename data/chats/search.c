@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/chats/database.h"
+#include "data/chats/index.h"
 #include "data/chats/words.h"
 
 enum { PREVIEW_BYTES = 160, LEAD_BYTES = 30 };
@@ -170,13 +170,8 @@ static void search_titles(struct search *s)
         consider(s, rows, 0, column_text(rows, 2));
 }
 
-static void search_messages(struct search *s)
+static void consider_hits(struct search *s, sqlite3_stmt *hits)
 {
-    sqlite3_stmt *hits = database_query(
-        s->db,
-        "SELECT m.id, m.chat FROM search CROSS JOIN messages m INDEXED BY chats_of_messages"
-        " ON m.id = search.rowid WHERE search MATCH ? ORDER BY search.rowid DESC",
-        VALUES(TEXT(s->query.data)));
     while (wants_more(s) && database_next(s->db, hits)) {
         int64_t message = sqlite3_column_int64(hits, 0);
         if (!is_new(s, sqlite3_column_int64(hits, 1)))
@@ -188,6 +183,14 @@ static void search_messages(struct search *s)
         if (database_next(s->db, row))
             consider(s, row, message, column_text(row, 4));
     }
+}
+
+static void search_messages(struct search *s)
+{
+    sqlite3_stmt *hits;
+    int64_t end = INT64_MAX;
+    while (wants_more(s) && (hits = index_search_part(s->db, s->query.data, &end)))
+        consider_hits(s, hits);
 }
 
 static bool run_search(struct search *s, struct error *err)

@@ -10,6 +10,7 @@ enum {
     TERM_BYTES = 32,  /* longer ones are cut, in the index and in queries alike */
     QUERY_TERMS = 24, /* enough to narrow any search; words_find checks the rest */
     FOLDED_LIMIT = 24,
+    FIRST_LOOK_BYTES = 64,
     FULL_WIDTH_SHIFT = 0xfee0,
 };
 
@@ -19,7 +20,7 @@ static bool within(int32_t code, int32_t first, int32_t last)
 }
 
 /* Reads a character and moves past it. A broken byte reads as U+FFFD. */
-static int32_t next_code(const char **text)
+static inline int32_t next_code(const char **text)
 {
     int32_t code = (unsigned char)**text;
     *text += code < 0x80 ? 1 : utf8_next(*text, strnlen(*text, 4), &code);
@@ -88,8 +89,9 @@ static const char *fold_until(const char *text, size_t size, struct buffer *fold
         while (start + run < size && within((unsigned char)text[run], 1, 0x7f))
             run++;
         buffer_append(folded, text, run);
-        for (size_t i = start; i < folded->size; i++)
-            folded->data[i] = fold_ascii(folded->data[i]);
+        char *bytes = folded->data;
+        for (size_t i = start, end = folded->size; i < end; i++)
+            bytes[i] = fold_ascii(bytes[i]);
         text += run;
         if (run == 0)
             fold_code(next_code(&text), folded);
@@ -167,11 +169,14 @@ static const char *find_word(const struct buffer *folded, const char *word, size
 
 bool words_find(const char *text, const char *wanted, struct buffer *scratch, struct span *hit)
 {
-    words_fold(text, scratch);
+    buffer_truncate(scratch, 0);
+    const char *unfolded = text; /* a common word is found long before the end */
     struct span first = {0};
     for (const char *word = wanted; *(word += strspn(word, " "));) {
         size_t size = strcspn(word, " ");
-        const char *at = find_word(scratch, word, size);
+        const char *at;
+        while (!(at = find_word(scratch, word, size)) && *unfolded && !scratch->failed)
+            unfolded = fold_until(unfolded, 2 * scratch->size + FIRST_LOOK_BYTES, scratch);
         if (!at)
             return false;
         if (first.end == 0)
@@ -189,7 +194,8 @@ bool words_append_line(struct buffer *out, const char *text, size_t size, size_t
     const char *end = text + size, *run = text, *at = text;
     while (at < end && out->size + (at - run) < limit) {
         const char *here = at;
-        if (!is_blank(next_code(&at)))
+        bool lone_space = *at == ' ' && at > run && within(at[-1], '!', '~');
+        if (!is_blank(next_code(&at)) || lone_space)
             continue;
         buffer_append(out, run, here - run);
         if (out->size > 0 && out->data[out->size - 1] != ' ')

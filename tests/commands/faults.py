@@ -95,7 +95,8 @@ class Faults(HubTest):
 
     def assert_database_sound(self):
         self.assertEqual(self.sql("PRAGMA integrity_check"), [("ok",)])
-        self.sql("INSERT INTO search (search) VALUES ('integrity-check')")
+        if self.sql("SELECT id FROM messages"):
+            self.sql("INSERT INTO search_0 (search_0) VALUES ('integrity-check')")
 
     def test_download(self):
         self.files["README.md"] = b"spare"
@@ -148,7 +149,7 @@ class Faults(HubTest):
     def test_migration(self):
         shutil.copy(FIXTURE, self.data / "chats.db")
         expected = self.json("chats", "export"), self.json("chats", "search", "the")
-        self.sql("INSERT INTO search (search) VALUES ('delete-all')")
+        self.sql("INSERT INTO search_0 (search_0) VALUES ('delete-all')")
         self.sql("UPDATE remembered SET value = 'older' WHERE name = 'index'")
         self.sql("PRAGMA journal_mode = DELETE")
 

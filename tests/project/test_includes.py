@@ -1,4 +1,4 @@
-"""Includes follow the rooms: each folder uses only those below it, and each library has one home."""
+"""Includes follow the rooms: a folder uses only those below it, and a library has one home."""
 
 import re
 import unittest

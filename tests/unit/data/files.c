@@ -63,6 +63,8 @@ Test(files, deleting_a_chat_leaves_no_trace_even_while_another_handle_is_open)
 {
     struct chats *other = chats_open(NULL, &err);
     int64_t chat = new_chat(), question = add(chat, 0, CHAT_USER, "My word is Xylophonist");
+    plain_sql(scratch_path("data/hearth/chats.db"), /* on into another part of the index */
+              "UPDATE sqlite_sequence SET seq = 100000 WHERE name = 'messages'");
     int64_t reply = add(chat, question, CHAT_ASSISTANT, "");
     must(recent_add_input(db, chat, "My word is Xylophonist", &err));
     for (int i = 0; i < 40; i++) {

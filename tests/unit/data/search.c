@@ -76,12 +76,14 @@ Test(search, follows_a_growing_reply)
 Test(search, an_index_built_under_other_rules_is_rebuilt)
 {
     chat_saying("needle");
+    plain_sql(scratch_path("data/hearth/chats.db"), "UPDATE sqlite_sequence SET seq = 8191");
+    chat_saying("needles in the next part");
     close_own_database();
     plain_sql(scratch_path("data/hearth/chats.db"),
-              "INSERT INTO search (search) VALUES ('delete-all');"
+              "INSERT INTO search_0 (search_0) VALUES ('delete-all');"
               "UPDATE remembered SET value = '0/1.0' WHERE name = 'index'");
     open_own_database();
-    cr_assert_eq(count_hits("needle"), 1);
+    cr_assert_eq(count_hits("needle"), 2);
 }
 
 static void random_text(char *text, size_t limit, const char *alphabet, uint64_t *seed)
