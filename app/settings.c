@@ -34,6 +34,11 @@ void settings_init(struct settings *s)
     };
 }
 
+int settings_given_context(const struct settings *s, int otherwise)
+{
+    return s->context && settings_origin(s, "context") == ORIGIN_USER ? s->context : otherwise;
+}
+
 const char *sparsity_name(double budget)
 {
     for (size_t i = 0; i < COUNT_OF(sparsity_levels); i++)
