@@ -22,15 +22,16 @@ static void find_gpu(struct loan *loan, struct pool *pool)
     loan->looked = true;
     if (!(loan->gpu = gpu_open(loan->settings->gpu, &fault, &ignored)))
         return;
+    uint64_t allowed = loan->settings->vram >= 0 ? (uint64_t)loan->settings->vram : UINT64_MAX;
     char *cache_folder = paths_find(PLACE_CACHE, "machine", &ignored);
     if (!cache_folder || !folder_create(cache_folder, &ignored) ||
-        !gpu_self_check(loan->gpu, pool, cache_folder, &ignored) ||
+        !gpu_self_check(loan->gpu, pool, allowed, cache_folder, &ignored) ||
         !gpu_available_bytes(loan->gpu, &loan->budget_bytes, &ignored)) {
         gpu_close(loan->gpu);
         loan->gpu = NULL;
     }
-    if (loan->settings->vram >= 0 && (uint64_t)loan->settings->vram < loan->budget_bytes)
-        loan->budget_bytes = loan->settings->vram;
+    if (allowed < loan->budget_bytes)
+        loan->budget_bytes = allowed;
     free(cache_folder);
 }
 

@@ -123,7 +123,8 @@ static void find_gpu(struct runtime *r, const char *cache_folder)
     enum gpu_fault fault;
     if (!(r->gpu = gpu_open(r->settings.gpu, &fault, &cause)))
         give_up_gpu(r, fault, &cause);
-    else if (!gpu_self_check(r->gpu, r->model->pool, cache_folder, &cause))
+    else if (!gpu_self_check(r->gpu, r->model->pool, budget_of(r->settings.vram), cache_folder,
+                             &cause))
         give_up_gpu(r, gpu_last_fault(r->gpu), &cause);
 }
 

@@ -45,9 +45,10 @@ enum gpu_fault gpu_last_fault(const struct gpu *g);
 /* What is free now, less a margin for the driver and the desktop: the default budget. */
 bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err);
 
-/* Compares the kernels with the CPU's on small models, in about a second and under 1 MB of VRAM.
- * A pass is remembered in `cache_folder`, unless that is NULL, and not repeated. */
-bool gpu_self_check(struct gpu *g, struct pool *pool, const char *cache_folder, struct error *err);
+/* Compares the kernels with the CPU's on small models, in about a second and 4 MB of VRAM, or
+ * less if `budget_bytes` says so. A pass is remembered in `cache_folder`, unless that is NULL. */
+bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,
+                    const char *cache_folder, struct error *err);
 
 struct gpu_rates {
     double read_bytes_per_s;   /* a plain read of VRAM */

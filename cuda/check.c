@@ -1,0 +1,112 @@
+/* The self-check: small models read a prompt and decode, on the CPU alone and split with the GPU.
+ */
+#include <stdlib.h>
+
+#include "cuda/specimen.h"
+#include "engine/base/numbers.h"
+#include "engine/run/session.h"
+
+enum { DECODED = 2, RESULTS = (1 + DECODED) * SPECIMEN_VOCABULARY };
+
+/* Both devices round inputs to 8 bits for integer weights, but not at all the same places. */
+static const double HALF_TOLERANCE = 0.005, INTEGER_TOLERANCE = 0.08;
+
+struct check {
+    struct gpu *gpu;
+    struct pool *pool;
+    uint64_t budget_bytes;
+    bool complete;
+};
+
+static bool run(const struct specimen *s, struct pool *pool, struct device *device, float *logits,
+                struct error *err)
+{
+    struct session_options options = {.context = s->job.context,
+                                      .batch = s->job.batch,
+                                      .kv = s->job.kv,
+                                      .pool = pool,
+                                      .placement = device ? &s->placement : NULL,
+                                      .gpu = device};
+    struct session *session = session_open(&s->model, &options, err);
+    if (!session)
+        return false;
+    int32_t tokens[SPECIMEN_BATCH];
+    for (int i = 0; i < SPECIMEN_BATCH; i++)
+        tokens[i] = i * 37 % SPECIMEN_VOCABULARY;
+    session_set_selectors(session, &s->selector);
+    bool ok = true;
+    for (int i = 0; ok && i <= DECODED; i++) {
+        ok = i ? session_decode(session, i, err)
+               : session_sync(session, tokens, SPECIMEN_BATCH, NULL, err);
+        if (ok)
+            memcpy(logits + i * SPECIMEN_VOCABULARY, session_logits(session),
+                   SPECIMEN_VOCABULARY * sizeof *logits);
+    }
+    session_close(session);
+    return ok;
+}
+
+static bool compare(struct gpu *g, enum weight_type type, const float *cpu, const float *gpu)
+{
+    double error = 0, size = 0;
+    for (int i = 0; i < RESULTS; i++) {
+        error += ((double)gpu[i] - cpu[i]) * ((double)gpu[i] - cpu[i]);
+        size += (double)cpu[i] * cpu[i];
+    }
+    double difference = sqrt(error / size);
+    return difference <= (type == WEIGHT_F16 ? HALF_TOLERANCE : INTEGER_TOLERANCE) ||
+           card_fail(g, GPU_MISMATCH,
+                     "%s's results for %s weights differ from the CPU's by %.1f%%; please report "
+                     "this, with the output of `make gpu-check`",
+                     g->facts.name, weight_formats[type].name, 100 * difference);
+}
+
+static bool check_one(struct check *c, enum specimen_style style, enum weight_type type,
+                      struct error *err)
+{
+    struct specimen *s = specimen_open(c->gpu, style, type, c->budget_bytes);
+    if (!s)
+        return card_check(c->gpu, err);
+    c->complete = c->complete && !s->narrowed;
+    if (gpu_job_bytes(&s->job) > c->budget_bytes) { /* then no real model has room either */
+        specimen_close(s);
+        return true;
+    }
+    float cpu[RESULTS], gpu[RESULTS];
+    struct device *device = gpu_device_open(c->gpu, &s->job, NULL, err);
+    bool ok = device && run(s, c->pool, NULL, cpu, err) && run(s, c->pool, device, gpu, err) &&
+              compare(c->gpu, type, cpu, gpu);
+    if (device)
+        device->ops->close(device);
+    specimen_close(s);
+    return card_check(c->gpu, err) && ok;
+}
+
+static bool check_all(struct check *c, struct error *err)
+{
+    for (int type = 0; type < WEIGHT_TYPE_COUNT; type++)
+        if (!check_one(c, SPECIMEN_GATED, type, err))
+            return false;
+    /* With integer weights, rounding could tip a choice one way here and the other way there. */
+    return check_one(c, SPECIMEN_RELU, WEIGHT_F16, err) &&
+           check_one(c, SPECIMEN_EXPERTS, WEIGHT_F16, err);
+}
+
+bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,
+                    const char *cache_folder, struct error *err)
+{
+    char *record =
+        cache_folder ? string_format("%s/gpu-%s.checked", cache_folder, g->facts.identity) : NULL;
+    bool ok = record && file_exists(record);
+    struct check c = {.gpu = g, .pool = pool, .complete = true};
+    if (!ok && gpu_available_bytes(g, &c.budget_bytes, err)) {
+        c.budget_bytes = MIN(c.budget_bytes, budget_bytes);
+        ok = check_all(&c, err);
+        /* If the pass cannot be recorded, the check only runs again. */
+        struct error ignored = {0};
+        if (ok && c.complete && record && folder_create(cache_folder, &ignored))
+            file_write(record, "passed\n", 7, &ignored);
+    }
+    free(record);
+    return ok;
+}

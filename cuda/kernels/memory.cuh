@@ -1,0 +1,30 @@
+/* Kernels that only move bytes. */
+#pragma once
+
+#include "cuda/kernels/together.cuh"
+
+/* Writes to the host's pinned memory, which takes less time than starting a copy. Grid: any. */
+KERNEL(hand_over, BLOCK)
+{
+    size_t first = (size_t)blockIdx.x * BLOCK + threadIdx.x, step = (size_t)gridDim.x * BLOCK;
+    for (size_t i = first; i < a.input_count; i += step)
+        a.out[i] = a.input[i];
+    for (size_t i = first; i < a.score_count; i += step)
+        a.out[a.input_count + i] = a.scores[i];
+}
+
+/* A plain read: the yardstick for the other kernels. Grid: any. */
+KERNEL(sweep, WIDE_BLOCK)
+{
+    size_t step = (size_t)gridDim.x * WIDE_BLOCK * 16;
+    uint32_t mixed = 0;
+    UNROLLED_BY_4
+    for (size_t at = ((size_t)blockIdx.x * WIDE_BLOCK + threadIdx.x) * 16; at < a.bytes;
+         at += step) {
+        struct words w = load_words_once(a.data + at);
+        mixed ^= w.at[0] ^ w.at[1] ^ w.at[2] ^ w.at[3];
+    }
+    /* The compiler must not know that nobody wants the result. */
+    if (mixed == 0x5eed5eedU)
+        *a.sink = mixed;
+}
