@@ -12,18 +12,18 @@ enum {
 };
 
 const struct command commands[] = {
-    {"chat", NULL, "[MODEL]", 0, 1, REPLIES | GROUP_SCREEN,
+    {"chat", command_chat, "[MODEL]", 0, 1, REPLIES | GROUP_SCREEN,
      .summary = "the full-screen chat; the word \"chat\" may be left out"},
-    {"ask", NULL, "[PROMPT]", 0, INT_MAX, REPLIES | GROUP_ASK,
+    {"ask", command_ask, "[PROMPT]", 0, INT_MAX, REPLIES | GROUP_ASK,
      .summary = "print one reply; piped input is added to the prompt",
      .details = "  hearth ask 'Why is the sky blue?'\n"
                 "  git diff | hearth ask 'Write a commit message for this:'\n"
                 "  hearth ask -c 'Shorter, please.'\n"},
-    {"pull", NULL, "MODEL", 0, 1, RUNS, .summary = "download a model and prepare it"},
-    {"prepare", NULL, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
+    {"pull", command_prepare, "MODEL", 0, 1, RUNS, .summary = "download a model and prepare it"},
+    {"prepare", command_prepare, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
      .summary = "pack a model, profile its neurons and fit its selectors"},
-    {"models", command_models, "[rm MODEL]", 0, 2, 0, .summary = "list the models on disk, or remove one",
-     .words = "list|rm"},
+    {"models", command_models, "[rm MODEL]", 0, 2, 0,
+     .summary = "list the models on disk, or remove one", .words = "list|rm"},
     {"chats", command_chats, "[ACTION]", 0, INT_MAX, GROUP_CHATS,
      .summary = "list, show, search, export, import or remove chats",
      .details = "  hearth chats list\n"
@@ -33,19 +33,20 @@ const struct command commands[] = {
                 "  hearth chats import FILE\n"
                 "  hearth chats rm ID\n",
      .words = "list|show|search|export|import|rm"},
-    {"inspect", NULL, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
+    {"inspect", command_inspect, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
      .summary = "show each layer's firing rate, skew, selector and recall"},
-    {"plan", NULL, "[MODEL]", 0, 1, RUNS | GROUP_PLAN,
+    {"plan", command_plan, "[MODEL]", 0, 1, RUNS | GROUP_PLAN,
      .summary = "show what goes on the GPU, in RAM and on disk, and why"},
-    {"bench", NULL, "[MODEL]", 0, 1, RUNS | GROUP_BENCH,
+    {"bench", command_bench, "[MODEL]", 0, 1, RUNS | GROUP_BENCH,
      .summary = "measure prompt and decoding speed"},
-    {"eval", NULL, "FILE", 1, 1, RUNS | GROUP_SCORING | GROUP_EVAL,
+    {"eval", command_eval, "FILE", 1, 1, RUNS | GROUP_SCORING | GROUP_EVAL,
      .summary = "measure perplexity on text, or accuracy on questions"},
-    {"compare", NULL, "MODEL...", 1, INT_MAX, GROUP_ENGINE | GROUP_SCORING | GROUP_COMPARE,
+    {"compare", command_compare, "MODEL...", 1, INT_MAX,
+     GROUP_ENGINE | GROUP_SCORING | GROUP_COMPARE,
      .summary = "set the speed of several models beside their quality"},
-    {"tokenize", NULL, "", 0, 0, GROUP_MODEL | GROUP_PROMPT | GROUP_TOKENIZE,
+    {"tokenize", command_tokenize, "", 0, 0, GROUP_MODEL | GROUP_PROMPT | GROUP_TOKENIZE,
      .summary = "turn standard input into token ids"},
-    {"doctor", NULL, "", 0, 0, 0, .summary = "show what was found here, and what to fix"},
+    {"doctor", command_doctor, "", 0, 0, 0, .summary = "show what was found here, and what to fix"},
 };
 
 const int command_count = COUNT_OF(commands);

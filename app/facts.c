@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "engine/base/numbers.h"
+#include "engine/cpu/device.h"
 
 #define SET_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
 
@@ -41,7 +42,8 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
     SET_TEXT(facts.name, m->name);
     SET_TEXT(facts.title, m->title);
     SET_TEXT(facts.weights, m->weights);
-    SET_TEXT(facts.cpu, "");
+    const char *level = cpu_level(&(struct error){0});
+    SET_TEXT(facts.cpu, level ? level : "");
     for (int i = 0; plan->placement.layers && i < shape->layers; i++)
         facts.disk_bytes += neuron_bytes(&m->model->layers[i], shape->neurons) *
                             plan->placement.layers[i].disk_neurons;

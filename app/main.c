@@ -53,11 +53,9 @@ static bool run(const struct invocation *invocation, struct settings *settings, 
             help_print_overview();
         return true;
     }
-    if (!command->run)
-        return fail(err, "this build has no %s command", command->name);
-    if (command != commands) /* the chat has its own ways with signals and with notices */
+    if (command->run != command_chat) /* the chat has its own ways with signals and with notices */
         console_catch_signals();
-    if (settings->config_problems && command != commands && strcmp(command->name, "doctor") != 0)
+    if (settings->config_problems && command->run != command_chat && command->run != command_doctor)
         console_notice("%s", settings->config_problems);
     return find_named_chat(settings, err) && command->run(settings, err);
 }
