@@ -1,0 +1,144 @@
+/* The host's version of cuda/kernels/platform.cuh. */
+#pragma once
+
+#include "cuda/kernels/arguments.h"
+#include "engine/base/clock.h"
+#include "engine/base/numbers.h"
+#include "tests/emulator/inside.h"
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define GUARDED_SHARED_MEMORY
+#endif
+#elif defined(__SANITIZE_ADDRESS__)
+#define GUARDED_SHARED_MEMORY
+#endif
+
+/* Shared memory is kept together, to be filled with NaNs before each block. ASan would not watch
+ * its bounds there, so under ASan it has the guards instead. */
+#ifdef GUARDED_SHARED_MEMORY
+#define SHARED static __attribute__((aligned(16)))
+#define DEVICE static inline
+#else
+#define SHARED static __attribute__((aligned(16), section("shared_memory")))
+#define DEVICE static inline __attribute__((always_inline))
+#endif
+
+#define UNROLLED
+#define UNROLLED_BY_4
+#define KERNEL(name, threads)                                                                      \
+    enum { name##_threads = (threads) };                                                           \
+    static void kernel_##name(const struct name##_arguments a)
+
+DEVICE void block_sync(void)
+{
+    fibre_block_sync();
+}
+
+DEVICE void warp_sync(void)
+{
+    fibre_exchange(0);
+}
+
+DEVICE float warp_swap(float value, int mask)
+{
+    return float_from_bits(fibre_exchange(float_to_bits(value))[threadIdx.x % WARP ^ mask]);
+}
+
+DEVICE uint32_t warp_ballot(bool vote)
+{
+    const uint32_t *votes = fibre_exchange((uint32_t)vote << threadIdx.x % WARP);
+    uint32_t all = 0;
+    for (int lane = 0; lane < WARP; lane++)
+        all |= votes[lane];
+    return all;
+}
+
+DEVICE void memory_fence(void)
+{
+}
+
+DEVICE uint32_t atomic_add(uint32_t *target, uint32_t value)
+{
+    return memory_admits(target, sizeof *target, false) ? (*target += value) - value : 0;
+}
+
+DEVICE void atomic_max(uint64_t *target, uint64_t value)
+{
+    if (memory_admits(target, sizeof *target, false))
+        *target = MAX(*target, value);
+}
+
+DEVICE uint64_t clock_nanoseconds(void)
+{
+    return (uint64_t)(clock_seconds() * 1e9);
+}
+
+DEVICE int count_bits(uint32_t word)
+{
+    return __builtin_popcount(word);
+}
+
+DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice)
+{
+    uint64_t bytes = (uint64_t)high << 32 | low;
+#define CHOSEN(i) ((uint32_t)(bytes >> 8 * (choice >> 4 * (i) & 7) & 0xff) << 8 * (i))
+    return CHOSEN(0) | CHOSEN(1) | CHOSEN(2) | CHOSEN(3);
+#undef CHOSEN
+}
+
+DEVICE int dot_bytes(uint32_t a, uint32_t b, int sum)
+{
+    a >>= emulated.miscalculates;
+#define PRODUCT(i) ((int8_t)(a >> 8 * (i)) * (int8_t)(b >> 8 * (i)))
+    return sum + PRODUCT(0) + PRODUCT(1) + PRODUCT(2) + PRODUCT(3);
+#undef PRODUCT
+}
+
+DEVICE float as_float(uint32_t bits)
+{
+    return float_from_bits(bits);
+}
+
+DEVICE float from_half(uint32_t bits)
+{
+    return half_to_float((uint16_t)bits);
+}
+
+DEVICE uint16_t to_half(float value)
+{
+    return half_from_float(value);
+}
+
+DEVICE void sine_cosine_pi(float half_turns, float *sine, float *cosine)
+{
+    *sine = (float)sin(M_PI * half_turns);
+    *cosine = (float)cos(M_PI * half_turns);
+}
+
+/* A load that faults gives zeros, and the launch fails when its block ends. */
+#define LOAD(name, type, may_be_shared)                                                            \
+    DEVICE type name(const void *address)                                                          \
+    {                                                                                              \
+        type value = {0};                                                                          \
+        if (memory_admits(address, sizeof value, may_be_shared))                                   \
+            memcpy(&value, address, sizeof value);                                                 \
+        return value;                                                                              \
+    }
+
+LOAD(load_words, struct words, true)
+LOAD(load_words_once, struct words, false)
+LOAD(load_words_fixed, struct words, false)
+LOAD(load_floats, struct floats, true)
+LOAD(load_floats_fixed, struct floats, false)
+LOAD(load_floats_fresh, struct floats, false)
+LOAD(load_64, uint64_t, false)
+LOAD(load_32, uint32_t, false)
+LOAD(load_32_once, uint32_t, false)
+LOAD(load_16, uint16_t, false)
+
+DEVICE void store_floats(float *address, struct floats f)
+{
+    if (memory_admits(address, sizeof f, true))
+        memcpy(address, &f, sizeof f);
+}
