@@ -7,23 +7,20 @@
 
 enum { SAMPLED_ROWS = 256 };
 
-void importance_of_head(const struct model *m, const float *residual, int tokens, float *out)
+void head_input(const struct model *m, const float *residual, float *out)
 {
     const struct norm *norm = &m->final_norm;
     int width = m->shape.width;
-    memset(out, 0, width * sizeof *out);
-    for (int t = 0; t < tokens; t++, residual += width) {
-        double mean = 0;
-        for (int i = 0; i < width && m->shape.norm == NORM_LAYER; i++)
-            mean += (double)residual[i] / width;
-        double variance = fmax(vector_square(residual, width) / width - mean * mean, 0);
-        double scale = 1 / sqrt(variance + m->shape.norm_epsilon);
-        for (int i = 0; i < width; i++) {
-            double value = residual[i];
-            if (norm->weight)
-                value = (value - mean) * scale * norm->weight[i] + (norm->bias ? norm->bias[i] : 0);
-            out[i] += (float)(value * value / tokens);
-        }
+    double mean = 0;
+    for (int i = 0; i < width && m->shape.norm == NORM_LAYER; i++)
+        mean += (double)residual[i] / width;
+    double variance = fmax(vector_square(residual, width) / width - mean * mean, 0);
+    double scale = 1 / sqrt(variance + m->shape.norm_epsilon);
+    for (int i = 0; i < width; i++) {
+        double value = residual[i];
+        if (norm->weight)
+            value = (value - mean) * scale * norm->weight[i] + (norm->bias ? norm->bias[i] : 0);
+        out[i] = (float)value;
     }
 }
 

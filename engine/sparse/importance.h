@@ -5,8 +5,8 @@
 #include "engine/base/error.h"
 #include "engine/model/model.h"
 
-/* The mean square [width] of what the head reads, given the last layer's `residual`. */
-void importance_of_head(const struct model *m, const float *residual, int tokens, float *out);
+/* What the head reads [width], given one token's last `residual`. `out` may be that. */
+void head_input(const struct model *m, const float *residual, float *out);
 
 /* For each layer, how strongly everything after it reads each element of the residual:
  * [layers][width]. It is what an error in that element of a down row costs. */

@@ -10,6 +10,7 @@ void preparation_close(struct preparation *p)
     if (!p)
         return;
     free(p->selectors);
+    vocabulary_close(&p->vocabulary);
     ladder_close(&p->ladder);
     rules_close(&p->rules);
     profile_close(p->profile);
@@ -31,9 +32,29 @@ static bool is_sparse(const struct preparation *p, double budget)
     return p->selectors && budget > 0;
 }
 
+static struct vocabulary_rung head_level(const struct preparation *p, double budget)
+{
+    return vocabulary_level(&p->vocabulary, p->model, is_sparse(p, budget) ? budget : 0);
+}
+
+const struct vocabulary *preparation_vocabulary(struct preparation *p, double budget)
+{
+    p->vocabulary.level = head_level(p, budget);
+    return p->vocabulary.level.cutoff > 0 ? &p->vocabulary : NULL;
+}
+
+struct head_forecast preparation_head_forecast(const struct preparation *p, double budget)
+{
+    struct vocabulary_rung level = head_level(p, budget);
+    if (level.cutoff == 0)
+        return (struct head_forecast){(double)matrix_bytes(&p->model->head.matrix), 0};
+    return (struct head_forecast){vocabulary_bytes(&p->vocabulary, p->model, level.exact_rows),
+                                  p->vocabulary.archive.file.size};
+}
+
 static double height_for(const struct preparation *p, double budget)
 {
-    return ladder_height(p->ladder.summary, &p->rules, budget);
+    return ladder_height(p->ladder.summary, &p->rules, budget - head_level(p, budget).kl);
 }
 
 const struct selector *preparation_selectors(struct preparation *p, double budget)
@@ -100,7 +121,7 @@ struct forecast preparation_forecast(const struct preparation *p, double budget)
         all += dense_bytes(p->model, l);
     }
     const struct ladder_summary *s = p->ladder.summary;
-    return (struct forecast){ladder_interpolate(s->kl, height),
+    return (struct forecast){ladder_interpolate(s->kl, height) + head_level(p, budget).kl,
                              ladder_interpolate(s->kl_p99, height), read / all, (int)s->tokens};
 }
 

@@ -5,6 +5,7 @@
 #include "engine/sparse/selector.h"
 
 struct preparation;
+struct vocabulary;
 
 void preparation_close(struct preparation *p);
 
@@ -14,8 +15,18 @@ bool preparation_is_fitted(const struct preparation *p);
 
 /* [layers] that spend at most `budget`, a mean KL divergence from dense. They are good until the
  * next call, which allocates nothing. NULL, which is dense, if the budget is 0 or nothing is
- * fitted. Whatever else costs quality takes its part off the budget first. */
+ * fitted. The vocabulary's part of the budget is left unspent. */
 const struct selector *preparation_selectors(struct preparation *p, double budget);
+
+/* The other part: the hot and cold vocabulary, good until the next call. NULL is the exact head. */
+const struct vocabulary *preparation_vocabulary(struct preparation *p, double budget);
+/* The bytes that a token is expected to read for its logits, and that the sketch takes. */
+struct head_forecast {
+    double read_bytes;
+    size_t sketch_bytes;
+};
+
+struct head_forecast preparation_head_forecast(const struct preparation *p, double budget);
 
 /* What fitting measured on held-back text. Between the budgets that it ran, and beyond them, the
  * figures are interpolated or are the nearest ones. All is NAN while nothing is fitted. */

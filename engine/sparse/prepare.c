@@ -3,6 +3,7 @@
  *   SOURCE.draft                     until there is a final pack
  *   SOURCE.profile                   renaming SOURCE.next-profile to this puts a new set in use
  *   SOURCE-PROFILE.pack              the final pack, named by the profile's identity
+ *   SOURCE-PROFILE.vocabulary        the sketch of the output head
  *   SOURCE-PROFILE.KIND-predictors   for each kind of selector that was asked for
  *   SOURCE-PROFILE.KIND-ladder
  *   SOURCE.work-*                    checkpoints */
@@ -18,6 +19,7 @@
 #include "engine/base/numbers.h"
 #include "engine/sparse/fitted.h"
 #include "engine/sparse/profiler.h"
+#include "engine/vocabulary/fit.h"
 
 struct path {
     char text[PATH_MAX];
@@ -86,6 +88,14 @@ static bool open_rules(const struct recipe *r, struct preparation *p, struct err
                       kind_path(r, p->profile, "", "-predictors").text, err);
 }
 
+static bool open_vocabulary(const struct recipe *r, struct preparation *p, struct error *err)
+{
+    const struct shape *shape = &p->model->shape;
+    vocabulary_close(&p->vocabulary);
+    return !vocabulary_is_wanted(shape) ||
+           vocabulary_open(&p->vocabulary, path_of(r, p->profile, "vocabulary").text, shape, err);
+}
+
 static enum prepared open_final(const struct recipe *r, struct model **model,
                                 struct preparation **preparation)
 {
@@ -98,7 +108,7 @@ static enum prepared open_final(const struct recipe *r, struct model **model,
     }
     *preparation = p;
     p->model = *model;
-    if (open_rules(r, p, &ignored) &&
+    if (open_vocabulary(r, p, &ignored) && open_rules(r, p, &ignored) &&
         ladder_open(&p->ladder, &p->rules, kind_path(r, p->profile, "", "-ladder").text, &ignored))
         p->selectors = calloc(p->model->shape.layers, sizeof *p->selectors);
     return p->selectors ? PREPARED_SELECTORS : PREPARED_PROFILE;
@@ -206,6 +216,10 @@ static bool make_final_pack(const struct recipe *r, const struct corpus *wanted,
 
 static bool make_selectors(const struct recipe *r, struct preparation *p, struct error *err)
 {
+    if (!open_vocabulary(r, p, err) &&
+        !vocabulary_fit(p->model, &p->profile->head_inputs, pool_threads(r->pool),
+                        path_of(r, p->profile, "vocabulary").text, r->progress, err))
+        return false;
     struct path work = kind_path(r, NULL, "work-", "");
     bool usable = open_rules(r, p, err);
     if (predictors_wanted(&p->model->shape, r->selector) &&

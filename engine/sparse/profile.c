@@ -52,7 +52,8 @@ static bool read_profile(struct profile *p, const struct shape *shape, struct er
     size_t row = shape->width * sizeof(float);
     const float *down = archive_blob(&p->archive, "down importance", shape->layers * row, err);
     p->head_importance = archive_blob(&p->archive, "head importance", row, err);
-    bool ok = down && p->head_importance;
+    bool ok = down && p->head_importance &&
+              archive_matrix(&p->archive, "head inputs", 0, shape->width, &p->head_inputs, err);
     for (int l = 0; ok && l < shape->layers; l++) {
         ok = read_layer(p, shape, l, err);
         p->layers[l].pack.down_importance = down + (size_t)l * shape->width;

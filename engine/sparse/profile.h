@@ -28,6 +28,7 @@ struct profile {
     const char *corpus_name, *corpus_identity;
     struct layer_profile *layers;
     const float *head_importance; /* [width] */
+    struct matrix head_inputs;    /* [tokens][width]: what the head read */
     struct archive archive;       /* which all of this points into */
 };
 

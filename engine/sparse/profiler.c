@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/model/quantize.h"
 #include "engine/sparse/importance.h"
 #include "engine/sparse/sweep.h"
 #include "engine/sparse/vectors.h"
@@ -268,16 +269,39 @@ static bool finish(void *context, int layer, const float *residual, struct buffe
     return ok;
 }
 
-static bool add_importance(const struct profiler *p, const float *residual,
-                           struct archive_writer *out, struct error *err)
+/* Keeps what the head reads, and sets `squares` [width] to its mean square. Uses up `residual`. */
+static bool add_head_inputs(const struct profiler *p, float *residual, float *squares,
+                            struct archive_writer *out, struct error *err)
+{
+    int width = p->model->shape.width, tokens = p->sample->sequences * p->sample->length;
+    size_t stride = row_bytes(WEIGHT_F16, width);
+    uint8_t *rows = malloc(tokens * stride);
+    if (!rows)
+        return fail_memory(err);
+    struct matrix inputs = {rows, stride, WEIGHT_F16, 0, width};
+    vector_fill(squares, width, 0);
+    for (int t = 0; t < tokens; t++, residual += width) {
+        head_input(p->model, residual, residual);
+        for (int i = 0; i < width; i++)
+            squares[i] += residual[i] * residual[i] / (float)tokens;
+        if (t % p->sample->length >= LEAD_TOKENS)
+            row_quantize(WEIGHT_F16, residual, NULL, width, rows + inputs.rows++ * stride);
+    }
+    bool ok = archive_add_matrix(out, "head inputs", &inputs, err);
+    free(rows);
+    return ok;
+}
+
+static bool add_importance(const struct profiler *p, float *residual, struct archive_writer *out,
+                           struct error *err)
 {
     const struct shape *shape = &p->model->shape;
     size_t row = shape->width * sizeof(float);
     float *values = malloc(shape->layers * row);
     if (!values)
         return fail_memory(err);
-    importance_of_head(p->model, residual, p->sample->sequences * p->sample->length, values);
-    bool ok = archive_add_blob(out, "head importance", values, row, err) &&
+    bool ok = add_head_inputs(p, residual, values, out, err) &&
+              archive_add_blob(out, "head importance", values, row, err) &&
               importance_of_residual(p->model, values, err) &&
               archive_add_blob(out, "down importance", values, shape->layers * row, err);
     free(values);
