@@ -142,7 +142,8 @@ static int take_pair(void *context, const char *section, const char *name, const
 /* inih gets one line at a time, so that it takes no indented line for the rest of a value. */
 static bool parse_line(struct parser *p, char *line)
 {
-    char *comment = strpbrk(line, "#;");
+    char *quoted = strcspn(line, "\"") < strcspn(line, "#;") ? strrchr(line, '"') : NULL;
+    char *comment = strpbrk(quoted ? quoted : line, "#;");
     while (comment && comment > line && !isblank((unsigned char)comment[-1]))
         comment = strpbrk(comment + 1, "#;");
     if (comment)

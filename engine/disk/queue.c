@@ -196,3 +196,8 @@ void disk_queue_stop(struct disk_queue *q)
         collect(q, q->in_flight);
     q->count = q->started = q->arrived = 0;
 }
+
+void disk_queue_evict(const struct disk_queue *q, uint64_t start, uint64_t end)
+{
+    posix_fadvise(q->descriptor, (off_t)start, (off_t)(end - start), POSIX_FADV_DONTNEED);
+}

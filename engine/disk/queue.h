@@ -40,3 +40,6 @@ void disk_queue_poll(struct disk_queue *q);
 bool disk_queue_wait(struct disk_queue *q, int count, struct error *err);
 /* Gives up the reads that have not begun, and waits for the others. */
 void disk_queue_stop(struct disk_queue *q);
+
+/* Drops from the page cache the pages between two offsets that no process has mapped. */
+void disk_queue_evict(const struct disk_queue *q, uint64_t start, uint64_t end);
