@@ -191,7 +191,7 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
                                       .gpu = r->device};
     if (!(r->session = session_open(r->model->model, &options, err)))
         return false;
-    session_set_selectors(r->session, r->selectors);
+    runtime_set_sparsity(r, r->sparsity);
     return true;
 }
 
@@ -255,8 +255,12 @@ void runtime_set_sparsity(struct runtime *r, double budget)
 {
     r->sparsity = budget;
     r->selectors = loader_selectors(r->model, budget);
-    if (r->session)
-        session_set_selectors(r->session, r->selectors);
+    if (!r->session)
+        return;
+    struct preparation *preparation = r->model->preparation;
+    session_set_selectors(r->session, r->selectors);
+    session_set_vocabulary(r->session,
+                           preparation ? preparation_vocabulary(preparation, budget) : NULL);
 }
 
 bool runtime_gpu_failed(const struct runtime *r)

@@ -22,7 +22,8 @@ double cost_fetch_seconds(const struct layer_load *load, const struct machine *m
 
 double cost_head_seconds(const struct workload *w, bool on_gpu, const struct machine *m)
 {
-    return w->head_read_bytes / (on_gpu ? m->vram_bytes_per_s : m->ram_bytes_per_s);
+    return on_gpu ? w->head_gpu_read_bytes / m->vram_bytes_per_s
+                  : w->head_cpu_read_bytes / m->ram_bytes_per_s;
 }
 
 /* What a token fetches from disk, in whole steps' worth of neurons. */

@@ -36,10 +36,10 @@ struct workload {
     int layer_count;
     struct layer_load *layers;
     uint64_t head_bytes;
-    double head_read_bytes;
-    uint64_t ram_scratch_bytes;  /* always taken */
-    uint64_t vram_scratch_bytes; /* taken if anything is on the GPU */
-    uint64_t disk_scratch_bytes; /* RAM that is taken if anything is on disk */
+    double head_gpu_read_bytes, head_cpu_read_bytes; /* on the GPU, and on the CPU */
+    uint64_t ram_scratch_bytes;                      /* always taken */
+    uint64_t vram_scratch_bytes;                     /* taken if anything is on the GPU */
+    uint64_t disk_scratch_bytes;                     /* RAM that is taken if anything is on disk */
 };
 
 struct layer_split {

@@ -45,7 +45,8 @@ static bool find_key(const struct workload *w, const struct machine *m, enum pla
                         w->disk_scratch_bytes};
     ADD(&b, *m);
     ADD(&b, sizes);
-    ADD(&b, w->head_read_bytes);
+    ADD(&b, w->head_gpu_read_bytes);
+    ADD(&b, w->head_cpu_read_bytes);
     for (int i = 0; i < w->layer_count; i++)
         describe_layer(&b, &w->layers[i]);
     bool ok = !b.failed && SHA256((const uint8_t *)b.data, b.size, key);

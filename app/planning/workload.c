@@ -2,6 +2,9 @@
 
 #include "cuda/gpu.h"
 #include "engine/base/numbers.h"
+#include "engine/cpu/device.h"
+#include "engine/disk/tier.h"
+#include "engine/sparse/preparation.h"
 #include "planner/cost.h"
 
 enum {
@@ -9,6 +12,8 @@ enum {
     LONGEST_READ_BYTES = 256 << 10,
     PROGRAM_BYTES = 24 << 20, /* the code, its libraries, the screen and the database */
     TOKEN_BYTES = 256,        /* the tokenizer's and the sampler's, for each token that they know */
+    NEURON_BYTES = 48,        /* biases, lengths, the profile and the selectors' own */
+    RECORDS_PER_CACHE = 100,
 };
 
 static uint64_t linear_bytes(const struct linear *l)
@@ -72,6 +77,31 @@ static void fill_neurons(struct layer_load *load, const struct shape *shape,
     load->disk_bytes = records + load->disk_reads * SECTOR_BYTES;
 }
 
+/* The head stays whole in memory, since the token after a prompt reads all of it. */
+static void fill_head(struct workload *w, const struct planning_request *request)
+{
+    w->head_bytes = linear_bytes(&request->model->head);
+    w->head_gpu_read_bytes = w->head_cpu_read_bytes = (double)w->head_bytes;
+    if (!request->preparation)
+        return;
+    struct head_forecast head = preparation_head_forecast(request->preparation, request->sparsity);
+    w->head_cpu_read_bytes = head.read_bytes;
+    w->ram_scratch_bytes += head.sketch_bytes;
+}
+
+static uint64_t small_bytes(const struct shape *shape)
+{
+    return (uint64_t)shape->layers * (uint64_t)shape->neurons * NEURON_BYTES;
+}
+
+uint64_t workload_disk_cache_bytes(const struct workload *w)
+{
+    uint64_t records = 0;
+    for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
+        records += (l->step_bytes - l->pinned_bytes) * (uint64_t)l->steps;
+    return records / RECORDS_PER_CACHE + 1;
+}
+
 static void take_gpu_sizes(struct workload *w, const struct planning_request *request)
 {
     struct gpu_job job = {.model = request->model,
@@ -104,11 +134,12 @@ void workload_fill(struct workload *w, const struct planning_request *request,
         fill_attention(&w->layers[i], request, i, activity[i].selector);
         fill_neurons(&w->layers[i], shape, &model->layers[i], &activity[i]);
     }
-    w->head_bytes = linear_bytes(&model->head);
-    w->head_read_bytes = (double)w->head_bytes;
-    w->ram_scratch_bytes = PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +
-                           (uint64_t)request->batch * (uint64_t)shape->width * 40;
-    w->disk_scratch_bytes = 16 << 20;
+    fill_head(w, request);
+    int threads = request->pool ? pool_threads(request->pool) : 1;
+    w->ram_scratch_bytes += PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +
+                            cpu_scratch_bytes(model, request->batch, threads) +
+                            matrix_bytes(&model->positions) + small_bytes(shape);
+    w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w);
     if (with_gpu)
         take_gpu_sizes(w, request);
 }

@@ -72,6 +72,9 @@ struct cpu {
     float *taps[3];            /* gate, up and value: [neuron][padded tokens] */
     int *picks;                /* [token] */
 
+    bool *head_marks;     /* [vocabulary]: the tokens that are exact whatever their estimates */
+    int32_t *head_tokens; /* [vocabulary] */
+
     struct workspace *workspaces; /* [threads] */
     uint8_t *memory;              /* holds all of the above; pages are taken as they are touched */
     size_t memory_bytes;

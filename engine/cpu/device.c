@@ -185,6 +185,8 @@ static void lay_out(struct cpu *c, int batch)
     c->operand.rounded = take(c, tokens * widest / GROUP_WEIGHTS * ROUNDED_VECTORS, sizeof(float));
     c->operand.floats = take(c, tokens * widest, sizeof(float));
     lay_out_ffn(c, tokens);
+    c->head_marks = take(c, (size_t)s->vocabulary, sizeof(bool));
+    c->head_tokens = take(c, (size_t)s->vocabulary, sizeof(int32_t));
     c->workspaces = take(c, threads, sizeof(struct workspace));
     for (size_t i = 0; i < threads; i++) {
         float *tiles = take_floats(c, tokens * PANEL_ROWS * 2);
@@ -249,7 +251,7 @@ size_t cpu_scratch_bytes(const struct model *model, int batch, int threads)
     size_t per_thread = sizeof(struct workspace) + (tokens * 2 * PANEL_ROWS + s->neurons) * 4;
     size_t panels = slab * sum * (floats ? 8 : 3) / 2;
     size_t decoding =
-        (MAX_FFN_ITEMS * sum + s->vocabulary + 3 * (size_t)s->neurons) * sizeof(float) +
+        (MAX_FFN_ITEMS * sum + 3 * ((size_t)s->vocabulary + s->neurons)) * sizeof(float) +
         sizeof(struct glance) * s->heads * MAX_KV_SPANS + (size_t)s->layers * s->neurons;
     return tokens * per_token + threads * per_thread + panels + decoding;
 }

@@ -12,7 +12,7 @@ struct recent {
     struct recent_slot {
         int32_t neuron; /* -1 for none */
         uint32_t used;  /* by this token */
-    } *slots;
+    } * slots;
     uint8_t *records; /* [slot_count][record_bytes] */
     size_t record_bytes;
     int slot_count;

@@ -7,6 +7,7 @@
 #include "engine/base/numbers.h"
 #include "engine/disk/queue.h"
 #include "engine/disk/recent.h"
+#include "engine/model/shape.h"
 
 enum {
     LONGEST_READ_BYTES = 256 << 10,
@@ -44,7 +45,8 @@ struct disk_tier {
 
 static struct records records_of(const struct model *model, const struct layer *l)
 {
-    const struct matrix *first = shape_has_gate_in_record(&model->shape) ? &l->gate.matrix : &l->up.matrix;
+    const struct matrix *first =
+        shape_has_gate_in_record(&model->shape) ? &l->gate.matrix : &l->up.matrix;
     return (struct records){(uint64_t)(first->data - model->file.data), first->stride};
 }
 
@@ -53,7 +55,8 @@ static size_t mirror_bytes(const struct model *model)
     size_t widest = 0;
     for (int i = 0; i < model->shape.layers; i++)
         widest = MAX(widest, model->layers[i].up.matrix.stride);
-    return round_up(widest * (size_t)model->shape.neurons + WEIGHT_SLACK_BYTES, DISK_MOST_ALIGNMENT) +
+    return round_up(widest * (size_t)model->shape.neurons + WEIGHT_SLACK_BYTES,
+                    DISK_MOST_ALIGNMENT) +
            DISK_MOST_ALIGNMENT;
 }
 
@@ -103,7 +106,8 @@ static void advise(const struct disk_tier *t, const struct cold_layer *l, int ad
         madvise((void *)(t->model->file.data + start), end - start, advice);
 }
 
-static bool open_layers(struct disk_tier *t, const struct placement *placement, uint64_t cache_bytes)
+static bool open_layers(struct disk_tier *t, const struct placement *placement,
+                        uint64_t cache_bytes)
 {
     const struct shape *shape = &t->model->shape;
     uint64_t cold_layers = 0;
@@ -125,11 +129,13 @@ static bool open_layers(struct disk_tier *t, const struct placement *placement, 
     return true;
 }
 
-/* The pack's name may have gone to another file since it was mapped. Its first page has its hash. */
+/* The pack's name may have gone to another file since it was mapped. Its first page has its hash.
+ */
 static bool check_file(struct disk_tier *t, struct error *err)
 {
     size_t size = MIN(DISK_MOST_ALIGNMENT, t->model->file.size);
-    t->reads[0] = (struct disk_read){.into = t->buffer, .size = DISK_MOST_ALIGNMENT, .needed = size};
+    t->reads[0] =
+        (struct disk_read){.into = t->buffer, .size = DISK_MOST_ALIGNMENT, .needed = size};
     disk_queue_start(t->queue, t->reads, 1);
     return disk_queue_wait(t->queue, 1, err) &&
            (memcmp(t->buffer, t->model->file.data, size) == 0 ||
@@ -139,11 +145,13 @@ static bool check_file(struct disk_tier *t, struct error *err)
 static bool allocate(struct disk_tier *t)
 {
     t->buffer_bytes = mirror_bytes(t->model);
-    void *buffer = mmap(NULL, t->buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *buffer =
+        mmap(NULL, t->buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (buffer == MAP_FAILED)
         return false;
     t->buffer = buffer;
-    madvise(buffer, t->buffer_bytes, MADV_DONTFORK); /* a fork must not split pages being read into */
+    madvise(buffer, t->buffer_bytes,
+            MADV_DONTFORK); /* a fork must not split pages being read into */
     t->layers = calloc((size_t)t->model->shape.layers, sizeof *t->layers);
     t->missing = calloc((size_t)t->model->shape.neurons, sizeof *t->missing);
     t->reads = calloc(most_reads(t->model), sizeof *t->reads);

@@ -27,6 +27,8 @@ struct observer {
     void *context;
 };
 
+struct vocabulary;
+
 /* One trip through the layers, for tokens at consecutive positions. One token decodes: it reads
  * only the rows that it chooses, and audits a sample of the rest. More tokens, or any that are
  * observed, form a batch: every neuron is computed and those not chosen are zeroed. */
@@ -40,6 +42,11 @@ struct step {
     const struct observer *observer; /* or NULL */
     struct tally *tallies;           /* [layers], added to by the time `head` or `store` returns */
     uint8_t *marks; /* [token][layers][neurons] of MARK_ bits, likewise; zeroed first. Or NULL */
+
+    /* For the CPU's head. Without a vocabulary it is exact, and the other two are not used. */
+    const struct vocabulary *vocabulary;
+    const int32_t *sequence; /* every token from position 0 to the step's last */
+    uint64_t *head_bytes;    /* what it reads is added here */
 };
 
 /* What a device needs to compute some neurons of a layer whose attention ran elsewhere. */

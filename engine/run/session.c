@@ -67,6 +67,12 @@ void session_set_selectors(struct session *s, const struct selector *selectors)
     s->selectors = selectors;
 }
 
+void session_set_vocabulary(struct session *s, const struct vocabulary *vocabulary)
+{
+    bool gpu_head = s->forward.placement && s->forward.placement->gpu_head;
+    s->vocabulary = gpu_head ? NULL : vocabulary;
+}
+
 void session_set_audit(struct session *s, float share)
 {
     s->audit_share = share;
@@ -121,7 +127,7 @@ uint64_t session_bytes_read(const struct session *s)
 static void count_fixed_bytes(struct session *s, int position)
 {
     const struct shape *shape = &s->model->shape;
-    s->fixed_bytes += matrix_bytes(&s->model->head.matrix);
+    s->fixed_bytes += s->step.vocabulary ? 0 : matrix_bytes(&s->model->head.matrix);
     for (const struct layer *l = s->model->layers; l < s->model->layers + shape->layers; l++) {
         int seen = l->window ? MIN(position + 1, l->window) : position + 1;
         s->fixed_bytes += matrix_bytes(&l->q.matrix) + matrix_bytes(&l->k.matrix) +
@@ -178,6 +184,9 @@ static bool run_step(struct session *s, const struct reading *r, int position, i
         .observer = r->scoring->observer,
         .tallies = dense < tokens ? s->tallies : NULL,
         .marks = r->marks,
+        .vocabulary = dense < tokens ? s->vocabulary : NULL,
+        .sequence = s->tokens,
+        .head_bytes = &s->fixed_bytes,
     };
     if (r->marks)
         memset(r->marks, 0, tokens * marks_per_token(s));
@@ -226,7 +235,8 @@ static bool append(struct session *s, const int32_t *tokens, struct reading *r, 
     s->has_logits = false;
     while (r->done < r->count) {
         int count = next_step_tokens(s, r);
-        forward_embed(s->model, tokens + r->done, count, s->count, s->residual);
+        memmove(s->tokens + s->count, tokens + r->done, count * sizeof *tokens);
+        forward_embed(s->model, s->tokens + s->count, count, s->count, s->residual);
         if (!run_step(s, r, s->count, count, s->residual, err) ||
             (r->logits && !report_logits(s, r, err)))
             return false;
@@ -237,7 +247,6 @@ static bool append(struct session *s, const int32_t *tokens, struct reading *r, 
         report_marks(s, r);
         for (int i = s->step.dense_tokens; i < count; i++)
             count_fixed_bytes(s, s->count + i);
-        memmove(s->tokens + s->count, tokens + r->done, count * sizeof *tokens);
         s->count += count;
         r->done += count;
     }

@@ -9,7 +9,6 @@
 #define CUTOFF_STEP 3.5
 enum {
     RANK_STEP = 256, /* a whole vector of groups */
-    MOST_RANK = 768,
     TOKENS_PER_FREQUENT = 48,
     HELD_BACK_PART = 8,
     BATCH_TOKENS = 128,
@@ -35,7 +34,7 @@ struct fitter {
 
 static int choose_rank(int width)
 {
-    int rank = MIN((int)round_up((size_t)width / 4, RANK_STEP), MOST_RANK);
+    int rank = MIN((int)round_up((size_t)width / 4, RANK_STEP), VOCABULARY_MAX_RANK);
     return MIN(rank, MAX(width / 2 / GROUP_WEIGHTS, 1) * GROUP_WEIGHTS);
 }
 

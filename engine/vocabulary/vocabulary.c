@@ -26,7 +26,7 @@ static bool is_sound(const struct vocabulary *v, const struct shape *shape)
     for (int i = 0; i < v->frequent_count; i++)
         if (v->frequent[i] <= (i ? v->frequent[i - 1] : -1) || v->frequent[i] >= shape->vocabulary)
             return false;
-    return v->score.matrix.width <= shape->width;
+    return v->score.matrix.width <= VOCABULARY_MAX_RANK;
 }
 
 bool vocabulary_open(struct vocabulary *v, const char *path, const struct shape *shape,
@@ -87,6 +87,17 @@ struct vocabulary_rung vocabulary_level(const struct vocabulary *v, const struct
         level.cutoff > 0 && vocabulary_bytes(v, model, level.exact_rows) <=
                                 MOST_BYTES_SHARE * (double)matrix_bytes(&model->head.matrix);
     return pays ? level : (struct vocabulary_rung){0};
+}
+
+/* The loops over LANES are for the compiler to vectorise. */
+void vocabulary_shift(float *estimates, int count, float shift)
+{
+    int i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            estimates[i + lane] += shift;
+    for (; i < count; i++)
+        estimates[i] += shift;
 }
 
 static float find_peak(const float *logits, int count)

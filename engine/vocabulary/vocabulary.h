@@ -8,7 +8,7 @@
 #include "engine/model/model.h"
 
 #define VOCABULARY_KIND "vocabulary 1"
-enum { VOCABULARY_RUNGS = 7 };
+enum { VOCABULARY_RUNGS = 7, VOCABULARY_MAX_RANK = 768 };
 
 /* What one cutoff gave on held-back text, as means over its tokens. */
 struct vocabulary_rung {
@@ -44,6 +44,9 @@ struct vocabulary_rung vocabulary_level(const struct vocabulary *v, const struct
                                         double budget);
 /* The bytes that a token reads, of the sketch and the head, with this many exact rows. */
 double vocabulary_bytes(const struct vocabulary *v, const struct model *model, double exact_rows);
+
+/* Adds the projection's last result to all `count` estimates. */
+void vocabulary_shift(float *estimates, int count, float shift);
 
 /* Lists, rising, the tokens that are likely by `logits` [count] and not yet marked in `exact`, and
  * returns how many. `list` has room for `count`. */

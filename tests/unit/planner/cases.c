@@ -52,8 +52,9 @@ void case_random(struct planning_case *c, uint64_t seed, int layers, int most_st
     }
     struct workload *w = &c->workload;
     *w = (struct workload){.layer_count = layers, .layers = c->layers};
-    w->head_read_bytes = bytes * between(random, 0.02, 0.2);
-    w->head_bytes = (uint64_t)w->head_read_bytes;
+    w->head_gpu_read_bytes = bytes * between(random, 0.02, 0.2);
+    w->head_cpu_read_bytes = w->head_gpu_read_bytes * between(random, 0.3, 1);
+    w->head_bytes = (uint64_t)w->head_gpu_read_bytes;
     w->ram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->vram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->disk_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
@@ -92,7 +93,8 @@ void case_opt_175b(struct planning_case *c, bool varied)
     c->workload = (struct workload){.layer_count = CASE_MAX_LAYERS,
                                     .layers = c->layers,
                                     .head_bytes = 50272 * row,
-                                    .head_read_bytes = (double)(50272 * row),
+                                    .head_gpu_read_bytes = (double)(50272 * row),
+                                    .head_cpu_read_bytes = (double)(50272 * row),
                                     .ram_scratch_bytes = 200e6,
                                     .vram_scratch_bytes = 300e6,
                                     .disk_scratch_bytes = 100e6};

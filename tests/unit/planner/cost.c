@@ -25,8 +25,8 @@ Test(cost, a_split_layer_by_hand)
         struct layer_split split;
         double seconds;
     } cases[] = {
-        {{false, 0, 0}, 100 + 12},    {{true, 0, 0}, 52 + 12 + 0.5}, {{true, 1, 0}, 52 + 7 + 0.5},
-        {{true, 3, 0}, 52 + 5},       {{true, 4, 0}, 52 + 6},        {{false, 0, 2}, 100 + 100},
+        {{false, 0, 0}, 100 + 12},     {{true, 0, 0}, 52 + 12 + 0.5}, {{true, 1, 0}, 52 + 7 + 0.5},
+        {{true, 3, 0}, 52 + 5},        {{true, 4, 0}, 52 + 6},        {{false, 0, 2}, 100 + 100},
         {{true, 1, 1}, 52 + 50 + 0.5},
     };
     for (int i = 0; i < 7; i++)
@@ -52,7 +52,10 @@ Test(cost, reproduces_a_published_offload_series)
                                        .chosen = curve_level(1, 1),
                                        .firing = curve_level(1, 1),
                                        .fetched = curve_level(1, 1)};
-    struct workload w = {.layer_count = LAYERS, .layers = loads, .head_read_bytes = head};
+    struct workload w = {.layer_count = LAYERS,
+                         .layers = loads,
+                         .head_gpu_read_bytes = head,
+                         .head_cpu_read_bytes = head};
     struct rating rating = rating_default();
     rating.vram_gb_per_s = 448;
     struct machine m = machine_from_rating(&rating);
