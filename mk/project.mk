@@ -5,7 +5,6 @@
 RUN_PROJECT_TESTS = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 \
 	PYTHONPATH=tests/commands python3 -m unittest discover -s tests/project
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
-TEST_MODELS = $(abspath $(or $(HEARTH_TEST_MODELS),build/models))
 
 .PHONY: check-project check-packages test-models
 check: check-project
@@ -17,9 +16,9 @@ check-project: $(BUILD)/hearth
 check-packages:
 	$(RUN_PROJECT_TESTS) -p packages.py -v
 
-test-models: $(TEST_MODELS)/$(notdir $(TEST_MODEL))
+test-models: $(HEARTH_TEST_MODELS)/$(notdir $(TEST_MODEL))
 
-$(TEST_MODELS)/$(notdir $(TEST_MODEL)): | $(BUILD)/hearth
+$(HEARTH_TEST_MODELS)/$(notdir $(TEST_MODEL)): | $(BUILD)/hearth
 	XDG_CACHE_HOME=$@.cache HF_HUB_CACHE=$@.cache $(BUILD)/hearth pull $(TEST_MODEL) --sparsity off
 	mv $@.cache/hearth/models/*/source $@
 	rm -r $@.cache

@@ -3,6 +3,7 @@
 # llama.cpp, to `check-oracles`.
 
 PYTHON ?= python3
+export HEARTH_TEST_MODELS ?= $(abspath build/models)
 
 SUITES := $(notdir $(wildcard tests/unit/*))
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))

@@ -19,6 +19,7 @@ class HubTest(CommandTest):
         self.addCleanup(self.hub.close)
         self.files = self.hub.repositories[NAME] = files_of(model())
         self.env |= {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": self.hub.url + "/"}
+        self.env["OLLAMA_MODELS"] = str(self.home / "ollama")
 
     def pull_words(self, name=NAME):
         return "pull", name, "--sparsity", "off"
