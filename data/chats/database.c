@@ -225,12 +225,30 @@ static void choose_journal(struct chats *db)
     check(db, code);
 }
 
-static bool connect_file(struct chats *db, struct error *err)
+static void open_file(struct chats *db)
 {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL));
     sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
     database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
+}
+
+/* Even reading needs a small shared file, unless we keep other processes out. Where there is no
+ * room for it, that is the lesser evil: chats can still be read and exported. */
+static void cope_with_full_disk(struct chats *db)
+{
+    sqlite3_exec(db->sqlite, "PRAGMA schema_version", NULL, NULL, NULL);
+    if (sqlite3_extended_errcode(db->sqlite) != SQLITE_IOERR_SHMSIZE)
+        return;
+    sqlite3_close(db->sqlite);
+    open_file(db);
+    database_script(db, "PRAGMA locking_mode = EXCLUSIVE");
+}
+
+static bool connect_file(struct chats *db, struct error *err)
+{
+    open_file(db);
+    cope_with_full_disk(db);
     database_begin(db, TRANSACTION_READ);
     bool current = schema_is_current(db);
     if (!database_end(db, err))

@@ -160,6 +160,12 @@ class Faults(HubTest):
 
         self.survive(["chats"], recover)
 
+    def test_chats_can_be_exported_from_a_full_disk(self):
+        shutil.copy(FIXTURE, self.data / "chats.db")
+        expected = self.hearth("chats", "export")
+        self.env |= {"FAULT_KIND": "full", "FAULT_AT": "1"}
+        self.assertEqual(self.hearth("chats", "export"), expected)
+
     def test_no_write_ahead_log_on_nfs(self):
         self.hearth("chats")
         self.assertEqual(self.sql("PRAGMA journal_mode"), [("wal",)])

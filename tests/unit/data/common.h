@@ -24,7 +24,7 @@ int64_t add(int64_t chat, int64_t parent, enum chat_role role, const char *conte
 /* A new chat titled "~" with this one message. */
 int64_t chat_saying(const char *content);
 /* Asserts the current branch, as in "Hi|Hello 2/3": siblings are counted where there are any. */
-void expect_branch(int64_t chat, const char *expected);
+void expect_branch(int64_t id, const char *expected);
 /* Runs SQL through a plain connection of its own. Returns the first row's first integer. */
 int64_t plain_sql(const char *path, const char *sql);
 struct buffer file_contents(const char *path);
