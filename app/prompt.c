@@ -41,8 +41,7 @@ static bool render(struct fitter *f, int first, struct error *err)
         if (i < f->oldest || i >= first)
             f->turns[chat.count++] =
                 (struct chat_turn){request->turns[i].role, request->turns[i].content};
-    if (request->think)
-        chat.thinking = strcmp(request->think, "on") == 0 ? THINKING_ON : THINKING_OFF;
+    chat.thinking = thinking_from_word(request->think);
     f->prompt->dropped = first - f->oldest;
     return f->raw ? render_raw(f, chat.count, err)
                   : chat_format_render(f->model->format, &chat, &f->prompt->rendered, err);

@@ -115,7 +115,7 @@ class Pipes(CommandTest):
 
     def test_controls_are_inert_on_a_terminal_and_intact_in_a_pipe(self):
         rude = model("rude", also_speaks="\x1b\x07\x08")
-        words = ["ask", "-m", rude, "Hi", "--temperature", 5, "--seed", 1, "-n", 200]
+        words = ["ask", "-m", rude, "Hi", "--temperature", 5, "--seed", 1, "-n", 600]
         self.assertIn("\x1b", self.hearth(*words)[0])
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)

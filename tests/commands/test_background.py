@@ -64,7 +64,7 @@ class Background(CommandTest):
 
     def mapped_packs(self):
         lines = Path(f"/proc/{self.chat.pid}/maps").read_text().splitlines()
-        return {line.split(None, 5)[5] for line in lines if ".pack" in line}
+        return {line.split(None, 5)[5] for line in lines if ".pack" in line or ".draft" in line}
 
     def test_the_final_pack_takes_over_between_turns(self):
         lock = self.hold_back_preparation()

@@ -19,7 +19,7 @@ class Resuming(CommandTest):
         self.assertEqual(first["cached_tokens"], 0)
         alone = self.ask("123", "--no-save")["prompt_tokens"]
         for _ in range(2):
-            later = self.ask("-c", "123", tokens=50)
+            later = self.ask("123", "-c", tokens=50)
             self.assertEqual(later["chat_id"], first["chat_id"])
             # The last token of the reply, the end of its turn, and the new turn.
             self.assertLessEqual(self.unread(later), 1 + 2 + alone)
@@ -74,7 +74,7 @@ class Filling(CommandTest):
 
     def test_old_turns_leave_in_runs_and_the_system_prompt_stays(self):
         self.ask("First", "--system", LONG[:100])
-        replies = [self.ask("-c", LONG[:20], "--context", 600) for _ in range(24)]
+        replies = [self.ask(LONG[:20], "-c", "--context", 600) for _ in range(24)]
         dropped = [reply["dropped_messages"] for reply in replies]
         self.assertEqual(dropped, sorted(dropped))
         self.assertTrue(dropped[0] == 0 and dropped[-1] > 20, dropped)

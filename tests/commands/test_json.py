@@ -41,7 +41,7 @@ class Keys(CommandTest):
         self.check("perplexity kl kl_p99 same_top", *text, "--against", "dense")
         scored = self.check("ids logprobs", *text, "--per-token")
         self.assertEqual(len(scored["ids"]), len(scored["logprobs"]))
-        task = {"question": "Which?", "choices": ["this", "that"], "answer": 0}
+        task = {"query": "Which?", "choices": ["this", "that"], "gold": 0}
         self.check("accuracy layers", "eval", self.write("tasks.jsonl", json.dumps(task)))
 
     def test_what_was_not_measured_is_null(self):

@@ -17,7 +17,7 @@ class ModelTest(CommandTest):
 
     def packs(self):
         """Each pack in the cache, with what tells one writing of it from another."""
-        found = self.cache.rglob("*.pack")
+        found = [*self.cache.rglob("*.draft"), *self.cache.rglob("*.pack")]
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
 
 
@@ -41,7 +41,7 @@ class Refusals(ModelTest):
             self.assertIn("model.safetensors", self.refuse("own"))
 
     def test_an_unsupported_model(self):
-        odd = model("odd", model_type="mamba", architectures=["MambaForCausalLM"])
+        odd = model("odd", model_type="mamba", architectures=("MambaForCausalLM",))
         self.assertIn("mamba", self.refuse(odd).lower())
 
     def test_a_missing_tokenizer(self):
