@@ -58,7 +58,7 @@ bool tokenizer_add_typed(struct tokenizer *t, int32_t id, struct span text, int 
     if (type == TYPE_UNKNOWN && t->roles[ROLE_UNKNOWN] == NO_TOKEN)
         t->roles[ROLE_UNKNOWN] = id;
     return (!control && kind != PIECE_ADDED) ||
-           added_tokens_add(&t->added, vocabulary_bytes(&t->vocabulary, id),
+           added_tokens_add(&t->added, vocabulary_spelling(&t->vocabulary, id),
                             (struct added_token){.id = id}, err);
 }
 
@@ -72,7 +72,7 @@ bool tokenizer_make_control(struct tokenizer *t, int64_t id, struct error *err)
         return true; /* a newline or a letter stays text, whatever role it was given */
     piece->kind = PIECE_CONTROL;
     piece->reserved = true;
-    return listed || added_tokens_add(&t->added, vocabulary_bytes(&t->vocabulary, (int32_t)id),
+    return listed || added_tokens_add(&t->added, vocabulary_spelling(&t->vocabulary, (int32_t)id),
                                       (struct added_token){.id = (int32_t)id}, err);
 }
 
@@ -140,7 +140,7 @@ bool tokenizer_finish(struct tokenizer *t, struct error *err)
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (t->roles[role] == NO_TOKEN)
             continue;
-        struct span text = vocabulary_bytes(&t->vocabulary, t->roles[role]);
+        struct span text = vocabulary_spelling(&t->vocabulary, t->roles[role]);
         if (!(t->role_texts[role] = strndup(text.data, text.size)))
             return fail_memory(err);
     }
@@ -200,7 +200,7 @@ const char *tokenizer_bytes(const struct tokenizer *t, int32_t token, size_t *si
     enum piece_kind kind = is_token(t, token) ? t->vocabulary.pieces[token].kind : PIECE_UNUSED;
     struct span bytes = {"", 0};
     if (kind != PIECE_UNUSED && kind != PIECE_CONTROL)
-        bytes = vocabulary_bytes(&t->vocabulary, token);
+        bytes = vocabulary_spelling(&t->vocabulary, token);
     *size = bytes.size;
     return bytes.data;
 }

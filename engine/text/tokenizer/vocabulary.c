@@ -125,7 +125,7 @@ bool vocabulary_set(struct vocabulary *v, int64_t id, struct span spelt, enum pi
     return !v->bytes.failed || fail_memory(err);
 }
 
-struct span vocabulary_bytes(const struct vocabulary *v, int32_t id)
+struct span vocabulary_spelling(const struct vocabulary *v, int32_t id)
 {
     return (struct span){v->bytes.data + v->pieces[id].offset, v->pieces[id].size};
 }
@@ -140,7 +140,7 @@ static int32_t *piece_slot(const struct vocabulary *v, const char *bytes, size_t
         int32_t *slot = &v->slots[at & v->slot_mask];
         if (*slot == NO_TOKEN)
             return slot;
-        struct span piece = vocabulary_bytes(v, *slot);
+        struct span piece = vocabulary_spelling(v, *slot);
         if (piece.size == size && !memcmp(piece.data, bytes, size))
             return slot;
     }
@@ -153,7 +153,7 @@ int32_t vocabulary_find(const struct vocabulary *v, const char *bytes, size_t si
 
 static void index_piece(struct vocabulary *v, int32_t id)
 {
-    struct span piece = vocabulary_bytes(v, id);
+    struct span piece = vocabulary_spelling(v, id);
     const uint8_t *bytes = (const uint8_t *)piece.data;
     enum piece_kind kind = v->pieces[id].kind;
     bool byte_level = v->spelling == SPELLING_BYTE_LEVEL;

@@ -74,7 +74,7 @@ bool vocabulary_add_merge(struct vocabulary *v, struct span left, struct span ri
 /* The same for "left right". */
 bool vocabulary_add_merge_line(struct vocabulary *v, struct span line);
 
-struct span vocabulary_bytes(const struct vocabulary *v, int32_t id);
+struct span vocabulary_spelling(const struct vocabulary *v, int32_t id);
 /* NO_TOKEN if no piece stands for these bytes. */
 int32_t vocabulary_find(const struct vocabulary *v, const char *bytes, size_t size);
 /* NULL if the two do not merge. */
