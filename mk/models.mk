@@ -1,5 +1,35 @@
-# Checks of model files that are too slow for `make test`, or that need PyTorch or llama.cpp.
+# Checks of model files that are too slow for `make test`, or that need PyTorch and llama.cpp.
+# LLAMA_CPP is a checkout of llama.cpp, built in its folder `build`.
+
+.PHONY: check-large-gguf check-gguf-perplexity gguf-sizes model-fixtures
+check-slow: check-large-gguf
+check-oracles: check-gguf-perplexity
+
+PERPLEXITY_TEXT ?= ../shared/data/wikitext-2-test.txt
 
 $(BUILD)/tools/pack: $(BUILD)/tests/models/pack.o $(BUILD)/libhearth.a
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(LIBRARY_LIBS)
+
+check-large-gguf: $(BUILD)/tools/pack
+	$(PYTHON) tests/models/large_gguf.py $<
+
+check-gguf-perplexity: $(BUILD)/hearth
+ifeq ($(and $(LLAMA_CPP),$(GGUFS)),)
+	@echo "skipped: $@ needs LLAMA_CPP, and the files to compare in GGUFS"
+else
+	$(PYTHON) tests/models/gguf_perplexity.py $< $(LLAMA_CPP)/build/bin/llama-perplexity \
+		$(PERPLEXITY_TEXT) $(GGUFS)
+endif
+
+gguf-sizes: $(BUILD)/tools/pack
+	$(if $(LLAMA_CPP),,$(error $@ needs LLAMA_CPP))
+	$(PYTHON) tests/models/gguf_sizes.py $< $(LLAMA_CPP)/build/bin/llama-quantize
+
+model-fixtures:
+	$(if $(LLAMA_CPP),,$(error $@ needs LLAMA_CPP))
+	rm -rf tests/fixtures/families
+	PYTHONPATH=$(LLAMA_CPP):$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/families.py \
+		tests/fixtures/families
+	$(PYTHON) tests/generators/tensor_files.py tests/fixtures/tensors
+	$(PYTHON) tests/generators/model_seeds.py tests/fixtures tests/fuzz/seeds

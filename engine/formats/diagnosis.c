@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { SHORTEST_FILE_BYTES = 10 };
+enum { SHORTEST_FILE_BYTES = 16 };
 
 bool fail_not_a(const char *expected, const char *path, const void *bytes, size_t size,
                 struct error *err)

@@ -71,8 +71,21 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct tensor *)a)->name, ((const struct tensor *)b)->name);
 }
 
+/* Tied tensors may share their bytes, but a small file must not stand for a huge model. */
+static bool overlap_too_much(const struct tensor_set *set)
+{
+    double claimed = 0, stored = 0;
+    for (size_t i = 0; i < set->count; i++)
+        claimed += (double)set->tensors[i].bytes;
+    for (size_t i = 0; i < set->file_count; i++)
+        stored += (double)set->files[i].mapping.size;
+    return set->file_count && claimed > 2 * stored;
+}
+
 bool tensor_set_finish(struct tensor_set *set, const char *path, struct error *err)
 {
+    if (overlap_too_much(set))
+        return fail(err, "%s is damaged: its tensors overlap; download it again", path);
     if (set->count)
         qsort(set->tensors, set->count, sizeof *set->tensors, compare_names);
     for (size_t i = 1; i < set->count; i++)

@@ -81,7 +81,7 @@ bool tensor_set_map(struct tensor_set *set, const char *path, struct mapping *ma
 /* Copies `t`, under a copy of the name. `path` is for messages. */
 bool tensor_set_add(struct tensor_set *set, const struct tensor *t, const char *name,
                     size_t name_bytes, const char *path, struct error *err);
-/* Sorts the tensors, and refuses two of one name. */
+/* Sorts the tensors, and refuses two of one name, and many in one place. */
 bool tensor_set_finish(struct tensor_set *set, const char *path, struct error *err);
 const struct tensor *tensor_set_find(const struct tensor_set *set, const char *name);
 /* Lets every page of the files leave resident memory. */

@@ -155,22 +155,27 @@ static void address_attention(const struct binder *b, enum part part, struct add
     }
 }
 
+static int ffn_role(const struct binder *b, enum part part)
+{
+    int which = (int)part - PART_GATE;
+    if (b->shape->experts)
+        return (has(b, ROLE_STACKED_GATE + which) ? ROLE_STACKED_GATE : ROLE_EXPERT_GATE) + which;
+    if (part == PART_DOWN)
+        return has(b, ROLE_DOWN_BY_NEURON) ? ROLE_DOWN_BY_NEURON : PART_DOWN;
+    return b->blueprint->family->traits & FUSED_GATE ? ROLE_GATE_AND_UP : (int)part;
+}
+
 static void address_ffn(const struct binder *b, enum part part, struct address *a)
 {
-    int experts = b->shape->experts, which = (int)part - PART_GATE;
-    if (experts) {
-        a->planes = has(b, ROLE_STACKED_GATE + which) ? experts : 0;
-        a->role = (a->planes ? ROLE_STACKED_GATE : ROLE_EXPERT_GATE) + which;
-        a->total_rows = a->view.rows /= experts;
-    } else if (part == PART_DOWN && has(b, ROLE_DOWN_BY_NEURON)) {
-        a->role = ROLE_DOWN_BY_NEURON;
-        return;
-    } else if (part != PART_DOWN && b->blueprint->family->traits & FUSED_GATE) {
-        a->role = ROLE_GATE_AND_UP;
+    a->role = ffn_role(b, part);
+    a->planes = a->role >= ROLE_STACKED_GATE ? b->shape->experts : 0;
+    a->total_rows = a->view.rows /= MAX(b->shape->experts, 1);
+    if (a->role == ROLE_GATE_AND_UP) {
         a->view.first = part == PART_UP ? a->total_rows : 0;
         a->total_rows *= 2;
     }
-    a->view.transposed ^= part == PART_DOWN; /* a neuron is a column of it */
+    if (part == PART_DOWN && a->role != ROLE_DOWN_BY_NEURON)
+        a->view.transposed = !a->view.transposed; /* a neuron is a column of it */
 }
 
 /* A predictor is as wide as its first tensor says. */

@@ -131,6 +131,16 @@ static bool is_named_for_relu(const char *name)
            strcasestr(name, "prosparse");
 }
 
+/* The end of the path that names the model: the file, or a config and its folder. */
+static const char *own_name(const char *path)
+{
+    const char *start = basename(path);
+    if (strcmp(start, "config.json") == 0 && start > path)
+        for (start--; start > path && start[-1] != '/';)
+            start--;
+    return start;
+}
+
 static void read_activation(struct shape *s, struct config *c)
 {
     const char *const *keys =
@@ -138,7 +148,7 @@ static void read_activation(struct shape *s, struct config *c)
     const char *name = config_text(c, keys, NULL);
     if (!name) {
         if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")) ||
-            is_named_for_relu(c->path))
+            is_named_for_relu(own_name(c->path)))
             s->activation =
                 s->activation == ACTIVATION_DOUBLE_RELU ? s->activation : ACTIVATION_RELU;
         return;

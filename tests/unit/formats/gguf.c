@@ -1,0 +1,193 @@
+#include "engine/formats/gguf.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "engine/formats/blocks.h"
+#include "engine/model/view.h"
+#include "tests/support/model_files.h"
+#include "tests/support/scratch.h"
+
+#define TYPES_FILE "tests/fixtures/tensors/types.gguf"
+
+enum { MAX_VALUES = 1024 };
+
+static struct error err;
+static struct gguf *file;
+static struct tensor_set set;
+
+static void close_file(void)
+{
+    tensor_set_free(&set);
+    gguf_close(file);
+    file = NULL;
+}
+
+TestSuite(gguf, .fini = close_file);
+
+static bool open_file(const char *path)
+{
+    close_file();
+    return (file = gguf_open(path, &err)) && gguf_read_tensors(file, &set, &err) &&
+           tensor_set_finish(&set, path, &err);
+}
+
+static bool open_patched(const char *landmark, int distance, uint64_t value, size_t bytes)
+{
+    const char *path = scratch_copy(TYPES_FILE, "patched");
+    patch_after(path, landmark, distance, &value, bytes);
+    return open_file(path);
+}
+
+Test(gguf, keys_are_read_as_their_own_kind_only)
+{
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    int64_t integer;
+    double number;
+    bool flag = false;
+    struct gguf_string text;
+    struct gguf_array array;
+    cr_assert(gguf_integer(file, "small", &integer) && integer == -3);
+    cr_assert(gguf_number(file, "large", &number) && number == 0x1p40);
+    cr_assert(gguf_number(file, "real", &number) && number == 0.1);
+    cr_assert(gguf_flag(file, "flag", &flag) && flag);
+    cr_assert(gguf_string(file, "general.architecture", &text) && gguf_string_is(text, "test"));
+    cr_assert(gguf_array(file, "words", &array) && array.count == 3);
+    cr_assert_not(gguf_next_number(&array, &number));
+    for (int i = 0; i < 3; i++)
+        cr_assert(gguf_next_string(&array, &text) &&
+                  gguf_string_is(text, (const char *[]){"a", "", "ü"}[i]));
+    cr_assert_not(gguf_next_string(&array, &text));
+    cr_assert(gguf_array(file, "numbers", &array) && gguf_next_number(&array, &number) &&
+              number == 1.5);
+    cr_assert_not(gguf_integer(file, "real", &integer) || gguf_integer(file, "flag", &integer) ||
+                  gguf_string(file, "words", &text) || gguf_number(file, "absent", &number));
+}
+
+/* The stored tensor of a type, and what the gguf package decodes it to. */
+static const struct tensor *sample_of(enum tensor_type type, float expected[MAX_VALUES])
+{
+    char name[32];
+    snprintf(name, sizeof name, "%s.decoded", tensor_formats[type].name);
+    const struct tensor *t = tensor_set_find(&set, tensor_formats[type].name);
+    const struct tensor *decoded = tensor_set_find(&set, name);
+    cr_assert(t && decoded && t->type == type, "%s", name);
+    memcpy(expected, decoded->data, decoded->bytes);
+    return t;
+}
+
+static void assert_same(const float *values, const float *expected, size_t count, const char *name)
+{
+    size_t i = 0; /* a fused multiply and add may round once less */
+    while (i < count && fabsf(values[i] - expected[i]) <= 1e-6F * fabsf(expected[i]))
+        i++;
+    cr_assert_eq(i, count, "%s, value %zu: %g, not %g", name, i, values[i], expected[i]);
+}
+
+Test(gguf, every_type_decodes_as_the_gguf_package_does)
+{
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    for (enum tensor_type type = TENSOR_F16; type < TENSOR_TYPE_COUNT; type++) {
+        if (type > TENSOR_BF16 && !tensor_type_is_quantized(type))
+            continue;
+        float values[MAX_VALUES], expected[MAX_VALUES];
+        const struct tensor *t = sample_of(type, expected);
+        tensor_decode(type, t->data, tensor_values(t), values);
+        assert_same(values, expected, tensor_values(t), t->name);
+    }
+}
+
+Test(gguf, seven_types_move_into_ours_without_rounding)
+{
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    int moved = 0;
+    for (enum tensor_type type = TENSOR_Q4_0; type < TENSOR_TYPE_COUNT; type++) {
+        float values[MAX_VALUES], expected[MAX_VALUES];
+        const struct tensor *t = sample_of(type, expected);
+        int width = (int)t->sizes[1];
+        struct view v = {
+            .data = t->data, .type = type, .line_values = width, .rows = 2, .width = width};
+        if (view_exact_type(&v) == WEIGHT_TYPE_COUNT)
+            continue;
+        _Alignas(4) uint8_t row[MAX_VALUES];
+        cr_assert(view_move_row(&v, 1, row));
+        row_decode(view_exact_type(&v), row, width, values);
+        assert_same(values, expected + width, width, t->name);
+        moved++;
+    }
+    cr_assert_eq(moved, 7);
+}
+
+Test(gguf, quantised_matrices_are_read_by_columns_too)
+{
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    for (enum tensor_type type = TENSOR_Q4_0; type < TENSOR_TYPE_COUNT; type++) {
+        float values[MAX_VALUES], expected[MAX_VALUES], turned[MAX_VALUES];
+        const struct tensor *t = sample_of(type, expected);
+        int rows = (int)t->sizes[1];
+        struct view v = {.data = t->data,
+                         .type = type,
+                         .line_values = rows,
+                         .rows = rows,
+                         .width = 2,
+                         .transposed = true};
+        for (int first = 0, tile = view_tile_rows(&v); first < rows; first += tile)
+            view_read(&v, first, rows - first < tile ? rows - first : tile, values + 2 * first, 2);
+        for (int i = 0; i < 2 * rows; i++)
+            turned[i] = expected[i % 2 * rows + i / 2];
+        assert_same(values, turned, 2 * rows, t->name);
+    }
+}
+
+Test(gguf, versions_2_and_3_are_read_and_others_named)
+{
+    cr_assert(open_patched("GGUF", 0, 2, 4), "%s", err.message);
+    assert_fails(open_patched("GGUF", 0, 1, 4), "version 1");
+    assert_fails(open_patched("GGUF", 0, 3 << 24, 4), "big-endian");
+}
+
+Test(gguf, a_file_cut_anywhere_says_so)
+{
+    struct buffer bytes = bytes_of(TYPES_FILE);
+    const char *path = scratch_path("cut");
+    for (size_t size = bytes.size - 1; size > 0; size -= size > 2000 ? 997 : size > 40 ? 7 : 1) {
+        put_bytes(path, bytes.data, size);
+        assert_fails(open_file(path), "cut short");
+    }
+    buffer_free(&bytes);
+}
+
+Test(gguf, other_files_are_told_apart)
+{
+    assert_fails(open_file(scratch_file("a", "")), "is empty");
+    assert_fails(open_file(scratch_file("a", "version https://git-lfs.github.com/spec/v1\n")),
+                 "Git LFS pointer");
+    assert_fails(open_file(scratch_file("a", "\n<!DOCTYPE html><title>404</title>")), "web page");
+    assert_fails(open_file(scratch_file("a", "tjgg and then much more")), "old GGML format");
+    assert_fails(open_file(scratch_file("a", "a list of things to buy")), "not a GGUF file");
+    cr_assert_not(gguf_is_file(scratch_path("a")) || gguf_is_file("tests"));
+    cr_assert(gguf_is_file(scratch_copy(TYPES_FILE, "sha256-0123")));
+}
+
+Test(gguf, counts_and_places_beyond_the_file_are_refused)
+{
+    assert_fails(open_patched("GGUF", 4, UINT64_MAX / 2, 8), "table of tensors is longer");
+    assert_fails(open_patched("GGUF", 12, UINT64_MAX, 8), "the limit is 65536");
+    assert_fails(open_patched("words", 8, UINT64_MAX / 8 + 2, 8), "cut short");
+    assert_fails(open_patched("numbers", 8, UINT64_MAX / 4 + 2, 8), "cut short");
+    assert_fails(open_patched("flag", 0, 13, 4), "unknown kind of value");
+    assert_fails(open_patched("general.alignment", 4, 0, 4), "general.alignment is 0");
+    assert_fails(open_patched("Q8_0", 0, 1000, 4), "impossible shape");        /* its rank */
+    assert_fails(open_patched("Q8_0", 4, 33, 8), "impossible shape");          /* its width */
+    assert_fails(open_patched("Q8_0", 12, 1ULL << 59, 8), "impossible shape"); /* its rows */
+    assert_fails(open_patched("Q8_0", 24, UINT64_MAX - 100, 8), "cut short");  /* its offset */
+}
+
+Test(gguf, a_name_may_come_only_once)
+{
+    const char *path = scratch_copy(TYPES_FILE, "twice");
+    patch_text(path, "Q4_1", "Q4_0");
+    assert_fails(open_file(path), "Q4_0 twice");
+    patch_text(path, "large", "small");
+    assert_fails(open_file(path), "small comes twice");
+}
