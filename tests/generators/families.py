@@ -57,7 +57,7 @@ def score(model, count: int) -> torch.Tensor:
 
 
 def is_steady(model) -> bool:
-    """Whether rounding cannot flip a choice of experts, or cross a threshold, and so fail a test."""
+    """Whether rounding cannot fail a test by flipping a choice of experts, or a threshold."""
     exact = score(model, SHORT)
     hooks = [
         module.register_forward_hook(lambda _, __, y: y * (1 + 1e-3 * torch.randn_like(y)))

@@ -18,7 +18,7 @@ MEMORY_LIMIT, RATIO_LIMIT, DISK_NEEDED = 2e9, 1.10, 9e9
 
 
 def tensors() -> list[tuple[str, int, int, int]]:
-    """Name, type, rows and width. As in llama.cpp's files, half the layers have finer v and down."""
+    """Name, type, rows and width. As in real files, half the layers have a finer v and down."""
     listed = [("token_embd", Q4_K, VOCABULARY, WIDTH), ("output", Q6_K, VOCABULARY, WIDTH)]
     listed.append(("output_norm", F32, 1, WIDTH))
     for layer in range(LAYERS):
