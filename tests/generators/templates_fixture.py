@@ -20,7 +20,7 @@ SYSTEM = [{"role": "system", "content": " Answer in <b>one</b> line.\n"}]
 ONE = [{"role": "user", "content": "Where's Київ?"}]
 THREE = [
     *ONE,
-    {"role": "assistant", "content": "<think>\nA city.\n</think>\n\nIn \"Ukraine\". "},
+    {"role": "assistant", "content": '<think>\nA city.\n</think>\n\nIn "Ukraine". '},
     {"role": "user", "content": "\nAnd {{ Lviv }}?  "},
 ]
 FIVE = [*THREE, {"role": "assistant", "content": "There too."}, *ONE]
@@ -29,12 +29,20 @@ DAYS = {"type": "array", "description": "Which", "items": {"type": "integer"}, "
 WEATHER = {
     "name": "weather",
     "description": "The forecast",
-    "parameters": {"type": "object", "properties": {"city": CITY, "days": DAYS}, "required": ["city"]},
+    "parameters": {
+        "type": "object",
+        "properties": {"city": CITY, "days": DAYS},
+        "required": ["city"],
+    },
 }
 CALL = {"name": "weather", "arguments": {"city": "Lviv", "days": [1, 2]}}
 TOOL_USE = [
     *ONE,
-    {"role": "assistant", "content": "", "tool_calls": [{"id": "call12345", "type": "function", "function": CALL}]},
+    {
+        "role": "assistant",
+        "content": "",
+        "tool_calls": [{"id": "call12345", "type": "function", "function": CALL}],
+    },
     {"role": "tool", "content": "Rain", "tool_call_id": "call12345"},
 ]
 

@@ -81,7 +81,7 @@ def train_byte_level():
 
 
 def byte_level_fixtures():
-    vocab, merges = train_byte_level()
+    vocab, all_merges = train_byte_level()
     digits, thousands = pre.Digits(individual_digits=False), Regex("[0-9][0-9][0-9]")
     falcon = [pre.Punctuation("contiguous"), byte_level(), digits, pre.Split(thousands, "isolated")]
     styles = {
@@ -94,6 +94,9 @@ def byte_level_fixtures():
     }
     for name, pre_tokenizer in styles.items():
         whole_words = name in ("llama-bpe", "tekken")
+        # Falcon looks for digits after respelling bytes, and takes these six for digits. Its own
+        # vocabulary was trained that way, so it merges them with nothing.
+        merges = [m for m in all_merges if name != "falcon" or not set("".join(m)) & set("²³¹¼½¾")]
         tokenizer = Tokenizer(models.BPE(vocab, merges, ignore_merges=whole_words))
         tokenizer.pre_tokenizer = pre_tokenizer
         tokenizer.add_special_tokens(CONTROLS)
@@ -130,7 +133,9 @@ def write_vocab_and_merges(document):
     listed = {str(token["id"]): token for token in document["added_tokens"]}
     write_json(folder / "tokenizer_config.json", {"added_tokens_decoder": listed})
     (folder / "vocab.json").write_text(json.dumps(document["model"]["vocab"]) + "\n")
-    (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *document["model"]["merges"], ""]))
+    (folder / "merges.txt").write_text(
+        "\n".join(["#version: 0.2", *document["model"]["merges"], ""])
+    )
     return folder.name
 
 
@@ -191,7 +196,9 @@ def sentencepiece_fixtures():
         else:
             tokenizer.normalizer = spaces
             tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
-            tokenizer.add_tokens([AddedToken(t, normalized=False) for t in ("\n", "\n\n", "<tool>")])
+            tokenizer.add_tokens(
+                [AddedToken(t, normalized=False) for t in ("\n", "\n\n", "<tool>")]
+            )
         write_json(OUT / name / "tokenizer.json", json.loads(tokenizer.to_str()))
         yield case([name], tokenizer, 1)
 

@@ -10,8 +10,8 @@ bool added_tokens_add(struct added_tokens *a, struct span text, struct added_tok
 {
     if (!text.size)
         return true;
-    if (a->count == VOCABULARY_MAX_PIECES)
-        return fail(err, "it has more added tokens than the limit of %d", VOCABULARY_MAX_PIECES);
+    if (a->count == LEXICON_MAX_PIECES)
+        return fail(err, "it has more added tokens than the limit of %d", LEXICON_MAX_PIECES);
     if (!array_reserve(&a->tokens, &a->capacity, a->count + 1, sizeof *a->tokens) ||
         !(token.text = malloc(text.size)))
         return fail_memory(err);

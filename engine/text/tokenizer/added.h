@@ -1,7 +1,7 @@
 /* Added tokens: those that are looked for in the text as a whole, before it is split. */
 #pragma once
 
-#include "engine/text/tokenizer/vocabulary.h"
+#include "engine/text/tokenizer/lexicon.h"
 
 struct added_token {
     char *text;

@@ -22,12 +22,12 @@ struct encoder {
 static bool encode_word(void *context, struct span word, struct error *err)
 {
     struct encoder *e = context;
-    const struct vocabulary *v = &e->tokenizer->vocabulary;
+    const struct lexicon *l = &e->tokenizer->lexicon;
     size_t start = 0;
-    for (size_t at = 1; v->spelling == SPELLING_SENTENCEPIECE && at < word.size; at++) {
+    for (size_t at = 1; l->spelling == SPELLING_SENTENCEPIECE && at < word.size; at++) {
         bool inside_character = (word.data[at] & 0xc0) == 0x80;
         if (inside_character || e->merger.whole_words ||
-            vocabulary_may_join(v, word.data[at - 1], word.data[at]))
+            lexicon_may_join(l, word.data[at - 1], word.data[at]))
             continue;
         if (!merger_encode(&e->merger, (struct span){word.data + start, at - start}, e->out, err))
             return false;
@@ -39,7 +39,7 @@ static bool encode_word(void *context, struct span word, struct error *err)
 
 static void append_spaced(struct encoder *e, struct span text)
 {
-    if (e->tokenizer->vocabulary.spelling == SPELLING_SENTENCEPIECE)
+    if (e->tokenizer->lexicon.spelling == SPELLING_SENTENCEPIECE)
         sentencepiece_unspell(&e->normal, text);
     else
         buffer_append(&e->normal, text.data, text.size);
@@ -145,7 +145,7 @@ static bool is_allowed(const struct encoder *e, const struct added_token *token,
     if (token->single_word &&
         (touches_word(e->text, at, true) || touches_word(e->text, at + token->size, false)))
         return false;
-    if (!e->tokenizer->vocabulary.pieces[token->id].reserved)
+    if (!e->tokenizer->lexicon.pieces[token->id].reserved)
         return true;
     for (size_t i = 0; e->plain && i < token->size; i++)
         if (e->plain[at + i])
@@ -187,7 +187,7 @@ static bool encode(struct encoder e, struct error *err)
     if (e.text.size > TOKENIZER_MAX_TEXT_BYTES)
         return fail(err, "the text is too long to tokenize: the limit is %d bytes",
                     TOKENIZER_MAX_TEXT_BYTES);
-    e.merger = (struct merger){.vocabulary = &t->vocabulary,
+    e.merger = (struct merger){.lexicon = &t->lexicon,
                                .unknown = t->emits_unknown ? t->roles[ROLE_UNKNOWN] : NO_TOKEN,
                                .whole_words = t->whole_words};
     bool ok = encode_all(&e, err);

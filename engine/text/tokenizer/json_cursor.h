@@ -2,7 +2,7 @@
  * ten times the time and the memory. */
 #pragma once
 
-#include "engine/text/tokenizer/vocabulary.h"
+#include "engine/text/tokenizer/lexicon.h"
 
 /* After the first mistake `failed` stays set, and every loop ends. */
 struct json_cursor {

@@ -47,10 +47,10 @@ static struct candidate heap_pop(struct merger *m)
     return best;
 }
 
-static int32_t find_plain(const struct vocabulary *v, const char *bytes, size_t size)
+static int32_t find_plain(const struct lexicon *l, const char *bytes, size_t size)
 {
-    int32_t token = vocabulary_find(v, bytes, size);
-    return token != NO_TOKEN && v->pieces[token].reserved ? NO_TOKEN : token;
+    int32_t token = lexicon_find(l, bytes, size);
+    return token != NO_TOKEN && l->pieces[token].reserved ? NO_TOKEN : token;
 }
 
 /* Queues the merge of a symbol with the next, if there is one. False if memory ran out. */
@@ -58,20 +58,20 @@ static bool propose(struct merger *m, int32_t at)
 {
     if (at == NO_SYMBOL || m->symbols[at].next == NO_SYMBOL)
         return true;
-    const struct vocabulary *v = m->vocabulary;
+    const struct lexicon *l = m->lexicon;
     const struct symbol *left = &m->symbols[at], *right = &m->symbols[left->next];
     struct candidate candidate = {.left = at, .size = left->size + right->size};
-    if (v->merge_count || v->spelling == SPELLING_BYTE_LEVEL) {
-        const struct merge *merge = vocabulary_find_merge(v, left->token, right->token);
-        if (!merge || v->pieces[merge->result].reserved)
+    if (l->merge_count || l->spelling == SPELLING_BYTE_LEVEL) {
+        const struct merge *merge = lexicon_find_merge(l, left->token, right->token);
+        if (!merge || l->pieces[merge->result].reserved)
             return true;
         candidate.token = merge->result;
         candidate.rank = (float)merge->rank;
     } else {
-        candidate.token = find_plain(v, m->word + left->start, candidate.size);
+        candidate.token = find_plain(l, m->word + left->start, candidate.size);
         if (candidate.token == NO_TOKEN)
             return true;
-        candidate.rank = -v->pieces[candidate.token].score;
+        candidate.rank = -l->pieces[candidate.token].score;
     }
     return heap_push(m, candidate);
 }
@@ -79,13 +79,13 @@ static bool propose(struct merger *m, int32_t at)
 /* One symbol for each byte or character. Returns their number. */
 static int32_t start_symbols(struct merger *m, struct span word)
 {
-    const struct vocabulary *v = m->vocabulary;
+    const struct lexicon *l = m->lexicon;
     int32_t count = 0, code;
     for (size_t at = 0, size = 1; at < word.size; at += size) {
-        int32_t token = v->byte_tokens[(uint8_t)word.data[at]];
-        if (v->spelling == SPELLING_SENTENCEPIECE) {
+        int32_t token = l->byte_tokens[(uint8_t)word.data[at]];
+        if (l->spelling == SPELLING_SENTENCEPIECE) {
             size = utf8_next(word.data + at, word.size - at, &code);
-            token = find_plain(v, word.data + at, size);
+            token = find_plain(l, word.data + at, size);
         } else if (token == NO_TOKEN && m->unknown == NO_TOKEN) {
             continue; /* the model has no way to write this byte */
         }
@@ -128,7 +128,7 @@ static bool emit_missing(const struct merger *m, const struct symbol *symbol,
 {
     int32_t tokens[4];
     for (int i = 0; i < symbol->size; i++) {
-        tokens[i] = m->vocabulary->byte_tokens[(uint8_t)m->word[symbol->start + i]];
+        tokens[i] = m->lexicon->byte_tokens[(uint8_t)m->word[symbol->start + i]];
         if (tokens[i] == NO_TOKEN)
             return m->unknown == NO_TOKEN ||
                    (out->count && out->ids[out->count - 1] == m->unknown) ||
@@ -139,7 +139,7 @@ static bool emit_missing(const struct merger *m, const struct symbol *symbol,
 
 bool merger_encode(struct merger *m, struct span word, struct token_list *out, struct error *err)
 {
-    int32_t whole = m->whole_words ? find_plain(m->vocabulary, word.data, word.size) : NO_TOKEN;
+    int32_t whole = m->whole_words ? find_plain(m->lexicon, word.data, word.size) : NO_TOKEN;
     if (whole != NO_TOKEN)
         return token_list_add(out, &whole, 1, err);
     if (!array_reserve(&m->symbols, &m->symbol_capacity, word.size, sizeof *m->symbols))

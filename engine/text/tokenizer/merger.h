@@ -1,11 +1,11 @@
 /* Byte-pair encoding of one word: the best pair of neighbours is merged until none is left. */
 #pragma once
 
-#include "engine/text/tokenizer/vocabulary.h"
+#include "engine/text/tokenizer/lexicon.h"
 
 /* Working memory, kept from word to word. All but the first three fields start as zero. */
 struct merger {
-    const struct vocabulary *vocabulary;
+    const struct lexicon *lexicon;
     int32_t unknown;  /* for characters that have neither a piece nor byte pieces, or NO_TOKEN */
     bool whole_words; /* a word that is a piece becomes that piece, whatever the merges say */
 

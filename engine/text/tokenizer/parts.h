@@ -17,7 +17,7 @@ enum leading_space {
 enum token_role { ROLE_BOS, ROLE_EOS, ROLE_UNKNOWN, ROLE_PADDING, ROLE_COUNT };
 
 struct tokenizer {
-    struct vocabulary vocabulary;
+    struct lexicon lexicon;
     struct added_tokens added;
     struct splitter splitter;
 

@@ -145,7 +145,7 @@ static void read_ids(struct tokenizer *t, const json_t *config)
             tokenizer_mark_end(t, id);
     static const char *const keys[] = {[ROLE_BOS] = "bos_token_id", [ROLE_EOS] = "eos_token_id"};
     for (int role = ROLE_BOS; role <= ROLE_EOS; role++) {
-        if (!json_get_integer(config, keys[role], &id) || id < 0 || id >= t->vocabulary.count)
+        if (!json_get_integer(config, keys[role], &id) || id < 0 || id >= t->lexicon.count)
             continue;
         if (role == ROLE_EOS)
             tokenizer_mark_end(t, id);

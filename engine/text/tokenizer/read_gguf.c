@@ -10,13 +10,14 @@
 /* A GGUF only names its pre-tokenizer. */
 static const struct pre_tokenizer {
     const char *names; /* each between spaces */
-    const char *patterns[3];
+    const char *patterns[4];
     bool whole_words, adds_bos, composes;
 } pre_tokenizers[] = {
     {" gpt-2 phi-2 ", .patterns = {SPLIT_GPT2}},
     {" mpt olmo ", {SPLIT_GPT2}, .composes = true},
     {" smollm starcoder refact command-r ", .patterns = {SPLIT_DIGIT, SPLIT_GPT2}},
-    {" falcon ", .patterns = {SPLIT_PUNCTUATION "+", SPLIT_GPT2, "[0-9][0-9][0-9]"}},
+    {" falcon ",
+     .patterns = {SPLIT_PUNCTUATION "+", SPLIT_GPT2, SPLIT_DIGIT "+", "[0-9][0-9][0-9]"}},
     {" llama3 llama-v3 llama-bpe falcon3 ", {SPLIT_WORDS("\\p{N}{1,3}")}, true, .adds_bos = true},
     {" dbrx smaug-bpe glm4 ", .patterns = {SPLIT_WORDS("\\p{N}{1,3}")}},
     {" qwen2 deepseek-r1-qwen ", {SPLIT_WORDS("\\p{N}")}, .composes = true},
@@ -49,7 +50,7 @@ static const char *implied_pre_tokenizer(const struct tokenizer *t, const struct
         return "falcon";
     if (architecture_is(g, " qwen2 qwen3 qwen3moe "))
         return "qwen2";
-    if (vocabulary_find(&t->vocabulary, llama3_bos, sizeof llama3_bos - 1) == 128000)
+    if (lexicon_find(&t->lexicon, llama3_bos, sizeof llama3_bos - 1) == 128000)
         return "llama3";
     return NULL;
 }
@@ -115,12 +116,12 @@ static bool read_byte_level(struct tokenizer *t, const struct gguf *g, struct er
 {
     struct gguf_array merges = {0};
     gguf_array(g, KEY("merges"), &merges);
-    if (!read_pieces(t, g, err) || !vocabulary_index(&t->vocabulary, merges.count, err))
+    if (!read_pieces(t, g, err) || !lexicon_index(&t->lexicon, merges.count, err))
         return false;
     /* Converters respell or drop some pieces, so a merge may name one that is gone. */
     for (struct gguf_string line; gguf_next_string(&merges, &line);)
-        vocabulary_add_merge_line(&t->vocabulary, (struct span){line.data, line.size});
-    return (t->vocabulary.merge_count || fail(err, "it has no merges")) &&
+        lexicon_add_merge_line(&t->lexicon, (struct span){line.data, line.size});
+    return (t->lexicon.merge_count || fail(err, "it has no merges")) &&
            read_pre_tokenizer(t, g, err);
 }
 
@@ -136,14 +137,14 @@ static void restore_phi3_stripping(struct tokenizer *t)
 
 static bool read_sentencepiece(struct tokenizer *t, const struct gguf *g, struct error *err)
 {
-    t->vocabulary.spelling = SPELLING_SENTENCEPIECE;
-    if (!read_pieces(t, g, err) || !vocabulary_index(&t->vocabulary, 0, err))
+    t->lexicon.spelling = SPELLING_SENTENCEPIECE;
+    if (!read_pieces(t, g, err) || !lexicon_index(&t->lexicon, 0, err))
         return false;
     if (architecture_is(g, " phi3 "))
         restore_phi3_stripping(t);
     if (!architecture_is(g, " gemma gemma2 gemma3 "))
         t->leading_space = SPACE_AFTER_ADDED;
-    if (t->vocabulary.count > 2) {
+    if (t->lexicon.count > 2) {
         t->roles[ROLE_BOS] = 1;
         t->roles[ROLE_EOS] = 2;
     }
@@ -162,9 +163,9 @@ static bool read_roles(struct tokenizer *t, const struct gguf *g, struct error *
         int64_t id;
         if (!gguf_integer(g, keys[role], &id) || id == -1 || id == UINT32_MAX)
             continue;
-        if (id < 0 || id >= t->vocabulary.count)
+        if (id < 0 || id >= t->lexicon.count)
             return fail(err, "%s is %lld, but there are only %d tokens", keys[role], (long long)id,
-                        t->vocabulary.count);
+                        t->lexicon.count);
         if (role < ROLE_COUNT)
             t->roles[role] = (int32_t)id;
         else

@@ -64,7 +64,7 @@ static json_t *parse_outline(struct span file, struct outline *o, struct error *
     return root;
 }
 
-static bool read_vocab(struct vocabulary *v, struct span text, struct error *err)
+static bool read_vocab(struct lexicon *l, struct span text, struct error *err)
 {
     struct json_cursor c = json_cursor_over(text);
     struct buffer scratch = {0};
@@ -72,14 +72,14 @@ static bool read_vocab(struct vocabulary *v, struct span text, struct error *err
     for (size_t i = 0; ok && json_cursor_item(&c, '{', i); i++) {
         struct span piece = json_cursor_key(&c, &scratch);
         int64_t id = json_cursor_integer(&c);
-        ok = c.failed || vocabulary_set(v, id, piece, PIECE_NORMAL, err);
+        ok = c.failed || lexicon_set(l, id, piece, PIECE_NORMAL, err);
     }
     buffer_free(&scratch);
     return ok && (!c.failed || fail(err, "its vocabulary is damaged; download it again"));
 }
 
 /* Merges are "left right" in older files, and pairs in newer ones. */
-static bool read_merges(struct vocabulary *v, struct span text, struct error *err)
+static bool read_merges(struct lexicon *l, struct span text, struct error *err)
 {
     struct json_cursor c = json_cursor_over(text);
     struct buffer scratch[2] = {0};
@@ -89,13 +89,13 @@ static bool read_merges(struct vocabulary *v, struct span text, struct error *er
         struct span left = json_cursor_string(&c, &scratch[0]);
         if (pair) {
             c.failed |= !json_cursor_take(&c, ',');
-            added = vocabulary_add_merge(v, left, json_cursor_string(&c, &scratch[1]));
+            added = lexicon_add_merge(l, left, json_cursor_string(&c, &scratch[1]));
             c.failed |= !json_cursor_take(&c, ']');
         } else {
-            added = vocabulary_add_merge_line(v, left);
+            added = lexicon_add_merge_line(l, left);
         }
         /* Converted SentencePiece models list merges of byte pieces, which text never reaches. */
-        c.failed |= !added && v->spelling == SPELLING_BYTE_LEVEL;
+        c.failed |= !added && l->spelling == SPELLING_BYTE_LEVEL;
     }
     buffer_free(&scratch[0]);
     buffer_free(&scratch[1]);
@@ -146,7 +146,7 @@ static bool read_normalizer(struct tokenizer *t, const json_t *step, struct erro
         t->leading_space = SPACE_AFTER_ADDED;
     else if (!strcmp(type, "Replace") && json_member_is(step, "content", SENTENCEPIECE_SPACE) &&
              json_member_is(json_object_get(step, "pattern"), "String", " "))
-        t->vocabulary.spelling = SPELLING_SENTENCEPIECE;
+        t->lexicon.spelling = SPELLING_SENTENCEPIECE;
     else
         return unsupported("normalizer", type, err);
     return true;
@@ -156,7 +156,7 @@ static bool read_metaspace(struct tokenizer *t, const json_t *step, struct error
 {
     if (!json_member_is(step, "replacement", SENTENCEPIECE_SPACE))
         return unsupported("pre-tokenizer", "Metaspace with another replacement", err);
-    t->vocabulary.spelling = SPELLING_SENTENCEPIECE;
+    t->lexicon.spelling = SPELLING_SENTENCEPIECE;
     bool never =
         json_member_is(step, "prepend_scheme", "never") || !flag_of(step, "add_prefix_space", true);
     if (!never && t->leading_space == SPACE_NEVER) {
@@ -170,7 +170,7 @@ static bool read_metaspace(struct tokenizer *t, const json_t *step, struct error
 static bool read_split(struct tokenizer *t, const json_t *step, struct error *err)
 {
     const json_t *pattern = json_object_get(step, "pattern");
-    if (t->vocabulary.spelling == SPELLING_SENTENCEPIECE && json_member_is(pattern, "String", " "))
+    if (t->lexicon.spelling == SPELLING_SENTENCEPIECE && json_member_is(pattern, "String", " "))
         return true; /* the reference has replaced every space by now */
     const char *text, *behavior = "";
     json_get_string(step, "behavior", &behavior);
@@ -237,9 +237,9 @@ static bool check_model(const json_t *model, struct error *err)
 bool tokenizer_read_added(struct tokenizer *t, int64_t id, const json_t *entry, struct error *err)
 {
     const char *text;
-    if (!json_get_string(entry, "content", &text) || id < 0 || id >= VOCABULARY_MAX_PIECES)
+    if (!json_get_string(entry, "content", &text) || id < 0 || id >= LEXICON_MAX_PIECES)
         return fail(err, "an added token lacks its text, or an id from 0 to %d",
-                    VOCABULARY_MAX_PIECES - 1);
+                    LEXICON_MAX_PIECES - 1);
     struct added_token options = {.id = (int32_t)id,
                                   .strips_left = flag_of(entry, "lstrip", false),
                                   .strips_right = flag_of(entry, "rstrip", false),
@@ -253,9 +253,9 @@ static bool read_tables(struct tokenizer *t, const json_t *root, const struct ou
 {
     if (!o->vocab.size || !o->merges.size)
         return fail(err, "it lacks the vocabulary and merges of a BPE model");
-    bool ok = read_vocab(&t->vocabulary, o->vocab, err) &&
-              vocabulary_index(&t->vocabulary, o->merge_count, err) &&
-              read_merges(&t->vocabulary, o->merges, err);
+    bool ok = read_vocab(&t->lexicon, o->vocab, err) &&
+              lexicon_index(&t->lexicon, o->merge_count, err) &&
+              read_merges(&t->lexicon, o->merges, err);
     const json_t *added = json_object_get(root, "added_tokens");
     for (size_t i = 0; ok && i < json_array_size(added); i++) {
         int64_t id = NO_TOKEN;
@@ -271,14 +271,14 @@ static bool read_parts(struct tokenizer *t, const json_t *root, const struct out
 {
     const json_t *model = json_object_get(root, "model");
     if (flag_of(model, "byte_fallback", false) && !json_has(root, "pre_tokenizer"))
-        t->vocabulary.spelling = SPELLING_SENTENCEPIECE;
+        t->lexicon.spelling = SPELLING_SENTENCEPIECE;
     if (!check_model(model, err) ||
         !read_steps(t, json_object_get(root, "normalizer"), "normalizers", read_normalizer, err) ||
         !read_steps(t, json_object_get(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer,
                     err) ||
         !read_tables(t, root, o, err))
         return false;
-    if (t->vocabulary.spelling == SPELLING_BYTE_LEVEL && t->vocabulary.byte_tokens[' '] == NO_TOKEN)
+    if (t->lexicon.spelling == SPELLING_BYTE_LEVEL && t->lexicon.byte_tokens[' '] == NO_TOKEN)
         return fail(err, "it is neither byte-level BPE nor SentencePiece");
     const char *unknown;
     if ((t->emits_unknown = json_get_string(model, "unk_token", &unknown)))
@@ -315,14 +315,14 @@ bool tokenizer_read_vocab_and_merges(struct tokenizer *t, struct span vocab, str
     size_t lines = 0;
     for (struct span rest = merges; rest.size; lines++)
         take_line(&rest);
-    if (!read_vocab(&t->vocabulary, vocab, err) || !vocabulary_index(&t->vocabulary, lines, err))
+    if (!read_vocab(&t->lexicon, vocab, err) || !lexicon_index(&t->lexicon, lines, err))
         return false;
     for (size_t number = 1; merges.size; number++) {
         struct span line = take_line(&merges);
         bool heading = number == 1 && memmem(line.data, line.size, "#version", 8);
-        if (line.size && !heading && !vocabulary_add_merge_line(&t->vocabulary, line))
+        if (line.size && !heading && !lexicon_add_merge_line(&t->lexicon, line))
             return fail(err, "line %zu of merges.txt is not two of its tokens; download both again",
                         number);
     }
-    return t->vocabulary.merge_count || fail(err, "merges.txt is empty; download it again");
+    return t->lexicon.merge_count || fail(err, "merges.txt is empty; download it again");
 }

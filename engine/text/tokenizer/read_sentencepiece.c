@@ -64,7 +64,7 @@ static bool read_piece(struct tokenizer *t, struct reader *r, struct error *err)
         else if (field.number == PIECE_TYPE)
             type = (int)(field.value & 0xff);
     }
-    return tokenizer_add_typed(t, t->vocabulary.count, text, type, score, err);
+    return tokenizer_add_typed(t, t->lexicon.count, text, type, score, err);
 }
 
 static void read_trainer(struct reader *r, struct model_settings *s)
@@ -102,12 +102,12 @@ static bool apply_settings(struct tokenizer *t, const struct model_settings *s, 
                                                         : NULL;
     if (refused)
         return fail(err, "it uses %s, which is not supported", refused);
-    uint64_t count = t->vocabulary.count;
+    uint64_t count = t->lexicon.count;
     t->roles[ROLE_BOS] = s->bos < count ? (int32_t)s->bos : NO_TOKEN;
     t->roles[ROLE_EOS] = s->eos < count ? (int32_t)s->eos : NO_TOKEN;
     t->leading_space = s->adds_space ? SPACE_AFTER_ADDED : SPACE_NEVER;
     t->emits_unknown = t->adds_bos = true;
-    return vocabulary_index(&t->vocabulary, 0, err);
+    return lexicon_index(&t->lexicon, 0, err);
 }
 
 bool tokenizer_read_sentencepiece(struct tokenizer *t, struct span file, struct error *err)
@@ -116,7 +116,7 @@ bool tokenizer_read_sentencepiece(struct tokenizer *t, struct span file, struct 
         .bos = 1, .eos = 2, .adds_space = true, .squeezes_spaces = true};
     struct reader r = reader_over(file.data, file.size);
     bool whole = false; /* the normalizer comes after the pieces */
-    t->vocabulary.spelling = SPELLING_SENTENCEPIECE;
+    t->lexicon.spelling = SPELLING_SENTENCEPIECE;
     for (struct field field; next_field(&r, &field);) {
         struct reader message = reader_over(field.bytes.data, field.bytes.size);
         if (field.number == MODEL_PIECE && !read_piece(t, &message, err))

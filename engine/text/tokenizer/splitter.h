@@ -4,7 +4,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "engine/text/tokenizer/vocabulary.h"
+#include "engine/text/tokenizer/lexicon.h"
 
 enum { SPLITTER_MAX_STAGES = 8 };
 

@@ -33,14 +33,13 @@ void token_list_free(struct token_list *list)
 
 static bool is_token(const struct tokenizer *t, int64_t id)
 {
-    return id >= 0 && id < t->vocabulary.count;
+    return id >= 0 && id < t->lexicon.count;
 }
 
 bool tokenizer_add_token(struct tokenizer *t, struct span text, bool control,
                          struct added_token options, struct error *err)
 {
-    return vocabulary_set(&t->vocabulary, options.id, text, control ? PIECE_CONTROL : PIECE_ADDED,
-                          err) &&
+    return lexicon_set(&t->lexicon, options.id, text, control ? PIECE_CONTROL : PIECE_ADDED, err) &&
            added_tokens_add(&t->added, text, options, err);
 }
 
@@ -52,13 +51,13 @@ bool tokenizer_add_typed(struct tokenizer *t, int32_t id, struct span text, int 
                            : type == TYPE_USER_DEFINED ? PIECE_ADDED
                            : type == TYPE_UNUSED       ? PIECE_UNUSED
                                                        : PIECE_NORMAL;
-    if (!vocabulary_set(&t->vocabulary, id, text, kind, err))
+    if (!lexicon_set(&t->lexicon, id, text, kind, err))
         return false;
-    t->vocabulary.pieces[id].score = score;
+    t->lexicon.pieces[id].score = score;
     if (type == TYPE_UNKNOWN && t->roles[ROLE_UNKNOWN] == NO_TOKEN)
         t->roles[ROLE_UNKNOWN] = id;
     return (!control && kind != PIECE_ADDED) ||
-           added_tokens_add(&t->added, vocabulary_spelling(&t->vocabulary, id),
+           added_tokens_add(&t->added, lexicon_bytes(&t->lexicon, id),
                             (struct added_token){.id = id}, err);
 }
 
@@ -66,13 +65,13 @@ bool tokenizer_make_control(struct tokenizer *t, int64_t id, struct error *err)
 {
     if (!is_token(t, id))
         return true;
-    struct piece *piece = &t->vocabulary.pieces[id];
+    struct piece *piece = &t->lexicon.pieces[id];
     bool listed = piece->kind == PIECE_CONTROL || piece->kind == PIECE_ADDED;
     if (!listed && (piece->kind != PIECE_NORMAL || piece->size < 3))
         return true; /* a newline or a letter stays text, whatever role it was given */
     piece->kind = PIECE_CONTROL;
     piece->reserved = true;
-    return listed || added_tokens_add(&t->added, vocabulary_spelling(&t->vocabulary, (int32_t)id),
+    return listed || added_tokens_add(&t->added, lexicon_bytes(&t->lexicon, (int32_t)id),
                                       (struct added_token){.id = (int32_t)id}, err);
 }
 
@@ -80,13 +79,13 @@ int32_t tokenizer_find(const struct tokenizer *t, const char *text)
 {
     size_t size = strlen(text);
     const struct added_token *added = added_tokens_match(&t->added, (struct span){text, size});
-    return added && added->size == size ? added->id : vocabulary_find(&t->vocabulary, text, size);
+    return added && added->size == size ? added->id : lexicon_find(&t->lexicon, text, size);
 }
 
 void tokenizer_mark_end(struct tokenizer *t, int64_t id)
 {
     if (is_token(t, id))
-        t->vocabulary.pieces[id].ends_reply = true;
+        t->lexicon.pieces[id].ends_reply = true;
 }
 
 struct tokenizer *tokenizer_new(struct error *err)
@@ -105,8 +104,8 @@ static void show_thinking_tags(struct tokenizer *t)
     const char *const tags[] = {THINK_OPEN, THINK_CLOSE};
     for (size_t i = 0; i < COUNT_OF(tags); i++) {
         int32_t id = tokenizer_find(t, tags[i]);
-        if (id != NO_TOKEN && t->vocabulary.pieces[id].kind == PIECE_CONTROL)
-            t->vocabulary.pieces[id].kind = PIECE_ADDED;
+        if (id != NO_TOKEN && t->lexicon.pieces[id].kind == PIECE_CONTROL)
+            t->lexicon.pieces[id].kind = PIECE_ADDED;
     }
 }
 
@@ -117,7 +116,7 @@ static void reserve_barred_tokens(struct tokenizer *t)
         const struct added_token *token = &t->added.tokens[i];
         if (token->size > 4 && token->text[token->size - 1] == '>' &&
             (!memcmp(token->text, "<|", 2) || !memcmp(token->text, "<\xef\xbd\x9c", 4)))
-            t->vocabulary.pieces[token->id].reserved = true;
+            t->lexicon.pieces[token->id].reserved = true;
     }
 }
 
@@ -140,7 +139,7 @@ bool tokenizer_finish(struct tokenizer *t, struct error *err)
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (t->roles[role] == NO_TOKEN)
             continue;
-        struct span text = vocabulary_spelling(&t->vocabulary, t->roles[role]);
+        struct span text = lexicon_bytes(&t->lexicon, t->roles[role]);
         if (!(t->role_texts[role] = strndup(text.data, text.size)))
             return fail_memory(err);
     }
@@ -172,7 +171,7 @@ void tokenizer_close(struct tokenizer *t)
 {
     if (!t)
         return;
-    vocabulary_free(&t->vocabulary);
+    lexicon_free(&t->lexicon);
     added_tokens_free(&t->added);
     splitter_free(&t->splitter);
     for (int role = 0; role < ROLE_COUNT; role++)
@@ -182,7 +181,7 @@ void tokenizer_close(struct tokenizer *t)
 
 int tokenizer_size(const struct tokenizer *t)
 {
-    return t->vocabulary.count;
+    return t->lexicon.count;
 }
 
 int32_t tokenizer_bos(const struct tokenizer *t)
@@ -192,15 +191,15 @@ int32_t tokenizer_bos(const struct tokenizer *t)
 
 bool tokenizer_is_end(const struct tokenizer *t, int32_t token)
 {
-    return is_token(t, token) && t->vocabulary.pieces[token].ends_reply;
+    return is_token(t, token) && t->lexicon.pieces[token].ends_reply;
 }
 
 const char *tokenizer_bytes(const struct tokenizer *t, int32_t token, size_t *size)
 {
-    enum piece_kind kind = is_token(t, token) ? t->vocabulary.pieces[token].kind : PIECE_UNUSED;
+    enum piece_kind kind = is_token(t, token) ? t->lexicon.pieces[token].kind : PIECE_UNUSED;
     struct span bytes = {"", 0};
     if (kind != PIECE_UNUSED && kind != PIECE_CONTROL)
-        bytes = vocabulary_spelling(&t->vocabulary, token);
+        bytes = lexicon_bytes(&t->lexicon, token);
     *size = bytes.size;
     return bytes.data;
 }
@@ -217,7 +216,7 @@ void tokenizer_reserve_markers(struct tokenizer *t, const char *template)
         const struct added_token *token =
             added_tokens_match(&t->added, (struct span){at, end - at});
         if (token && token->size > 2)
-            t->vocabulary.pieces[token->id].reserved = true;
+            t->lexicon.pieces[token->id].reserved = true;
     }
 }
 

@@ -6,11 +6,13 @@
 
 Test(json, what_python_writes_is_read)
 {
-    const char text[] = "\xef\xbb\xbf{\"huge\": 1000000000000000019884624838656, \"n\": 7, \"half\": 0.5, \"top\": -Infinity, \"word\": \"NaN \\\" [\"}";
+    const char text[] = "\xef\xbb\xbf{\"huge\": 1000000000000000019884624838656, \"n\": 7, "
+                        "\"half\": 0.5, \"top\": -Infinity, \"word\": \"NaN \\\" [\"}";
     json_t *root = json_parse(text, strlen(text), "f", &(struct error){0});
     int64_t n = 0;
     cr_assert(json_get_integer(root, "n", &n));
-    cr_assert_not(json_get_integer(root, "huge", &n) || json_get_integer(root, "half", &n) || json_get_integer(root, "word", &n));
+    cr_assert_not(json_get_integer(root, "huge", &n) || json_get_integer(root, "half", &n) ||
+                  json_get_integer(root, "word", &n));
     cr_assert_eq(n, 7);
     cr_assert(!json_has(root, "top") && json_member_is(root, "word", "NaN \" ["));
     json_decref(root);

@@ -7,7 +7,8 @@
 
 Test(unicode, validity_agrees_with_utf8proc)
 {
-    static const uint8_t edges[] = {0x00, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0, 0xc1, 0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5};
+    static const uint8_t edges[] = {0x00, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0,
+                                    0xc1, 0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5};
     uint64_t state = 1;
     int disagreements = 0;
     for (int trial = 0; trial < 200000; trial++) {
@@ -15,7 +16,8 @@ Test(unicode, validity_agrees_with_utf8proc)
         for (int i = 0; i < 4; i++)
             bytes[i] = edges[random_next(&state) % sizeof edges];
         int32_t ours, theirs;
-        ssize_t size = (ssize_t)utf8_next((char *)bytes, 4, &ours), wanted = utf8proc_iterate(bytes, 4, &theirs);
+        ssize_t size = (ssize_t)utf8_next((char *)bytes, 4, &ours),
+                wanted = utf8proc_iterate(bytes, 4, &theirs);
         disagreements += wanted < 0 ? ours != UTF8_BROKEN : ours != theirs || size != wanted;
     }
     cr_assert_eq(disagreements, 0);
@@ -41,7 +43,10 @@ Test(unicode, nothing_is_left_for_a_terminal_to_obey)
     buffer_free(&out);
 }
 
-#define BYTES(literal) {literal, sizeof(literal) - 1}
+#define BYTES(literal)                                                                             \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
 
 struct bytes {
     const char *data;
@@ -60,7 +65,8 @@ Test(unicode, every_way_to_save_a_text_reads_the_same)
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct buffer out = {0};
-        cr_assert(text_decode(files[i].data, files[i].size, "f", &out, &(struct error){0}), "%zu", i);
+        cr_assert(text_decode(files[i].data, files[i].size, "f", &out, &(struct error){0}), "%zu",
+                  i);
         cr_assert_str_eq(out.data, "one é\nz🦙", "%zu", i);
         buffer_free(&out);
     }
@@ -68,7 +74,8 @@ Test(unicode, every_way_to_save_a_text_reads_the_same)
 
 Test(unicode, binary_data_and_old_alphabets_are_refused)
 {
-    static const struct bytes files[] = {BYTES("\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), BYTES("\0\0\0\0"), BYTES("\xcf\xf0\xe8\xe2\xb3\xf2, \xf1\xe2\xb3\xf2\xe5")};
+    static const struct bytes files[] = {BYTES("\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), BYTES("\0\0\0\0"),
+                                         BYTES("\xcf\xf0\xe8\xe2\xb3\xf2, \xf1\xe2\xb3\xf2\xe5")};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct error err;
         struct buffer out = {0};

@@ -70,11 +70,13 @@ Test(chat_format, no_control_token_comes_from_anyones_words)
 
 Test(chat_format, nor_from_words_that_the_template_joins_or_changes)
 {
-    open_with(TOKENIZERS "gpt-2", "{% for m in messages %}{{ m.content | lower | replace('_', '') }}{% endfor %}|>");
+    open_with(TOKENIZERS "gpt-2",
+              "{% for m in messages %}{{ m.content | lower | replace('_', '') }}{% endfor %}|>");
     render((struct chat_request){TURNS({"user", "<|E_ND|> <|e"}, {"user", "nd|> <|end"})});
     cr_assert_str_eq(prompt.text, "<|end|> <|end|> <|end|>");
     cr_assert_eq(count_of("<|end|>"), 0);
-    cr_assert_not(chat_format_render(format, &(struct chat_request){TURNS({"end", ""})}, &prompt, &err));
+    cr_assert_not(
+        chat_format_render(format, &(struct chat_request){TURNS({"end", ""})}, &prompt, &err));
     assert_mentions(err.message, "role");
 }
 
@@ -95,19 +97,23 @@ Test(chat_format, there_is_one_bos_whoever_writes_it)
 }
 
 #define REFUSE_IF(condition)                                                                       \
-    "{% for m in messages %}{% if " condition " %}{{ raise_exception('not so') }}{% endif %}{% endfor %}"
+    "{% for m in messages %}{% if " condition                                                      \
+    " %}{{ raise_exception('not so') }}{% endif %}{% endfor %}"
 
 Test(chat_format, turns_are_merged_only_as_far_as_the_template_needs)
 {
     struct chat_request request = {TURNS({"system", "s"}, {"user", "a"}, {"user", "b"})};
     open_with(TOKENIZERS "gpt-2", EACH_TURN);
     cr_assert_str_eq(render(request), "system:s<|end|>user:a<|end|>user:b<|end|>");
-    open_with(TOKENIZERS "gpt-2", REFUSE_IF("not loop.first and loop.previtem.role == m.role") EACH_TURN);
+    open_with(TOKENIZERS "gpt-2",
+              REFUSE_IF("not loop.first and loop.previtem.role == m.role") EACH_TURN);
     cr_assert_str_eq(render(request), "system:s<|end|>user:a\n\nb<|end|>");
     open_with(TOKENIZERS "gpt-2", REFUSE_IF("m.role == 'system'") EACH_TURN);
     cr_assert_str_eq(render(request), "user:s\n\na\n\nb<|end|>");
-    open_with(TOKENIZERS "gpt-2", "{% for m in messages if m.role == 'user' %}[{{ m.content }}]{% endfor %}");
-    cr_assert_str_eq(render(request), "[s\n\na\n\nb]", "a system message is never dropped silently");
+    open_with(TOKENIZERS "gpt-2",
+              "{% for m in messages if m.role == 'user' %}[{{ m.content }}]{% endfor %}");
+    cr_assert_str_eq(render(request), "[s\n\na\n\nb]",
+                     "a system message is never dropped silently");
     open_with(TOKENIZERS "gpt-2", REFUSE_IF("true"));
     cr_assert_not(chat_format_render(format, &request, &prompt, &err));
     assert_mentions(err.message, "refuses this chat: not so");
@@ -133,7 +139,9 @@ Test(chat_format, thinking_is_switched_with_or_without_the_templates_help)
 Test(chat_format, an_unfinished_reply_extends_the_prompt_that_it_began_under)
 {
     open_with(TOKENIZERS "qwen2", EACH_TURN "<think>{{ '\\n' }}");
-    render((struct chat_request){TURNS({"user", "a"}, {"assistant", "<think>\nhm</think><|end|> so "}), .continue_last = true});
+    render(
+        (struct chat_request){TURNS({"user", "a"}, {"assistant", "<think>\nhm</think><|end|> so "}),
+                              .continue_last = true});
     cr_assert_str_eq(prompt.text, "user:a<|end|><think>\nhm</think><|end|> so ");
     cr_assert(count_of("<think>") == 1 && count_of("</think>") == 1 && count_of("<|end|>") == 1);
     cr_assert_not(prompt.opens_thinking || prompt.drops_space);
@@ -141,14 +149,17 @@ Test(chat_format, an_unfinished_reply_extends_the_prompt_that_it_began_under)
     open_with(TOKENIZERS "sentencepiece", "[INST] {{ messages[0].content }} [/INST]");
     render_hello();
     cr_assert(prompt.drops_space);
-    cr_assert_str_eq(render((struct chat_request){TURNS({"user", "a"}, {"assistant", "b"}), .continue_last = true}), "[INST] a [/INST] b");
+    cr_assert_str_eq(render((struct chat_request){TURNS({"user", "a"}, {"assistant", "b"}),
+                                                  .continue_last = true}),
+                     "[INST] a [/INST] b");
 }
 
 Test(chat_format, a_base_model_gets_a_dialogue)
 {
     open_folder(TOKENIZERS "gpt-2.gguf", NULL);
     cr_assert_not(chat_format_has_template(format));
-    cr_assert_str_eq(render((struct chat_request){TURNS({"system", "Be kind."}, {"user", "a\xff"}, {"assistant", "b"}, {"user", "c"})}),
+    cr_assert_str_eq(render((struct chat_request){TURNS({"system", "Be kind."}, {"user", "a\xff"},
+                                                        {"assistant", "b"}, {"user", "c"})}),
                      "Be kind.\n\nUser: a\ufffd\nAssistant: b\nUser: c\nAssistant:");
     cr_assert_str_eq(prompt.stop, "\nUser:");
 }
@@ -157,7 +168,9 @@ Test(chat_format, the_template_comes_from_the_most_specific_file)
 {
     const char *folder = scratch_path("");
     copy_to_scratch(TOKENIZERS "gpt-2/tokenizer.json", NULL, NULL);
-    scratch_file("tokenizer_config.json", "{\"chat_template\": [{\"name\": \"default\", \"template\": \"listed\"}, {\"name\": \"rag\", \"template\": \"other\"}]}");
+    scratch_file("tokenizer_config.json",
+                 "{\"chat_template\": [{\"name\": \"default\", \"template\": \"listed\"}, "
+                 "{\"name\": \"rag\", \"template\": \"other\"}]}");
     open_folder(folder, NULL);
     cr_assert_str_eq(render_hello(), "listed");
     scratch_file("chat_template.jinja", "file\n");
@@ -169,7 +182,8 @@ Test(chat_format, the_template_comes_from_the_most_specific_file)
     scratch_file("chat_template.jinja", "\n{% if %}");
     open_folder(folder, NULL);
     cr_assert(chat_format_raw(format, "still of use", &prompt, &err));
-    cr_assert_not(chat_format_render(format, &(struct chat_request){TURNS({"user", "a"})}, &prompt, &err));
+    cr_assert_not(
+        chat_format_render(format, &(struct chat_request){TURNS({"user", "a"})}, &prompt, &err));
     assert_mentions(err.message, "line 2");
     cr_assert_null(chat_format_open(folder, tokenizer, scratch_file("go", "{{ .Prompt }}"), &err));
     assert_mentions(err.message, "Jinja");
@@ -178,11 +192,14 @@ Test(chat_format, the_template_comes_from_the_most_specific_file)
 Test(chat_format, advice_is_taken_where_it_is_given_and_sensible)
 {
     copy_to_scratch(TOKENIZERS "gpt-2/tokenizer.json", NULL, NULL);
-    scratch_file("generation_config.json", "{\"temperature\": 0.5, \"top_k\": 20, \"top_p\": 7, \"repetition_penalty\": null}");
+    scratch_file(
+        "generation_config.json",
+        "{\"temperature\": 0.5, \"top_k\": 20, \"top_p\": 7, \"repetition_penalty\": null}");
     open_folder(scratch_path(""), NULL);
     struct sampling s = {1, 1, 0.25F, 0.125F, 1.5F, 0};
     chat_format_advise(format, &s);
-    cr_assert(s.temperature == 0.5F && s.top_k == 20 && s.top_p == 0.25F && s.min_p == 0.125F && s.repeat_penalty == 1.5F);
+    cr_assert(s.temperature == 0.5F && s.top_k == 20 && s.top_p == 0.25F && s.min_p == 0.125F &&
+              s.repeat_penalty == 1.5F);
 }
 
 Test(chat_format, real_templates_take_a_system_message_and_a_long_chat)

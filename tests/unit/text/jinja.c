@@ -30,7 +30,8 @@ Test(jinja, snippets_render_or_fail_as_in_jinja2)
         struct jinja_output output = render(source, input, &err);
         const char *wanted = json_string_value(json_array_get(expected, count++));
         cr_expect(wanted && output.text ? !strcmp(output.text, wanted) : !wanted && !output.text,
-                  "%s\n got: %s\nwant: %s", source, output.text ? output.text : err.message, wanted ? wanted : "a failure");
+                  "%s\n got: %s\nwant: %s", source, output.text ? output.text : err.message,
+                  wanted ? wanted : "a failure");
         jinja_output_free(&output);
     }
     cr_assert_eq(count, json_array_size(expected));
@@ -51,9 +52,12 @@ Test(jinja, real_templates_render_byte_for_byte)
         size_t i;
         json_array_foreach (json_object_get(document, "chats"), i, chat) {
             struct error err = {0};
-            struct jinja_output output = render(source.data, (struct jinja_input){chat, .now = now}, &err);
+            struct jinja_output output =
+                render(source.data, (struct jinja_input){chat, .now = now}, &err);
             const char *wanted = json_string_value(json_array_get(digests, i));
-            cr_expect(wanted && output.text ? !strcmp(digest_of(output.text, output.size).hex, wanted) : !wanted && !output.text,
+            cr_expect(wanted && output.text
+                          ? !strcmp(digest_of(output.text, output.size).hex, wanted)
+                          : !wanted && !output.text,
                       "%s, chat %zu: %s", name, i, err.message);
             jinja_output_free(&output);
         }
@@ -74,14 +78,16 @@ Test(jinja, marks_follow_bytes_through_every_operation)
     json_t *variables = json_pack("{s:s}", "w", "x<xx");
     struct error err;
     struct jinja_output output = render(
-        "a{{ 'b' + w ~ 'c' }}{{ w[1:] }}{{ w[::-1] }}{{ w * 2 }}{{ ('d' + w) | upper | lower | trim }}"
+        "a{{ 'b' + w ~ 'c' }}{{ w[1:] }}{{ w[::-1] }}{{ w * 2 }}{{ ('d' + w) | upper | lower | "
+        "trim }}"
         "{{ w.split('<') | join('e') }}{{ w | replace('xx', 'f') }}{{ [w] | tojson }}{{ [w] }}"
         "{{ 'g{}'.format(w) }}{{ 'h%s' % w }}{% for c in w %}{{ c }}i{% endfor %}"
         "{% macro m(v) %}j{{ v }}{% endmacro %}{{ m(w) | indent }}{{ w.rsplit('<', 1)[0] }}",
         (struct jinja_input){variables, mark_all, 0}, &err);
     cr_assert_not_null(output.text, "%s", err.message);
     for (size_t i = 0; i < output.size; i++)
-        cr_assert_eq(output.marks[i], output.text[i] == 'x' || output.text[i] == '<', "byte %zu of %s", i, output.text);
+        cr_assert_eq(output.marks[i], output.text[i] == 'x' || output.text[i] == '<',
+                     "byte %zu of %s", i, output.text);
     jinja_output_free(&output);
     json_decref(variables);
 }
@@ -90,7 +96,8 @@ static void expect_failure(const char *source, const char *words)
 {
     struct error err;
     json_t *variables = json_object();
-    cr_assert_null(render(source, (struct jinja_input){.variables = variables}, &err).text, "%.80s", source);
+    cr_assert_null(render(source, (struct jinja_input){.variables = variables}, &err).text, "%.80s",
+                   source);
     assert_mentions(err.message, words);
     json_decref(variables);
 }
@@ -104,8 +111,12 @@ Test(jinja, failures_name_the_line_and_the_cause)
 
 Test(jinja, runaway_templates_meet_a_limit, .timeout = 200)
 {
-    expect_failure("{% set r = range(100000) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}", "steps");
-    expect_failure("{% set n = namespace(s='x') %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}", "more text");
+    expect_failure(
+        "{% set r = range(100000) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
+        "steps");
+    expect_failure("{% set n = namespace(s='x') %}{% for i in range(99) %}{% set n.s = n.s + n.s "
+                   "%}{% endfor %}",
+                   "more text");
     expect_failure("{{ 'x' * 10 ** 15 }}", "limit");
     expect_failure("{{ [0] * 20000000 }}", "limit");
     expect_failure("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nests");
@@ -115,9 +126,14 @@ Test(jinja, runaway_templates_meet_a_limit, .timeout = 200)
 Test(jinja, deep_or_long_sources_meet_a_limit)
 {
     static const char *const shapes[][3] = {
-        {"{{", "(", "}}"},     {"{{", "-", "1}}"},  {"{{", "not ", "1}}"},
-        {"{{1", "+1", "}}"},   {"{{x", "|d", "}}"}, {"", "{%if 1%}", ""},
-        {"{{", "1 if 1 else ", "1}}"}, {"", "just over one mebibyte ", ""},
+        {"{{", "(", "}}"},
+        {"{{", "-", "1}}"},
+        {"{{", "not ", "1}}"},
+        {"{{1", "+1", "}}"},
+        {"{{x", "|d", "}}"},
+        {"", "{%if 1%}", ""},
+        {"{{", "1 if 1 else ", "1}}"},
+        {"", "just over one mebibyte ", ""},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct buffer source = {0};
@@ -134,10 +150,11 @@ Test(jinja, output_gathered_in_a_namespace_grows_in_linear_space)
 {
     struct error err;
     json_t *variables = json_object();
-    struct jinja_output output = render(
-        "{% set n = namespace(s='', l=[]) %}{% for i in range(50000) %}{% set n.s = n.s + '0123456789' %}"
-        "{% set n.l = n.l + [i] %}{% endfor %}{{ n.s | length + n.l | length }}",
-        (struct jinja_input){.variables = variables}, &err);
+    struct jinja_output output =
+        render("{% set n = namespace(s='', l=[]) %}{% for i in range(50000) %}{% set n.s = n.s + "
+               "'0123456789' %}"
+               "{% set n.l = n.l + [i] %}{% endfor %}{{ n.s | length + n.l | length }}",
+               (struct jinja_input){.variables = variables}, &err);
     cr_assert_not_null(output.text, "%s", err.message);
     cr_assert_str_eq(output.text, "550000");
     jinja_output_free(&output);

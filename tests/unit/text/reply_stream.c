@@ -11,16 +11,20 @@ static int32_t byte_token(const struct tokenizer *t, char byte)
     return token;
 }
 
-/* Feeds `made` a byte at a time, with $ as an end token, ^ as another control token, and 0 as NUL. */
+/* Feeds `made` a byte at a time, with $ as an end token, ^ as another control token, and 0 as NUL.
+ */
 static void check(struct chat_prompt prompt, const char *const stops[2], const char *made,
                   const char *wanted, enum reply_state wanted_state)
 {
     struct tokenizer *t = open_tokenizer(TOKENIZERS "gpt-2");
-    struct reply_stream *s = reply_stream_open(t, &prompt, stops, stops ? 2 : 0, &(struct error){0});
+    struct reply_stream *s =
+        reply_stream_open(t, &prompt, stops, stops ? 2 : 0, &(struct error){0});
     struct buffer reply = {0};
     enum reply_state state = REPLY_GOING;
     for (const char *at = made, *text; *at; at++) {
-        int32_t token = *at == '$' ? token_of(t, "<|end|>") : *at == '^' ? token_of(t, "<s>") : byte_token(t, *at == '0' ? '\0' : *at);
+        int32_t token = *at == '$'   ? token_of(t, "<|end|>")
+                        : *at == '^' ? token_of(t, "<s>")
+                                     : byte_token(t, *at == '0' ? '\0' : *at);
         state = reply_stream_push(s, token, &text);
         cr_assert(utf8_is_valid(text, strlen(text)));
         buffer_add(&reply, text);
@@ -59,6 +63,8 @@ Test(reply_stream, a_stop_string_is_found_across_tokens_and_never_shown)
 
 Test(reply_stream, the_format_has_its_say)
 {
-    check((struct chat_prompt){.drops_space = true, .stop = "\nUser:"}, NULL, "  a\nUse\nUser: b", " a\nUse", REPLY_ENDED);
-    check((struct chat_prompt){.opens_thinking = true}, NULL, "hm</think>a", "<think>\nhm</think>a", REPLY_GOING);
+    check((struct chat_prompt){.drops_space = true, .stop = "\nUser:"}, NULL, "  a\nUse\nUser: b",
+          " a\nUse", REPLY_ENDED);
+    check((struct chat_prompt){.opens_thinking = true}, NULL, "hm</think>a", "<think>\nhm</think>a",
+          REPLY_GOING);
 }

@@ -40,7 +40,8 @@ Test(tokenizer, every_style_and_file_gives_the_reference_ids)
             char path[200];
             snprintf(path, sizeof path, TOKENIZERS "%s", json_string_value(name));
             struct tokenizer *t = open_tokenizer(path);
-            cr_expect_eq(tokenizer_bos(t), json_integer_value(json_object_get(item, "bos")), "%s", path);
+            cr_expect_eq(tokenizer_bos(t), json_integer_value(json_object_get(item, "bos")), "%s",
+                         path);
             check_ids(t, path, texts, json_object_get(item, "controls"), ENCODE_CONTROLS);
             check_ids(t, path, texts, json_object_get(item, "plain"), ENCODE_PLAIN);
             tokenizer_close(t);
@@ -57,7 +58,8 @@ static void check_public_cases(const char *vocabulary, const char *inputs, const
     struct tokenizer *t = open_tokenizer(shared_data_path(vocabulary));
     struct buffer texts = read_whole(shared_data_path(inputs)), got = {0};
     struct buffer expected = read_whole(shared_data_path(outputs));
-    for (char *text = texts.data, *end; (end = strstr(text, separator)); text = end + strlen(separator)) {
+    for (char *text = texts.data, *end; (end = strstr(text, separator));
+         text = end + strlen(separator)) {
         *end = '\0';
         struct token_list tokens = encode_text(t, text, ENCODE_PLAIN);
         spell_ids(&tokens, &got);
@@ -75,26 +77,32 @@ Test(tokenizer, public_cases_pass)
 {
     check_public_cases("vocab/gpt-2.gguf", "vocab/gpt-2.gguf.inp", "vocab/gpt-2.gguf.out");
     check_public_cases("vocab/falcon.gguf", "vocab/falcon.gguf.inp", "vocab/falcon.gguf.out");
-    check_public_cases("vocab/llama-spm.gguf", "vocab/llama-spm.gguf.inp", "vocab/llama-spm.gguf.out");
+    check_public_cases("vocab/llama-spm.gguf", "vocab/llama-spm.gguf.inp",
+                       "vocab/llama-spm.gguf.out");
 }
 
 static void check_round_trip(const struct tokenizer *t, const struct buffer *text, uint64_t seed)
 {
     struct error err;
     struct token_list tokens = {0};
-    cr_assert(tokenizer_encode(t, text->data, text->size, ENCODE_PLAIN, &tokens, &err), "%s", err.message);
+    cr_assert(tokenizer_encode(t, text->data, text->size, ENCODE_PLAIN, &tokens, &err), "%s",
+              err.message);
     struct buffer back = decode_tokens(t, &tokens);
     size_t space = tokenizer_adds_space(t);
-    cr_assert(back.size == text->size + space && !memcmp(back.data + space, text->data, text->size), "seed %llu", (unsigned long long)seed);
+    cr_assert(back.size == text->size + space && !memcmp(back.data + space, text->data, text->size),
+              "seed %llu", (unsigned long long)seed);
     buffer_free(&back);
     token_list_free(&tokens);
 }
 
-static const char *const lossless[] = {TOKENIZERS "gpt-2", TOKENIZERS "llama-bpe", TOKENIZERS "falcon.gguf", TOKENIZERS "tekken.gguf", TOKENIZERS "sentencepiece"};
+static const char *const lossless[] = {TOKENIZERS "gpt-2", TOKENIZERS "llama-bpe",
+                                       TOKENIZERS "falcon.gguf", TOKENIZERS "tekken.gguf",
+                                       TOKENIZERS "sentencepiece"};
 
 Test(tokenizer, any_bytes_come_back)
 {
-    static const char *const parts[] = {" ", "\n", "'s", "the", "12", "<s>", "<|end|>", "<tool>", "\xf0\x9f"};
+    static const char *const parts[] = {" ",   "\n",      "'s",     "the",     "12",
+                                        "<s>", "<|end|>", "<tool>", "\xf0\x9f"};
     for (size_t i = 0; i < COUNT_OF(lossless); i++) {
         struct tokenizer *t = open_tokenizer(lossless[i]);
         for (uint64_t seed = 0; seed < 300; seed++) {
@@ -152,14 +160,16 @@ Test(tokenizer, a_pile_of_accents_is_composed_in_linear_time, .timeout = 100)
 Test(tokenizer, ends_are_those_declared_anywhere_and_those_known_by_name)
 {
     copy_to_scratch(TOKENIZERS "gpt-2/tokenizer.json", NULL, NULL);
-    scratch_file("tokenizer_config.json", "{\"eos_token\": {\"content\": \"</s>\"}, \"model_max_length\": 1000000000000000019884624838656}");
+    scratch_file("tokenizer_config.json", "{\"eos_token\": {\"content\": \"</s>\"}, "
+                                          "\"model_max_length\": 1000000000000000019884624838656}");
     scratch_file("generation_config.json", "{\"eos_token_id\": [7, 99999999]}");
     struct tokenizer *t = open_tokenizer(scratch_path(""));
     int ends = 0;
     for (int32_t id = -1; id <= tokenizer_size(t); id++)
         ends += tokenizer_is_end(t, id);
     cr_assert_eq(ends, 3);
-    cr_assert(tokenizer_is_end(t, 7) && tokenizer_is_end(t, token_of(t, "</s>")) && tokenizer_is_end(t, token_of(t, "<|end|>")));
+    cr_assert(tokenizer_is_end(t, 7) && tokenizer_is_end(t, token_of(t, "</s>")) &&
+              tokenizer_is_end(t, token_of(t, "<|end|>")));
     tokenizer_close(t);
 }
 
@@ -167,7 +177,8 @@ Test(tokenizer, settings_decide_the_bos_and_the_space_after_a_control_token)
 {
     copy_to_scratch(TOKENIZERS "sentencepiece/tokenizer.model", NULL, NULL);
     for (int legacy = 0; legacy < 2; legacy++) {
-        scratch_file("tokenizer_config.json", legacy ? "{}" : "{\"legacy\": false, \"add_bos_token\": false}");
+        scratch_file("tokenizer_config.json",
+                     legacy ? "{}" : "{\"legacy\": false, \"add_bos_token\": false}");
         struct tokenizer *t = open_tokenizer(scratch_path(""));
         struct token_list tokens = encode_text(t, "a</s>b", ENCODE_CONTROLS);
         struct buffer back = decode_tokens(t, &tokens);

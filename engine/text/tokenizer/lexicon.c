@@ -1,4 +1,4 @@
-#include "engine/text/tokenizer/vocabulary.h"
+#include "engine/text/tokenizer/lexicon.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -7,13 +7,13 @@
 #include "engine/base/clock.h"
 #include "engine/base/random.h"
 
-void vocabulary_free(struct vocabulary *v)
+void lexicon_free(struct lexicon *l)
 {
-    free(v->pieces);
-    free(v->slots);
-    free(v->merges);
-    buffer_free(&v->bytes);
-    buffer_free(&v->scratch);
+    free(l->pieces);
+    free(l->slots);
+    free(l->merges);
+    buffer_free(&l->bytes);
+    buffer_free(&l->scratch);
 }
 
 /* Printable bytes spell themselves, and the other 68 are U+0100 onwards. -1 for anything else. */
@@ -63,9 +63,9 @@ void sentencepiece_unspell(struct buffer *out, struct span text)
 }
 
 /* False if no text could be spelt this way, in which case it is appended as it is. */
-static bool unspell(const struct vocabulary *v, struct buffer *out, struct span text)
+static bool unspell(const struct lexicon *l, struct buffer *out, struct span text)
 {
-    if (v->spelling == SPELLING_SENTENCEPIECE) {
+    if (l->spelling == SPELLING_SENTENCEPIECE) {
         sentencepiece_unspell(out, text);
         return !memchr(text.data, ' ', text.size);
     }
@@ -85,87 +85,87 @@ static bool parse_byte_piece(struct span text, char *byte)
     return true;
 }
 
-static enum piece_kind store_bytes(struct vocabulary *v, struct span spelt, enum piece_kind kind)
+static enum piece_kind store_bytes(struct lexicon *l, struct span spelt, enum piece_kind kind)
 {
-    bool byte_level = v->spelling == SPELLING_BYTE_LEVEL;
+    bool byte_level = l->spelling == SPELLING_BYTE_LEVEL;
     char byte;
     if (kind == PIECE_CONTROL || (kind == PIECE_ADDED && byte_level)) {
-        buffer_append(&v->bytes, spelt.data, spelt.size);
+        buffer_append(&l->bytes, spelt.data, spelt.size);
         return kind;
     }
     if (!byte_level && kind != PIECE_UNUSED && parse_byte_piece(spelt, &byte)) {
-        buffer_append(&v->bytes, &byte, 1);
+        buffer_append(&l->bytes, &byte, 1);
         return PIECE_BYTE;
     }
-    bool spellable = unspell(v, &v->bytes, spelt);
+    bool spellable = unspell(l, &l->bytes, spelt);
     if (kind == PIECE_NORMAL || kind == PIECE_BYTE)
         return spellable ? PIECE_NORMAL : PIECE_ADDED;
     return kind;
 }
 
-bool vocabulary_set(struct vocabulary *v, int64_t id, struct span spelt, enum piece_kind kind,
-                    struct error *err)
+bool lexicon_set(struct lexicon *l, int64_t id, struct span spelt, enum piece_kind kind,
+                 struct error *err)
 {
-    if (id < 0 || id >= VOCABULARY_MAX_PIECES)
+    if (id < 0 || id >= LEXICON_MAX_PIECES)
         return fail(err, "it has the token id %lld, and ids must be from 0 to %d", (long long)id,
-                    VOCABULARY_MAX_PIECES - 1);
+                    LEXICON_MAX_PIECES - 1);
     if (spelt.size > PIECE_MAX_BYTES)
         return fail(err, "token %d is longer than the limit of %d bytes", (int)id, PIECE_MAX_BYTES);
-    if (v->bytes.size > 256U << 20)
+    if (l->bytes.size > 256U << 20)
         return fail(err, "its tokens are longer than the limit of 256 MiB in all");
-    if (!array_reserve(&v->pieces, &v->capacity, id + 1, sizeof *v->pieces))
+    if (!array_reserve(&l->pieces, &l->capacity, id + 1, sizeof *l->pieces))
         return fail_memory(err);
-    while (v->count <= id)
-        v->pieces[v->count++] = (struct piece){0};
-    struct piece *piece = &v->pieces[id];
-    piece->offset = v->bytes.size;
-    piece->kind = store_bytes(v, spelt, kind);
-    piece->size = v->bytes.size - piece->offset;
+    while (l->count <= id)
+        l->pieces[l->count++] = (struct piece){0};
+    struct piece *piece = &l->pieces[id];
+    piece->offset = l->bytes.size;
+    piece->kind = store_bytes(l, spelt, kind);
+    piece->size = l->bytes.size - piece->offset;
     piece->reserved = kind == PIECE_CONTROL;
-    return !v->bytes.failed || fail_memory(err);
+    return !l->bytes.failed || fail_memory(err);
 }
 
-struct span vocabulary_spelling(const struct vocabulary *v, int32_t id)
+struct span lexicon_bytes(const struct lexicon *l, int32_t id)
 {
-    return (struct span){v->bytes.data + v->pieces[id].offset, v->pieces[id].size};
+    return (struct span){l->bytes.data + l->pieces[id].offset, l->pieces[id].size};
 }
 
 /* The slot that holds these bytes, or the empty one that would. */
-static int32_t *piece_slot(const struct vocabulary *v, const char *bytes, size_t size)
+static int32_t *piece_slot(const struct lexicon *l, const char *bytes, size_t size)
 {
-    uint64_t hash = v->seed;
+    uint64_t hash = l->seed;
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ hash >> 32 ^ (uint8_t)bytes[i]) * 0x9e3779b97f4a7c15U;
     for (size_t at = hash >> 32;; at++) {
-        int32_t *slot = &v->slots[at & v->slot_mask];
+        int32_t *slot = &l->slots[at & l->slot_mask];
         if (*slot == NO_TOKEN)
             return slot;
-        struct span piece = vocabulary_spelling(v, *slot);
+        struct span piece = lexicon_bytes(l, *slot);
         if (piece.size == size && !memcmp(piece.data, bytes, size))
             return slot;
     }
 }
 
-int32_t vocabulary_find(const struct vocabulary *v, const char *bytes, size_t size)
+int32_t lexicon_find(const struct lexicon *l, const char *bytes, size_t size)
 {
-    return size > PIECE_MAX_BYTES ? NO_TOKEN : *piece_slot(v, bytes, size);
+    return size > PIECE_MAX_BYTES ? NO_TOKEN : *piece_slot(l, bytes, size);
 }
 
-static void index_piece(struct vocabulary *v, int32_t id)
+static void index_piece(struct lexicon *l, int32_t id)
 {
-    struct span piece = vocabulary_spelling(v, id);
+    struct span piece = lexicon_bytes(l, id);
     const uint8_t *bytes = (const uint8_t *)piece.data;
-    enum piece_kind kind = v->pieces[id].kind;
-    bool byte_level = v->spelling == SPELLING_BYTE_LEVEL;
+    enum piece_kind kind = l->pieces[id].kind;
+    bool byte_level = l->spelling == SPELLING_BYTE_LEVEL;
     if (kind == PIECE_BYTE || (byte_level && kind == PIECE_NORMAL && piece.size == 1))
-        v->byte_tokens[bytes[0]] = id;
+        l->byte_tokens[bytes[0]] = id;
     if (kind == PIECE_BYTE || kind == PIECE_UNUSED || !piece.size)
         return;
-    int32_t *slot = piece_slot(v, piece.data, piece.size);
-    if (*slot == NO_TOKEN || (kind == PIECE_NORMAL && v->pieces[*slot].kind != PIECE_NORMAL))
+    int32_t *slot = piece_slot(l, piece.data, piece.size);
+    if (*slot == NO_TOKEN || (kind == PIECE_NORMAL && l->pieces[*slot].kind != PIECE_NORMAL))
         *slot = id;
     for (size_t i = 1; i < piece.size; i++)
-        v->neighbours[bytes[i - 1]][bytes[i] / 8] |= 1 << bytes[i] % 8;
+        l->neighbours[bytes[i - 1]][bytes[i] / 8] |= 1 << bytes[i] % 8;
 }
 
 /* A power of two that leaves a third of the slots empty at least. */
@@ -177,70 +177,70 @@ static size_t table_size(size_t count)
     return size;
 }
 
-bool vocabulary_index(struct vocabulary *v, size_t merge_count, struct error *err)
+bool lexicon_index(struct lexicon *l, size_t merge_count, struct error *err)
 {
-    if (!v->count)
+    if (!l->count)
         return fail(err, "it has no tokens");
-    if (merge_count > VOCABULARY_MAX_MERGES)
-        return fail(err, "it has more merges than the limit of %d", VOCABULARY_MAX_MERGES);
-    v->seed = (uint64_t)(clock_seconds() * 1e9);
-    v->seed = random_next(&v->seed);
-    v->slot_mask = table_size(v->count) - 1;
-    v->merge_mask = table_size(merge_count) - 1;
-    v->slots = malloc((v->slot_mask + 1) * sizeof *v->slots);
-    v->merges = calloc(v->merge_mask + 1, sizeof *v->merges);
-    if (!v->slots || !v->merges)
+    if (merge_count > LEXICON_MAX_MERGES)
+        return fail(err, "it has more merges than the limit of %d", LEXICON_MAX_MERGES);
+    l->seed = (uint64_t)(clock_seconds() * 1e9);
+    l->seed = random_next(&l->seed);
+    l->slot_mask = table_size(l->count) - 1;
+    l->merge_mask = table_size(merge_count) - 1;
+    l->slots = malloc((l->slot_mask + 1) * sizeof *l->slots);
+    l->merges = calloc(l->merge_mask + 1, sizeof *l->merges);
+    if (!l->slots || !l->merges)
         return fail_memory(err);
-    memset(v->slots, NO_TOKEN, (v->slot_mask + 1) * sizeof *v->slots);
-    memset(v->byte_tokens, NO_TOKEN, sizeof v->byte_tokens);
-    for (int32_t id = 0; id < v->count; id++)
-        index_piece(v, id);
+    memset(l->slots, NO_TOKEN, (l->slot_mask + 1) * sizeof *l->slots);
+    memset(l->byte_tokens, NO_TOKEN, sizeof l->byte_tokens);
+    for (int32_t id = 0; id < l->count; id++)
+        index_piece(l, id);
     return true;
 }
 
-static struct merge *merge_slot(const struct vocabulary *v, int32_t left, int32_t right)
+static struct merge *merge_slot(const struct lexicon *l, int32_t left, int32_t right)
 {
-    uint64_t key = v->seed ^ ((uint64_t)(uint32_t)left << 32 | (uint32_t)right);
+    uint64_t key = l->seed ^ ((uint64_t)(uint32_t)left << 32 | (uint32_t)right);
     for (size_t at = random_next(&key);; at++) {
-        struct merge *slot = &v->merges[at & v->merge_mask];
+        struct merge *slot = &l->merges[at & l->merge_mask];
         if (!slot->rank || (slot->left == left && slot->right == right))
             return slot;
     }
 }
 
-const struct merge *vocabulary_find_merge(const struct vocabulary *v, int32_t left, int32_t right)
+const struct merge *lexicon_find_merge(const struct lexicon *l, int32_t left, int32_t right)
 {
-    const struct merge *slot = merge_slot(v, left, right);
+    const struct merge *slot = merge_slot(l, left, right);
     return slot->rank ? slot : NULL;
 }
 
-bool vocabulary_add_merge(struct vocabulary *v, struct span left, struct span right)
+bool lexicon_add_merge(struct lexicon *l, struct span left, struct span right)
 {
-    struct buffer *both = &v->scratch;
+    struct buffer *both = &l->scratch;
     buffer_truncate(both, 0);
-    unspell(v, both, left);
+    unspell(l, both, left);
     size_t middle = both->size;
-    unspell(v, both, right);
-    if (both->failed || (size_t)v->merge_count >= v->merge_mask)
+    unspell(l, both, right);
+    if (both->failed || (size_t)l->merge_count >= l->merge_mask)
         return false;
     struct merge merge = {
-        .left = vocabulary_find(v, both->data, middle),
-        .right = vocabulary_find(v, both->data + middle, both->size - middle),
-        .result = vocabulary_find(v, both->data, both->size),
+        .left = lexicon_find(l, both->data, middle),
+        .right = lexicon_find(l, both->data + middle, both->size - middle),
+        .result = lexicon_find(l, both->data, both->size),
     };
     if (merge.left == NO_TOKEN || merge.right == NO_TOKEN || merge.result == NO_TOKEN)
         return false;
-    merge.rank = ++v->merge_count;
-    *merge_slot(v, merge.left, merge.right) = merge;
+    merge.rank = ++l->merge_count;
+    *merge_slot(l, merge.left, merge.right) = merge;
     return true;
 }
 
-bool vocabulary_add_merge_line(struct vocabulary *v, struct span line)
+bool lexicon_add_merge_line(struct lexicon *l, struct span line)
 {
     const char *space = line.size ? memchr(line.data + 1, ' ', line.size - 1) : NULL;
     if (!space)
         return false;
     size_t left = space - line.data;
-    return vocabulary_add_merge(v, (struct span){line.data, left},
-                                (struct span){space + 1, line.size - left - 1});
+    return lexicon_add_merge(l, (struct span){line.data, left},
+                             (struct span){space + 1, line.size - left - 1});
 }

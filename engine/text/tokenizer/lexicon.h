@@ -5,8 +5,8 @@
 #include "engine/text/tokenizer.h"
 
 enum {
-    VOCABULARY_MAX_PIECES = 1 << 21,
-    VOCABULARY_MAX_MERGES = 1 << 22,
+    LEXICON_MAX_PIECES = 1 << 21,
+    LEXICON_MAX_MERGES = 1 << 22,
     PIECE_MAX_BYTES = 4096,
 };
 
@@ -39,8 +39,8 @@ struct merge {
     int32_t left, right, result, rank; /* the rank starts at 1; 0 is an empty slot */
 };
 
-/* Filled in three steps: the spelling, then the pieces, then vocabulary_index and the merges. */
-struct vocabulary {
+/* Filled in three steps: the spelling, then the pieces, then lexicon_index and the merges. */
+struct lexicon {
     enum spelling spelling;
     struct piece *pieces;
     int count;
@@ -62,27 +62,27 @@ struct span {
     size_t size;
 };
 
-void vocabulary_free(struct vocabulary *v);
+void lexicon_free(struct lexicon *l);
 
 /* Ids may come in any order, and a later call replaces an earlier one. */
-bool vocabulary_set(struct vocabulary *v, int64_t id, struct span spelt, enum piece_kind kind,
-                    struct error *err);
+bool lexicon_set(struct lexicon *l, int64_t id, struct span spelt, enum piece_kind kind,
+                 struct error *err);
 /* Makes the pieces findable, and room for `merge_count` merges. */
-bool vocabulary_index(struct vocabulary *v, size_t merge_count, struct error *err);
+bool lexicon_index(struct lexicon *l, size_t merge_count, struct error *err);
 /* Earlier merges apply first. False if it names a piece that there is not, or there is no room. */
-bool vocabulary_add_merge(struct vocabulary *v, struct span left, struct span right);
+bool lexicon_add_merge(struct lexicon *l, struct span left, struct span right);
 /* The same for "left right". */
-bool vocabulary_add_merge_line(struct vocabulary *v, struct span line);
+bool lexicon_add_merge_line(struct lexicon *l, struct span line);
 
-struct span vocabulary_spelling(const struct vocabulary *v, int32_t id);
+struct span lexicon_bytes(const struct lexicon *l, int32_t id);
 /* NO_TOKEN if no piece stands for these bytes. */
-int32_t vocabulary_find(const struct vocabulary *v, const char *bytes, size_t size);
+int32_t lexicon_find(const struct lexicon *l, const char *bytes, size_t size);
 /* NULL if the two do not merge. */
-const struct merge *vocabulary_find_merge(const struct vocabulary *v, int32_t left, int32_t right);
+const struct merge *lexicon_find_merge(const struct lexicon *l, int32_t left, int32_t right);
 
-static inline bool vocabulary_may_join(const struct vocabulary *v, uint8_t before, uint8_t after)
+static inline bool lexicon_may_join(const struct lexicon *l, uint8_t before, uint8_t after)
 {
-    return v->neighbours[before][after / 8] >> after % 8 & 1;
+    return l->neighbours[before][after / 8] >> after % 8 & 1;
 }
 
 /* Appends `text` with a space for each U+2581. */
