@@ -76,6 +76,17 @@ static void remove_files(const struct recipe *r, const char *start, const struct
         closedir(listing);
 }
 
+/* Removes what was made from an earlier version of the source. */
+static void remove_stale_files(const struct recipe *r)
+{
+    DIR *listing = opendir(folder_of(r).text);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (strncmp(entry->d_name, source_info(r->source)->fingerprint, 12) != 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+}
+
 static struct profile *open_profile(const struct recipe *r, const char *name, struct error *err)
 {
     return profile_open(path_of(r, NULL, name).text, &source_info(r->source)->shape, err);
@@ -152,6 +163,7 @@ static struct model *make_draft(const struct recipe *r, struct error *err)
 {
     struct path path = path_of(r, NULL, "draft");
     struct pack_settings settings = {.precision = r->precision};
+    remove_stale_files(r);
     struct model *draft = model_open(path.text, err);
     if (!draft && pack_write(r->source, &settings, path.text, r->pool, r->progress, err))
         draft = model_open(path.text, err);

@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("HEARTH_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "hearth"
 PATIENCE_S = 120
+# Sampling that wanders, but keeps to what a tiny model speaks.
+VARIED = ("--temperature", 5, "--top-k", 8, "--seed", 1)
 
 SHARED = tempfile.TemporaryDirectory(prefix="hearth-models-")
 
@@ -30,6 +32,7 @@ class CommandTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory(prefix="hearth-test-")
         self.addCleanup(folder.cleanup)
         self.home = Path(folder.name)
+        self.program = PROGRAM
         self.cache = self.home / ".cache/hearth"
         self.data = self.home / ".local/share/hearth"
         kept = ("PATH", "HEARTH_CPU", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
@@ -41,7 +44,7 @@ class CommandTest(unittest.TestCase):
         """The running program, with pipes for whatever `options` does not redirect."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": -1, "stderr": -1} | options
         process = subprocess.Popen(
-            [PROGRAM, *map(str, words)], env=self.env, cwd=self.home, **streams
+            [self.program, *map(str, words)], env=self.env, cwd=self.home, **streams
         )
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)

@@ -6,7 +6,7 @@ import pty
 import signal
 
 import tiny_model
-from harness import CommandTest, model
+from harness import VARIED, CommandTest, model
 
 
 class Replies(CommandTest):
@@ -66,13 +66,13 @@ class Replies(CommandTest):
 
     def test_the_end_of_a_turn_is_not_part_of_the_reply(self):
         ending = model("ending", ends=True)
-        reply = self.ask("Hi", "--temperature", 5, "--seed", 1, tokens=3000, using=ending)
+        reply = self.ask("Hi", *VARIED, tokens=3000, using=ending)
         self.assertEqual(reply["stop"], "end")
         self.assertNotIn(2, reply["ids"])
 
     def test_broken_characters_leave_valid_text(self):
         broken = model("broken", also_speaks="\x82\x9f\xa9\xac\xc3\xe2\xf0")
-        reply = self.ask("Hi", "--temperature", 5, "--seed", 1, tokens=300, using=broken)
+        reply = self.ask("Hi", *VARIED, tokens=300, using=broken)
         whole = tiny_model.spell(reply["ids"]).decode(errors="replace")
         self.assertIn("\ufffd", whole)
         self.assertEqual(reply["text"].rstrip("\ufffd"), whole.rstrip("\ufffd"))
@@ -115,7 +115,7 @@ class Pipes(CommandTest):
 
     def test_controls_are_inert_on_a_terminal_and_intact_in_a_pipe(self):
         rude = model("rude", also_speaks="\x1b\x07\x08")
-        words = ["ask", "-m", rude, "Hi", "--temperature", 5, "--seed", 1, "-n", 600]
+        words = ["ask", "-m", rude, "Hi", *VARIED, "-n", 600]
         self.assertIn("\x1b", self.hearth(*words)[0])
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)

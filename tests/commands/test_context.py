@@ -1,6 +1,6 @@
 """Continuing a chat: what is read again, and what happens when the context fills."""
 
-from harness import CommandTest, model
+from harness import VARIED, CommandTest, model
 
 LONG = "0123456789" * 200  # a token for each digit
 
@@ -14,7 +14,7 @@ class Resuming(CommandTest):
 
     def test_a_long_chat_resumes_without_being_read_again(self):
         # Sampling spells words otherwise than the tokenizer would, which must not matter.
-        first = self.ask(LONG, "--temperature", 5, "--seed", 1, tokens=300)
+        first = self.ask(LONG, *VARIED, tokens=300)
         self.assertGreater(first["prompt_tokens"], 2000)
         self.assertEqual(first["cached_tokens"], 0)
         alone = self.ask("123", "--no-save")["prompt_tokens"]
@@ -83,7 +83,7 @@ class Filling(CommandTest):
             self.assertLess(reply["prompt_tokens"], 600)
             self.assertGreater(reply["cached_tokens"], 100)
             self.assertEqual(reply["dropped_messages"] % 2, 0)
-        self.assertEqual(len(self.json("chats", "show", 1)["messages"]), 1 + 2 * 25)
+        self.assertEqual(len(self.json("chats", "show", 1)["messages"]), 2 * 25)
 
     def test_old_turns_give_way_in_the_middle_of_a_reply(self):
         self.ask(LONG[:120])
