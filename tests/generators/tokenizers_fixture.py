@@ -24,7 +24,7 @@ TEXTS = [
     "Hello world",
     "  two spaces,   three,\ttab\n\n\nand lines \r\n  end  ",
     "I'll say it's THEY'RE, we'VE, o'clock and 'quoted'.",
-    "1 22 333 4444 55555 1234567 3.14 x2y ½ ١٢٣٤",
+    "1 22 333 4444 55555 1234567 3.14 x2y ½ ١٢٣٤ ½ 22 ½ 22",
     "camelCaseWords, HTTPServer and path/to/file?!/\n/next",
     "f(a[0]) += $5 ~ `b` | {c} ... “so”",
     "Привіт, світе! 你好，世界 🦙👩‍🚀",

@@ -17,7 +17,7 @@ static const struct pre_tokenizer {
     {" mpt olmo ", {SPLIT_GPT2}, .composes = true},
     {" smollm starcoder refact command-r ", .patterns = {SPLIT_DIGIT, SPLIT_GPT2}},
     {" falcon ",
-     .patterns = {SPLIT_PUNCTUATION "+", SPLIT_GPT2, SPLIT_DIGIT "+", "[0-9][0-9][0-9]"}},
+     .patterns = {SPLIT_PUNCTUATION "+", SPLIT_GPT2, "[0-9]+", "[0-9][0-9][0-9]"}},
     {" llama3 llama-v3 llama-bpe falcon3 ", {SPLIT_WORDS("\\p{N}{1,3}")}, true, .adds_bos = true},
     {" dbrx smaug-bpe glm4 ", .patterns = {SPLIT_WORDS("\\p{N}{1,3}")}},
     {" qwen2 deepseek-r1-qwen ", {SPLIT_WORDS("\\p{N}")}, .composes = true},

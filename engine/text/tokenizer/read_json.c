@@ -197,9 +197,13 @@ static bool read_pre_tokenizer(struct tokenizer *t, const json_t *step, struct e
             t->leading_space = SPACE_AFTER_ADDED;
             t->space_only_if_missing = true;
         }
+        t->splitter.after_byte_level = true;
         pattern = flag_of(step, "use_regex", true) ? SPLIT_GPT2 : NULL;
     } else if (!strcmp(type, "Digits")) {
-        pattern = flag_of(step, "individual_digits", false) ? SPLIT_DIGIT : SPLIT_DIGIT "+";
+        /* After ByteLevel, as in Falcon, the reference sees no digits but ASCII's. */
+        static const char *const patterns[2][2] = {{SPLIT_DIGIT "+", SPLIT_DIGIT},
+                                                   {"[0-9]+", "[0-9]"}};
+        pattern = patterns[t->splitter.after_byte_level][flag_of(step, "individual_digits", false)];
     } else if (!strcmp(type, "Punctuation") && json_member_is(step, "behavior", "Contiguous")) {
         pattern = SPLIT_PUNCTUATION "+";
     } else if (!strcmp(type, "Punctuation") && json_member_is(step, "behavior", "Isolated")) {

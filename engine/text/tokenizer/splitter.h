@@ -32,6 +32,7 @@ enum { SPLITTER_MAX_STAGES = 8 };
 struct splitter {
     pcre2_code *stages[SPLITTER_MAX_STAGES];
     int count;
+    bool after_byte_level; /* while reading a tokenizer.json: its ByteLevel step has come */
 };
 
 bool splitter_add(struct splitter *s, const char *pattern, bool literal, struct error *err);
