@@ -11,11 +11,9 @@
 enum { SEQUENCES = 8, PROMPT_TOKENS = 64, SCORED_TOKENS = 128, PILOT_RUNS = 2, MIDDLE = 1 };
 
 #define MIDDLE_BUDGET 0.02
-#define RUNG_RATIO 5.0  /* of the KL that a rung is aimed at, to the one below */
-#define KL_EXPONENT 2.5 /* KL grows about as this power of the level */
-/* Where nothing was measured, KL is taken to fall more slowly than that and to rise faster. */
-#define RATIO_BELOW 2.5
-#define RATIO_ABOVE 10.0
+#define RUNG_RATIO 5.0   /* of the KL that a rung is aimed at, to the one below */
+#define KL_EXPONENT 2.5  /* KL grows about as this power of the level */
+#define RATIO_ABOVE 10.0 /* above the top rung, to be careful, it is taken to rise faster */
 #define MAX_HEIGHT 4.0
 
 #define MARGIN 0.8      /* the share of a budget that held-back text may spend */
@@ -26,31 +24,48 @@ static double spending(double kl, double kl_p99)
     return fmax(fmax(kl, kl_p99 / TAIL_RATIO) / MARGIN, 1e-9);
 }
 
+/* Leaving out anything at all changes how later activations are rounded. So KL does not fall with
+ * the level to 0, but to a floor, which the two lowest rungs give. */
+static double floor_of(const double values[LADDER_RUNGS])
+{
+    return fmax(values[0] - fmax(values[1] - values[0], 0) / (RUNG_RATIO - 1), 0);
+}
+
 double ladder_interpolate(const double values[LADDER_RUNGS], double height)
 {
     const int top = LADDER_RUNGS - 1;
+    if (height == -INFINITY)
+        return 0;
     if (height <= 0)
-        return values[0] * pow(RATIO_BELOW, height);
+        return floor_of(values) + (values[0] - floor_of(values)) * pow(RUNG_RATIO, height);
     if (height >= top)
         return values[top] * pow(RATIO_ABOVE, height - top);
     int rung = (int)height;
     return pow(values[rung], rung + 1 - height) * pow(values[rung + 1], height - rung);
 }
 
+/* The inverse of ladder_interpolate(), which stops at the first rung that is above `value`. */
+static double height_of(const double values[LADDER_RUNGS], double value)
+{
+    const int top = LADDER_RUNGS - 1;
+    if (value < values[0]) {
+        double floor = floor_of(values);
+        return value <= floor ? -INFINITY
+                              : log((value - floor) / (values[0] - floor)) / log(RUNG_RATIO);
+    }
+    for (int rung = 0; rung < top; rung++)
+        if (value < values[rung + 1])
+            return rung + log(value / values[rung]) / log(values[rung + 1] / values[rung]);
+    return top + log(value / values[top]) / log(RATIO_ABOVE);
+}
+
 double ladder_height(const struct ladder_summary *s, const struct rules *rules, double budget)
 {
     double spent[LADDER_RUNGS];
-    int rung = 0; /* the first that spends too much */
-    while (rung < LADDER_RUNGS && (spent[rung] = spending(s->kl[rung], s->kl_p99[rung])) <= budget)
-        rung++;
-    int from = MAX(rung - 1, 0);
-    double ratio = rung == 0              ? RATIO_BELOW
-                   : rung == LADDER_RUNGS ? RATIO_ABOVE
-                                          : spent[rung] / spent[from];
-    double height = fmin(from + log(budget / spent[from]) / log(ratio), MAX_HEIGHT);
-    if (rules->guarded)
-        height = fmin(height, MIDDLE + log(budget / MIDDLE_BUDGET) / log(RUNG_RATIO));
-    return height;
+    for (int rung = 0; rung < LADDER_RUNGS; rung++)
+        spent[rung] = spending(s->kl[rung], s->kl_p99[rung]);
+    double guard = MIDDLE + log(budget / MIDDLE_BUDGET) / log(RUNG_RATIO);
+    return fmin(height_of(spent, budget), rules->guarded ? fmin(guard, MAX_HEIGHT) : MAX_HEIGHT);
 }
 
 void ladder_apply(const struct ladder_summary *s, const struct rules *rules, double height,

@@ -32,7 +32,8 @@ bool ladder_open(struct ladder *l, const struct rules *rules, const char *path, 
 /* Accepts {0}. */
 void ladder_close(struct ladder *l);
 
-/* The greatest height that keeps within `budget`, with a margin for other text. */
+/* The greatest height that keeps within `budget`, with a margin for other text. It is -INFINITY,
+ * at which nothing is left out, if no height does. */
 double ladder_height(const struct ladder_summary *s, const struct rules *rules, double budget);
 /* Fills `selectors` [layers]. */
 void ladder_apply(const struct ladder_summary *s, const struct rules *rules, double height,

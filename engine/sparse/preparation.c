@@ -65,6 +65,11 @@ const struct selector *preparation_selectors(struct preparation *p, double budge
     return p->selectors;
 }
 
+static bool skips_nothing(const struct preparation *p, double budget)
+{
+    return !p->rules.exact && height_for(p, budget) == -INFINITY;
+}
+
 /* A height, as so much of the way from one rung to the next. */
 struct blend {
     size_t rung;
@@ -98,6 +103,9 @@ struct layer_forecast preparation_layer_forecast(const struct preparation *p, do
 {
     if (!is_sparse(p, budget))
         return (struct layer_forecast){NAN, NAN, NAN, NAN, NAN};
+    if (skips_nothing(p, budget))
+        return (struct layer_forecast){1, 1, 1, p->profile->layers[layer].summary.firing_share,
+                                       dense_bytes(p->model, layer)};
     size_t layers = p->model->shape.layers;
     struct blend b = blend_for(p, budget);
     const struct layer_forecast *low = &p->ladder.layers[b.rung * layers + layer];
@@ -127,7 +135,7 @@ struct forecast preparation_forecast(const struct preparation *p, double budget)
 
 void preparation_chosen_rates(const struct preparation *p, double budget, int layer, float *rates)
 {
-    if (!is_sparse(p, budget) || !p->ladder.chosen) {
+    if (!is_sparse(p, budget) || !p->ladder.chosen || skips_nothing(p, budget)) {
         profile_routing_rates(p->profile, p->model, layer, rates);
         return;
     }
