@@ -145,6 +145,9 @@ struct ffn_job {
 
 void ffn_decode(const struct ffn_job *job);
 void ffn_batch(const struct ffn_job *job);
+/* neurons.c: computes and judges the marked neurons from first to end - 1, on one thread. */
+void neurons_sum(const struct ffn_job *job, int first, int end, struct workspace *space,
+                 float *sum);
 
 /* head.c */
 void head_run(struct cpu *c, int first, int count, float *logits);

@@ -5,7 +5,7 @@
 #include "engine/base/random.h"
 #include "engine/cpu/verdict.h"
 
-enum { CHOOSING_ITEMS_PER_THREAD = 6, QUEUE_ROWS = 3 * ADD_ROWS };
+enum { CHOOSING_ITEMS_PER_THREAD = 6 };
 
 struct decoding {
     struct ffn_job job;
@@ -79,99 +79,15 @@ static void cut_items(struct decoding *d)
     d->first_run[d->items] = d->runs;
 }
 
-/* Dots the rows of `count` listed neurons, and prefetches those of the next that are listed. */
-static void dot_neurons(const struct cpu *c, const struct linear *l, const int32_t *neurons,
-                        int count, int listed, float *out)
-{
-    const struct matrix *m = &l->matrix;
-    const uint8_t *rows[2 * ADD_ROWS];
-    for (int i = 0; i < 2 * ADD_ROWS; i++)
-        rows[i] = matrix_row(m, neurons[MIN(i, listed - 1)]);
-    struct row_list list = {rows,    rows + ADD_ROWS, row_bytes(m->type, m->width),
-                            m->type, count,           m->width};
-    c->kernels->dot(&list, operand_for_dot(c, m->type), out);
-    for (int i = 0; l->bias && i < count; i++)
-        out[i] += l->bias[neurons[i]];
-}
-
-static void compute_values(const struct ffn_job *job, const int32_t *neurons, int count, int listed,
-                           float *values)
-{
-    const struct cpu *c = job->cpu;
-    const struct shape *s = c->shape;
-    float gates[ADD_ROWS];
-    if (s->gated && !job->gates_first) {
-        dot_neurons(c, &job->layer->gate, neurons, count, listed, gates);
-        c->kernels->activate(s, gates, count);
-    }
-    dot_neurons(c, &job->layer->up, neurons, count, listed, values);
-    if (!s->gated)
-        c->kernels->activate(s, values, count);
-    for (int i = 0; i < count; i++) {
-        if (s->activation == ACTIVATION_DOUBLE_RELU)
-            values[i] = MAX(values[i], 0);
-        if (s->gated)
-            values[i] *= job->gates_first ? c->gates[neurons[i]] : gates[i];
-        if (s->experts)
-            values[i] *= c->routing[neurons[i] / (s->neurons / s->experts)];
-    }
-}
-
-/* Down rows wait here until the next eight are known, to be prefetched while they are added. */
-struct queue {
-    const uint8_t *rows[QUEUE_ROWS];
-    float amounts[QUEUE_ROWS];
-    int count;
-};
-
-static void add_queued(const struct ffn_job *job, struct queue *q, float *sum)
-{
-    const struct matrix *m = &job->layer->down.matrix;
-    for (int i = q->count; i < 2 * ADD_ROWS; i++) {
-        q->rows[i] = q->rows[0];
-        q->amounts[i] = 0;
-    }
-    struct row_list list = {q->rows, q->rows + ADD_ROWS, row_bytes(m->type, m->width),
-                            m->type, ADD_ROWS,           m->width};
-    job->cpu->kernels->add(&list, q->amounts, sum);
-    memmove(q->rows, q->rows + ADD_ROWS, (QUEUE_ROWS - ADD_ROWS) * sizeof q->rows[0]);
-    memmove(q->amounts, q->amounts + ADD_ROWS, (QUEUE_ROWS - ADD_ROWS) * sizeof q->amounts[0]);
-    q->count = MAX(q->count - ADD_ROWS, 0);
-}
-
 static void sum_item(void *context, int item, int thread)
 {
     const struct decoding *d = context;
     const struct ffn_job *job = &d->job;
     struct cpu *c = job->cpu;
-    struct workspace *space = &c->workspaces[thread];
-    int listed = 0, end = job->first + d->first_run[item + 1] * RUN_NEURONS;
-    for (int n = job->first + d->first_run[item] * RUN_NEURONS; n < end; n++) {
-        space->neurons[listed] = n;
-        listed += c->marks[n] != 0;
-    }
     size_t length = (size_t)sum_length(c->kernels, c->shape->width);
-    float *sum = memset(c->item_sums + item * length, 0, length * sizeof(float));
-    struct queue q = {0};
-    struct tally tally = {0};
-    for (int at = 0; at < listed; at += ADD_ROWS) {
-        float values[ADD_ROWS];
-        int count = MIN(ADD_ROWS, listed - at);
-        compute_values(job, space->neurons + at, count, listed - at, values);
-        for (int i = 0; i < count; i++) {
-            int n = space->neurons[at + i];
-            struct verdict v = judge(job, n, c->marks[n] == MARK_CHOSEN, values[i], &tally);
-            c->marks[n] = v.marks;
-            q.rows[q.count] = matrix_row(&job->layer->down.matrix, n);
-            q.amounts[q.count] = values[i];
-            q.count += v.added;
-        }
-        if (q.count >= 2 * ADD_ROWS)
-            add_queued(job, &q, sum);
-    }
-    while (q.count > 0)
-        add_queued(job, &q, sum);
-    tally_add(&space->tally, &tally);
+    neurons_sum(job, job->first + d->first_run[item] * RUN_NEURONS,
+                job->first + d->first_run[item + 1] * RUN_NEURONS, &c->workspaces[thread],
+                memset(c->item_sums + item * length, 0, length * sizeof(float)));
 }
 
 /* Adds up the items' sums for one vector of groups, and puts its columns in order. */

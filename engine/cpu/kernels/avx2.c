@@ -62,6 +62,11 @@ INLINE float lanes_largest(vfloat v)
     return MAX(two[0], two[1]);
 }
 
+INLINE vword blend_bytes(vword even, vword odd)
+{
+    return (vword)_mm256_blendv_epi8((__m256i)odd, (__m256i)even, _mm256_set1_epi16(0xff));
+}
+
 INLINE vword blend_halves(vword low, vword high)
 {
     return (vword)_mm256_blend_epi16((__m256i)low, (__m256i)high, 0xaa);
@@ -87,9 +92,15 @@ INLINE vint products_total(vword running, int bits)
     return (vint)(bits == 4 ? widen((__m256i)running) : running);
 }
 
+INLINE vword byte_products(vword sum, vword codes, vword bytes)
+{
+    return settled(
+        (vword)((vshort)sum + (vshort)_mm256_maddubs_epi16((__m256i)codes, (__m256i)bytes)));
+}
+
 INLINE vword pair_products(vword sum, vword a, vword b)
 {
-    return sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    return settled(sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
 #include "engine/cpu/kernels/table.h"

@@ -54,6 +54,11 @@ INLINE float lanes_largest(vfloat v)
     return _mm512_reduce_max_ps((__m512)v);
 }
 
+INLINE vword blend_bytes(vword even, vword odd)
+{
+    return (even & 0x00ff00ffU) | (odd & 0xff00ff00U);
+}
+
 INLINE vword blend_halves(vword low, vword high)
 {
     return (low & 0xffffU) | (high & 0xffff0000U);
@@ -69,6 +74,11 @@ INLINE vint products_total(vword running, int bits)
 {
     (void)bits;
     return (vint)running;
+}
+
+INLINE vword byte_products(vword sum, vword codes, vword bytes)
+{
+    return (vword)((vshort)sum + (vshort)_mm512_maddubs_epi16((__m512i)codes, (__m512i)bytes));
 }
 
 INLINE vword pair_products(vword sum, vword a, vword b)

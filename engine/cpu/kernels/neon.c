@@ -58,6 +58,11 @@ INLINE float lanes_largest(vfloat v)
     return vmaxvq_f32(v);
 }
 
+INLINE vword blend_bytes(vword even, vword odd)
+{
+    return vbslq_u32(vdupq_n_u32(0x00ff00ff), even, odd);
+}
+
 INLINE vword blend_halves(vword low, vword high)
 {
     return vbslq_u32(vdupq_n_u32(0xffff), low, high);
@@ -77,6 +82,13 @@ INLINE vint products_total(vword running, int bits)
 {
     (void)bits;
     return (vint)running;
+}
+
+INLINE vword byte_products(vword sum, vword codes, vword bytes)
+{
+    int8x16_t first = (int8x16_t)codes, second = (int8x16_t)bytes;
+    int16x8_t low = vmull_s8(vget_low_s8(first), vget_low_s8(second));
+    return (vword)((vshort)sum + (vshort)vpaddq_s16(low, vmull_high_s8(first, second)));
 }
 
 INLINE vword pair_products(vword sum, vword a, vword b)

@@ -68,18 +68,28 @@ INLINE float lanes_largest(vfloat v)
     return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
 }
 
+INLINE vword blend_bytes(vword even, vword odd)
+{
+    return (even & 0x00ff00ffU) | (odd & 0xff00ff00U);
+}
+
 INLINE vword blend_halves(vword low, vword high)
 {
     return (low & 0xffffU) | (high & 0xffff0000U);
 }
 
 /* Two products of signed bytes fit in 16 bits, since an input is never -128. */
+INLINE vword byte_products(vword sum, vword codes, vword bytes)
+{
+    vsigned even = ((vsigned)((vshort)codes << 8) >> 8) * ((vsigned)((vshort)bytes << 8) >> 8);
+    vsigned odd = ((vsigned)codes >> 8) * ((vsigned)bytes >> 8);
+    return (vword)((vshort)sum + (vshort)even + (vshort)odd);
+}
+
 INLINE vword products(vword running, vword codes, vword bytes, int bits)
 {
     (void)bits;
-    vsigned even = ((vsigned)((vshort)codes << 8) >> 8) * ((vsigned)((vshort)bytes << 8) >> 8);
-    vshort odd = (vshort)(((vsigned)codes >> 8) * ((vsigned)bytes >> 8));
-    vword pairs = (vword)((vshort)even + odd);
+    vword pairs = byte_products((vword){0}, codes, bytes);
     return running + (vword)(((vint)(pairs << 16) >> 16) + ((vint)pairs >> 16));
 }
 

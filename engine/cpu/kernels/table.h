@@ -1,9 +1,10 @@
 /* Template: every kernel, gathered for one instruction set's table. */
 #pragma once
 
+#include "engine/cpu/kernels/add.h"
 #include "engine/cpu/kernels/attend.h"
+#include "engine/cpu/kernels/dot.h"
 #include "engine/cpu/kernels/multiply.h"
-#include "engine/cpu/kernels/rows.h"
 
 #define KERNEL_TABLE(level)                                                                        \
     {                                                                                              \

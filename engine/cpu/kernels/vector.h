@@ -36,11 +36,15 @@ INLINE float lanes_total(vfloat v);
 INLINE float lanes_largest(vfloat v);
 /* The low 16 bits of each lane of `low`, with the high 16 of `high`. */
 INLINE vword blend_halves(vword low, vword high);
+/* The even bytes of `even`, with the odd bytes of `odd`. */
+INLINE vword blend_bytes(vword even, vword odd);
 
 /* Adds, in each lane, four codes of at most `bits` times four signed bytes. The running value
  * starts as 0, takes up to eight such steps, and means nothing until products_total reads it. */
 INLINE vword products(vword running, vword codes, vword bytes, int bits);
 INLINE vint products_total(vword running, int bits);
+/* Adds, in each 16 bits, two codes of at most 6 bits times two signed bytes. */
+INLINE vword byte_products(vword sum, vword codes, vword bytes);
 /* Adds, in each lane, the products of two pairs of signed 16-bit numbers. It may wrap. */
 INLINE vword pair_products(vword sum, vword a, vword b);
 

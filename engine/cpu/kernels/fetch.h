@@ -1,0 +1,32 @@
+/* Template: prefetching the rows to come, a few lines at a time. */
+#pragma once
+
+#include "engine/cpu/kernels/codes.h"
+
+enum { LINE_BYTES = 64 };
+
+/* Walks through the bytes to be prefetched for one row, in equal steps. */
+struct fetch {
+    const uint8_t *at;
+    size_t step;
+};
+
+/* Enough prefetches, for a vector of groups, to cover a somewhat wider type too. */
+INLINE int fetches_per_vector(int bits)
+{
+    return ((bits + 1) * VECTOR_BYTES + LINE_BYTES) / LINE_BYTES;
+}
+
+INLINE size_t fetch_step(const struct row_list *list, size_t fetches)
+{
+    return divide_up(list->ahead_bytes, MAX(fetches - 1, 1));
+}
+
+INLINE void fetch_some(struct fetch *f, int count)
+{
+    UNROLLED for (int i = 0; i < count; i++)
+    {
+        __builtin_prefetch(f->at);
+        f->at += f->step;
+    }
+}
