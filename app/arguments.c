@@ -137,15 +137,16 @@ static bool check_first_word(const struct settings *s, struct error *err)
 
 static bool check_operands(const struct command *command, struct settings *s, struct error *err)
 {
-    if (s->operand_count < command->least_operands)
+    bool takes_model = command->groups & GROUP_MODEL && strstr(command->operands, "MODEL");
+    bool has_model = takes_model && settings_origin(s, "model") == ORIGIN_USER;
+    if (s->operand_count + has_model < command->least_operands)
         return fail_usage(err, "%s needs %s", command->name, command->operands);
     if (s->operand_count > command->most_operands)
         return fail_usage(err, "%s does not expect '%.80s'", command->name,
                           s->operands[command->most_operands]);
-    if (s->operand_count == 0 || !(command->groups & GROUP_MODEL) ||
-        !strstr(command->operands, "MODEL"))
+    if (s->operand_count == 0 || !takes_model)
         return true;
-    if (settings_origin(s, "model") == ORIGIN_USER)
+    if (has_model)
         return fail_usage(err, "two models are named: '%.200s' and '%.200s'", s->model,
                           s->operands[0]);
     return settings_set(s, "model", s->operands[0], err);

@@ -19,7 +19,7 @@ const struct command commands[] = {
      .details = "  hearth ask 'Why is the sky blue?'\n"
                 "  git diff | hearth ask 'Write a commit message for this:'\n"
                 "  hearth ask -c 'Shorter, please.'\n"},
-    {"pull", command_prepare, "MODEL", 0, 1, RUNS, .summary = "download a model and prepare it"},
+    {"pull", command_prepare, "MODEL", 1, 1, RUNS, .summary = "download a model and prepare it"},
     {"prepare", command_prepare, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
      .summary = "pack a model, profile its neurons and fit its selectors"},
     {"models", command_models, "[rm MODEL]", 0, 2, 0,

@@ -210,6 +210,8 @@ struct short_text format_duration(double seconds)
 struct short_text format_share(double share)
 {
     struct short_text out = {"-"};
+    if (share >= 0.995 && share < 1) /* nearly all is not all */
+        return (struct short_text){">99%"};
     if (isfinite(share))
         snprintf(out.text, sizeof out.text, "%.0f%%", share * 100);
     return out;

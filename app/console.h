@@ -34,5 +34,5 @@ struct short_text {
 struct short_text format_bytes(uint64_t bytes);
 /* "40 s", "3 min 20 s", "2 h 5 min". */
 struct short_text format_duration(double seconds);
-/* "97%", or "-" for NAN. */
+/* "97%", ">99%", or "-" for NAN. */
 struct short_text format_share(double share);

@@ -85,8 +85,8 @@ const struct option_row option_table[] = {
     {"trace", GROUP_TRACE, OPTION_FILE, FIELD(trace_path), "FILE",
      .help = "write each token's neurons, as JSON Lines"},
 
-    {"theme", GROUP_SCREEN, OPTION_WORD, FIELD(theme), .help = "the terminal's background",
-     .words = "auto|dark|light", .in_config = true},
+    {"theme", GROUP_SCREEN, OPTION_WORD, FIELD(theme), "NAME",
+     .help = "the background: auto, dark or light", .words = "auto|dark|light", .in_config = true},
     {"ascii", GROUP_SCREEN, OPTION_FLAG, FIELD(ascii), .help = "draw lines and bars in ASCII",
      .in_config = true},
     {"mouse", GROUP_SCREEN, OPTION_FLAG, FIELD(mouse), "on|off", .help = "scroll with the wheel",

@@ -4,10 +4,9 @@
 RUN_COMMAND_TESTS = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 \
 	python3 -m unittest discover -s tests/commands
 
-.PHONY: check-commands check-footprint check-threads
+.PHONY: check-commands check-footprint
 check: check-commands
 check-slow: check-footprint
-check-threads: check-app
 
 check-commands: $(BUILD)/hearth $(BUILD)/emulator/hearth
 	$(RUN_COMMAND_TESTS) $(COMMAND_TESTS)

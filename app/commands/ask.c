@@ -88,8 +88,9 @@ static bool load_model(struct asking *a, struct error *err)
         return false;
     const struct loaded_model *m = a->responder.model;
     if (s->sparsity > 0 && m->prepared < PREPARED_SELECTORS)
-        console_notice("Running densely: %s has no selectors until 'hearth prepare' fits them.",
-                       m->title);
+        console_notice("Running densely until 'hearth prepare%s%s%s%s' fits selectors for %s.",
+                       s->weights ? " --weights " : "", s->weights ? s->weights : "",
+                       s->selector ? " --selector " : "", s->selector ? s->selector : "", m->title);
     if (!s->raw && !chat_format_has_template(m->format))
         console_notice("%s has no chat template, so it gets a plain dialogue; see also --raw.",
                        m->title);

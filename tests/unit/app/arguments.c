@@ -61,6 +61,7 @@ Test(arguments, a_model_operand_becomes_the_model)
     cr_assert_str_eq(s.model, "owner/repo:Q8");
     cr_assert(parse("pull a/b"));
     cr_assert_str_eq(s.model, "a/b");
+    cr_assert(parse("pull -m a/b") && !parse("pull"));
     cr_assert(parse("compare a/b c/d") && !s.model);
     cr_assert(parse("models rm a/b") && !s.model);
     cr_assert(!parse("a/b -m c/d") && err.usage);
@@ -168,5 +169,6 @@ Test(console, figures_for_people)
     cr_expect_str_eq(format_duration(59.7).text, "1 min 0 s");
     cr_expect_str_eq(format_duration(7500).text, "2 h 5 min");
     cr_expect_str_eq(format_share(0.966).text, "97%");
+    cr_expect_str_eq(format_share(0.997).text, ">99%");
     cr_expect_str_eq(format_share(NAN).text, "-");
 }

@@ -1,0 +1,16 @@
+# `make BUILD=build/tsan SANITIZE=thread check-threads` looks for races. It builds the unit tests of
+# threaded code again without Criterion, which cannot start under ThreadSanitizer.
+
+THREAD_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/threads/%, \
+	$(wildcard tests/unit/app/worker.c tests/unit/*/pool.c))
+THREAD_SOURCES := app/events.c app/job.c app/worker.c $(wildcard engine/base/*.c)
+
+.PHONY: check-threads check-plain-threads
+check-threads: check-plain-threads
+
+check-plain-threads: $(THREAD_TESTS)
+	@set -e; for program in $^; do $$program; done
+
+$(BUILD)/threads/%: tests/unit/%.c $(BUILD)/tests/threads/runner.o $(THREAD_SOURCES:%.c=$(BUILD)/%.o)
+	@mkdir -p $(@D)
+	@$(CC) -Itests/threads $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
