@@ -3,6 +3,7 @@
 #include "app/evaluate/report.h"
 #include "app/evaluate/speed.h"
 #include "app/output.h"
+#include "engine/base/memory.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/bandwidth.h"
 
@@ -57,6 +58,14 @@ static void print_text(const struct runtime *r, struct speed_trial trial, struct
     report_print_layers(r, session_tallies(r->session));
 }
 
+/* The plain read takes a large buffer, which a tight budget has no room for. It comes
+ * first, so that the buffer is gone before the weights fill the memory. */
+static double measure_memory(const struct settings *settings, const struct loaded_model *model)
+{
+    uint64_t room = settings->ram < 0 ? memory_available("") : (uint64_t)settings->ram;
+    return room > bandwidth_buffer_bytes() ? bandwidth_measure(model->pool) : NAN;
+}
+
 static bool bench(const struct settings *settings, struct loaded_model *model, struct error *err)
 {
     bool given = settings_given_context(settings, 0);
@@ -66,8 +75,7 @@ static bool bench(const struct settings *settings, struct loaded_model *model, s
     if (!given && speed_trial_tokens(trial) >
                       (settings->context ? settings->context : MIN(most, DEFAULT_CONTEXT)))
         sized.context = speed_trial_tokens(trial);
-    /* First, so that its buffer is gone before the weights fill the memory. */
-    double bandwidth = bandwidth_measure(model->pool);
+    double bandwidth = measure_memory(settings, model);
     struct runtime *runtime = runtime_open(&sized, model, NULL, err);
     struct speed speed;
     bool ok = runtime && speed_measure(runtime, trial, &speed, err);

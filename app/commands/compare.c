@@ -194,7 +194,7 @@ static void print_text(const struct comparison *c)
         print_row(c, i, title_columns);
     struct buffer plot = {0};
     frontier_plot(&c->frontier, &plot);
-    printf("\n%s\n%s* nothing else is both faster and better\n",
+    printf("\n%s\n%s* unbeaten: every other run is slower or worse\n",
            c->questions.count ? "accuracy, %" : "bits per byte (fewer is better)",
            buffer_text(&plot));
     buffer_free(&plot);

@@ -1,5 +1,6 @@
 /* `hearth tokenize`: standard input to token ids, or a chat to the prompt that the model gets. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "app/commands.h"
 #include "app/console.h"
@@ -60,11 +61,17 @@ static bool tokenize_chat(const struct settings *settings, const struct loaded_m
     const json_t *messages = json_has(root, "messages") ? json_object_get(root, "messages") : root;
     int count = (int)json_array_size(messages);
     struct chat_turn *turns = calloc(count + 1, sizeof *turns);
-    struct chat_request request = {turns, count, .thinking = thinking_from_word(settings->think)};
     struct chat_prompt prompt = {0};
-    bool ok = root && (turns || fail_memory(err)) && read_turns(messages, turns, err) &&
-              chat_format_render(model->format, &request, &prompt, err) &&
-              print_tokens(settings, prompt.text, &prompt.tokens, err);
+    bool ok = root && (turns || fail_memory(err)) && read_turns(messages, turns + 1, err);
+    if (ok) {
+        turns[0] = (struct chat_turn){"system", settings->system};
+        bool adds_system =
+            count && settings->system && *settings->system && strcmp(turns[1].role, "system") != 0;
+        struct chat_request request = {turns + !adds_system, count + adds_system,
+                                       .thinking = thinking_from_word(settings->think)};
+        ok = chat_format_render(model->format, &request, &prompt, err) &&
+             print_tokens(settings, prompt.text, &prompt.tokens, err);
+    }
     chat_prompt_free(&prompt);
     free(turns);
     json_decref(root);

@@ -100,8 +100,6 @@ static bool run_pass(struct scorer *s, const struct exercise *x, bool is_referen
         p.logprobs[i] = logprobs;
         p.next[i] = x->first_scored;
     }
-    double sparsity = runtime->sparsity;
-    runtime_set_sparsity(runtime, is_reference ? 0 : sparsity);
     session_reset_tallies(runtime->session);
     bool ok = true;
     for (int i = 0; ok && i < x->count; i++)
@@ -109,26 +107,42 @@ static bool run_pass(struct scorer *s, const struct exercise *x, bool is_referen
             ok = run_continuation(&p, runtime->session, &x->continuations[i].tokens);
     for (int l = 0; !is_reference && l < runtime->model->model->shape.layers; l++)
         tally_add(&s->scores->tallies[l], &session_tallies(runtime->session)[l]);
-    runtime_set_sparsity(runtime, sparsity);
     session_truncate(runtime->session, x->prompt_tokens);
     return ok;
 }
 
-static bool read_prompt(struct scorer *s, const struct exercise *x, struct session *session)
+static bool read_prompt(struct scorer *s, const struct exercise *x, struct session *session,
+                        int *reused)
 {
-    if (!session_sync(session, x->continuations->tokens.ids, x->prompt_tokens, NULL, s->err))
+    if (!session_sync(session, x->continuations->tokens.ids, x->prompt_tokens, reused, s->err))
         return false;
     memcpy(s->prompt_logits, session_logits(session), s->vocabulary * sizeof(float));
     return true;
 }
 
+static bool run_reference(struct scorer *s, const struct exercise *x, int *reused)
+{
+    double sparsity = s->reference->sparsity;
+    runtime_set_sparsity(s->reference, 0);
+    bool ok = read_prompt(s, x, s->reference->session, reused) && run_pass(s, x, true);
+    runtime_set_sparsity(s->reference, sparsity);
+    return ok;
+}
+
 static bool run_exercise(struct scorer *s, const struct exercise *x)
 {
-    if (s->reference && !(read_prompt(s, x, s->reference->session) && run_pass(s, x, true)))
+    struct session *session = s->tested->session;
+    int reused;
+    if (s->reference && !run_reference(s, x, &reused))
         return false;
-    if ((s->reference != s->tested && !read_prompt(s, x, s->tested->session)) ||
-        !run_pass(s, x, false))
+    /* One reading of the prompt serves both runs, unless its own logits are scored: sparsity
+     * leaves a prompt alone, but not the output head. */
+    bool shares_prompt = s->reference == s->tested && x->first_scored > x->prompt_tokens;
+    if (s->reference == s->tested && !shares_prompt)
+        session_truncate(session, reused);
+    if ((!shares_prompt && !read_prompt(s, x, session, NULL)) || !run_pass(s, x, false))
         return false;
+    session_truncate(session, x->prompt_tokens - 1); /* so that no logits are left at hand */
     for (int i = 0; i < x->count; i++)
         s->scores->count += exercise_scored_tokens(x, i);
     return true;

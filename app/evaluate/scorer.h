@@ -19,8 +19,8 @@ struct scores {
 struct runtime *scorer_open_runtime(const struct settings *settings, struct loaded_model *model,
                                     int tokens, struct error *err);
 
-/* `reference`, which may be NULL, is run densely. It may be `tested` itself, and then each prompt
- * is read only once. `stage` names the work in the progress bar. */
+/* `reference`, which may be NULL or `tested` itself, is run densely. `stage` names the work in the
+ * progress bar. */
 bool scorer_run(const struct exam *exam, struct runtime *tested, struct runtime *reference,
                 const char *stage, struct scores *scores, struct error *err);
 void scores_free(struct scores *s);

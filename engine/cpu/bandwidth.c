@@ -27,13 +27,18 @@ static void read_item(void *context, int item, int thread)
     r->kernels->read(r->bytes + (size_t)item * ITEM_BYTES, ITEM_BYTES);
 }
 
+size_t bandwidth_buffer_bytes(void)
+{
+    long cache_items = sysconf(_SC_LEVEL3_CACHE_SIZE) / ITEM_BYTES;
+    return (size_t)MIN(MAX(4 * cache_items, LEAST_ITEMS), MOST_ITEMS) * ITEM_BYTES;
+}
+
 double bandwidth_measure(struct pool *pool)
 {
     struct error err;
     const struct kernels *kernels = kernels_choose(&err);
-    long cache_items = sysconf(_SC_LEVEL3_CACHE_SIZE) / ITEM_BYTES;
-    int items = (int)MIN(MAX(4 * cache_items, LEAST_ITEMS), MOST_ITEMS);
-    size_t size = (size_t)items * ITEM_BYTES;
+    size_t size = bandwidth_buffer_bytes();
+    int items = (int)(size / ITEM_BYTES);
     struct reading r = {
         kernels ? kernels : &kernels_portable,
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};

@@ -257,7 +257,7 @@ Test(tokenizer, a_runaway_pattern_is_stopped, .timeout = 100)
     tokenizer_close(t);
 }
 
-/* The hashes are of what the `tokenizers` library gives; tests/oracles/tokenize.py repeats that. */
+/* The hashes are of what the `tokenizers` library gives; `make check-tokenizers` asks it again. */
 static void check_wikitext(const char *path, int count, const char *digest)
 {
     struct buffer text = read_whole(shared_data_path("wikitext-2-test.txt")), spelt = {0};
