@@ -1,6 +1,8 @@
 /* The real engine behind the chat: a responder, and the preparation that goes on behind it. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "app/backend.h"
 #include "app/facts.h"
@@ -15,6 +17,7 @@ struct engine {
     struct preparer preparer;
     bool preparation_tried; /* for this model; a failure is not repeated */
     bool replying;
+    int always_ready; /* a descriptor, for when there is more to do at once */
 };
 
 static struct engine *engine_of(struct backend *b)
@@ -31,6 +34,7 @@ static struct backend *engine_open(const struct settings *settings, const struct
         return NULL;
     }
     e->backend.ops = &engine_backend;
+    e->always_ready = eventfd(1, EFD_CLOEXEC);
     e->responder = (struct responder){.settings = *settings, .listener = listener};
     return &e->backend;
 }
@@ -124,7 +128,7 @@ static bool follow_preparing(struct engine *e, struct error *err)
     enum preparer_state state = preparer_poll(&e->preparer, r->listener, err);
     if (state == PREPARER_RUNNING)
         return true;
-    bool ok = state == PREPARER_FINISHED && responder_load(r, r->model->name, err);
+    bool ok = state == PREPARER_FINISHED && responder_reload(r, err);
     tell_preparing(e, "");
     return ok;
 }
@@ -138,7 +142,9 @@ static int engine_idle(struct backend *b)
     if (!ok && !err.cancelled)
         listener_notice(e->responder.listener, "Replies stay dense, because preparing failed: %s",
                         err.message);
-    return e->preparer.child ? e->preparer.descriptor : -1;
+    if (e->preparer.child)
+        return e->preparer.descriptor;
+    return responder_catch_up(&e->responder) ? e->always_ready : -1;
 }
 
 static void engine_close(struct backend *b)
@@ -146,6 +152,7 @@ static void engine_close(struct backend *b)
     struct engine *e = engine_of(b);
     preparer_stop(&e->preparer);
     responder_close(&e->responder);
+    close(e->always_ready);
     free(e);
 }
 

@@ -128,36 +128,40 @@ bool facts_tell_preview(const struct runtime *r, const char *machine, struct err
     return ok;
 }
 
-static uint8_t share_of_255(int part, int whole)
-{
-    return (uint8_t)((part * 255 + whole - 1) / whole);
-}
+/* A cell's run of neurons, which is the same in every layer. */
+struct run {
+    uint32_t first, count;
+    uint32_t weight; /* what one neuron adds to a share of 255, in 65,536ths */
+};
 
-/* Counts the marks with MARK_CHOSEN and with MARK_FIRED, eight at a time. */
-static struct heat_cell count_marks(const uint8_t *marks, int count)
+/* Counts eight marks at a time, since this runs for every neuron of every token. */
+static struct heat_cell measure_run(const uint8_t *marks, uint32_t neurons, struct run run)
 {
     const uint64_t ones = 0x0101010101010101U;
-    int chosen = 0, fired = 0, n = 0;
-    for (uint64_t word; n + 8 <= count; n += 8) {
-        memcpy(&word, marks + n, sizeof word);
-        chosen += (int)((word / MARK_CHOSEN & ones) * ones >> 56);
-        fired += (int)((word / MARK_FIRED & ones) * ones >> 56);
+    uint32_t chosen = 0, fired = 0;
+    for (uint32_t at = run.first, end = at + run.count; at < end; at += 8) {
+        uint32_t start = MIN(at, neurons - 8);
+        uint64_t word, wanted = ones >> 8 * (8 - MIN(end - at, 8)) << 8 * (at - start);
+        memcpy(&word, marks + start, sizeof word);
+        chosen += (word / MARK_CHOSEN & wanted) * ones >> 56;
+        fired += (word / MARK_FIRED & wanted) * ones >> 56;
     }
-    for (; n < count; n++) {
-        chosen += (marks[n] & MARK_CHOSEN) != 0;
-        fired += (marks[n] & MARK_FIRED) != 0;
-    }
-    return (struct heat_cell){share_of_255(chosen, count), share_of_255(fired, count)};
+    return (struct heat_cell){(chosen * run.weight + 0xffff) >> 16,
+                              (fired * run.weight + 0xffff) >> 16};
 }
 
 void facts_heat(const struct shape *shape, const uint8_t *marks, struct heat_cell *cells)
 {
     size_t neurons = shape->neurons;
+    struct run runs[HEAT_CELLS];
+    for (size_t cell = 0; cell < HEAT_CELLS; cell++) {
+        uint32_t first = cell * neurons / HEAT_CELLS, end = (cell + 1) * neurons / HEAT_CELLS;
+        uint32_t count = MAX(end - first, 1);
+        runs[cell] = (struct run){first, count, (255U << 16) / count};
+    }
     for (int layer = 0; layer < shape->layers; layer++, marks += neurons)
-        for (size_t cell = 0; cell < HEAT_CELLS; cell++) {
-            size_t first = cell * neurons / HEAT_CELLS, end = (cell + 1) * neurons / HEAT_CELLS;
-            *cells++ = count_marks(marks + first, (int)MAX(end - first, 1));
-        }
+        for (size_t cell = 0; cell < HEAT_CELLS; cell++)
+            *cells++ = measure_run(marks, neurons, runs[cell]);
 }
 
 uint64_t facts_resident_bytes(void)

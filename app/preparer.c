@@ -159,5 +159,6 @@ static bool report(void *context, const struct event *event)
 const struct listener *preparer_reporter(void)
 {
     static const struct listener listener = {report, NULL};
+    prctl(PR_SET_NAME, "hearth prepare"); /* or top(1) would call it "exe" */
     return &listener;
 }

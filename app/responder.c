@@ -7,6 +7,10 @@
 #include "app/generation.h"
 #include "data/chats.h"
 #include "data/contexts.h"
+#include "engine/base/numbers.h"
+
+/* Few enough that a reply or an exit never waits long for them. */
+enum { CATCH_UP_TOKENS = 32 };
 
 static bool chat_exists(int64_t chat)
 {
@@ -69,6 +73,7 @@ static void unplace(struct responder *r)
     runtime_close(r->runtime);
     r->runtime = NULL;
     r->chat = 0;
+    token_list_free(&r->lost);
 }
 
 bool responder_ready(struct responder *r, struct error *err)
@@ -110,6 +115,38 @@ bool responder_load(struct responder *r, const char *name, struct error *err)
     return false;
 }
 
+bool responder_reload(struct responder *r, struct error *err)
+{
+    struct token_list held = {0};
+    int64_t chat = r->chat;
+    int count = 0;
+    const int32_t *tokens = r->runtime ? session_tokens(r->runtime->session, &count) : NULL;
+    r->unsaved = false; /* no later session could use it */
+    bool ok = (count == 0 || token_list_add(&held, tokens, count, err)) &&
+              responder_load(r, r->model->name, err);
+    if (ok) {
+        r->lost = held;
+        r->chat = chat;
+    } else {
+        token_list_free(&held);
+    }
+    return ok;
+}
+
+bool responder_catch_up(struct responder *r)
+{
+    if (r->lost.count == 0)
+        return false;
+    int count;
+    session_tokens(r->runtime->session, &count);
+    count = MIN(count + CATCH_UP_TOKENS, r->lost.count);
+    r->unsaved = r->chat != 0;
+    if (!session_sync(r->runtime->session, r->lost.ids, count, NULL, &(struct error){0}) ||
+        count == r->lost.count)
+        token_list_free(&r->lost);
+    return r->lost.count > 0;
+}
+
 bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err)
 {
     struct settings before = r->settings;
@@ -129,6 +166,7 @@ bool responder_reply(struct responder *r, const struct reply_request *request,
     *figures = reply_figures_empty();
     bool ok = responder_ready(r, err);
     if (ok) {
+        token_list_free(&r->lost);
         enter_chat(r, request->chat_id);
         ok = generation_run(r, request, figures, err);
         if (!r->runtime->session) { /* it left the GPU, and could not start on the CPU */

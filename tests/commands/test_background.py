@@ -66,25 +66,30 @@ class Background(CommandTest):
         lines = Path(f"/proc/{self.chat.pid}/maps").read_text().splitlines()
         return {line.split(None, 5)[5] for line in lines if ".pack" in line or ".draft" in line}
 
-    def test_the_final_pack_takes_over_between_turns(self):
+    def chat_until_the_final_pack(self):
         lock = self.hold_back_preparation()
-        self.open_chat("--max-tokens", 50, "--sparsity", "fast")
-        child = self.child()
-        draft = self.mapped_packs()
+        self.open_chat("--max-tokens", 100, "--sparsity", "fast", "--temperature", 0)
+        self.child()
         self.type("One\r")
-        self.wait_until(lambda: self.stored_reply(1))
+        self.assertEqual(self.wait_until(lambda: self.stored_reply(1))["figures"]["computed"], 1)
         lock.close()
-        self.wait_until(lambda: state(child) == "Z")
+        self.wait_until(lambda: [path[-5:] for path in self.mapped_packs()] == [".pack"])
+
+    def test_the_final_pack_takes_over_between_turns(self):
+        self.chat_until_the_final_pack()
         self.type("Two\r")
-        self.wait_until(lambda: self.stored_reply(3))
-        self.assertEqual(self.stored_reply(1)["figures"]["computed"], 1)
-        self.wait_until(lambda: self.mapped_packs() == set(map(str, self.cache.rglob("*.pack"))))
-        self.assertNotEqual(self.mapped_packs(), draft)
-        self.type("Three\r")
-        self.assertLess(self.wait_until(lambda: self.stored_reply(5))["figures"]["computed"], 1)
+        self.assertLess(self.wait_until(lambda: self.stored_reply(3))["figures"]["computed"], 1)
         self.type("/quit\r")
         self.finish(self.chat)
-        self.assertGreater(self.ask("-c", "Four")["cached_tokens"], 150)
+        self.assertGreater(self.ask("-c", "Three")["cached_tokens"], 200)
+
+    def test_the_chat_is_read_again_with_the_final_pack_before_it_is_needed(self):
+        self.chat_until_the_final_pack()
+        threads = list(Path(f"/proc/{self.chat.pid}/task").iterdir())
+        self.wait_until(lambda: all(state(t.name) == "S" for _ in range(50) for t in threads))
+        self.type("/quit\r")
+        self.finish(self.chat)
+        self.assertGreater(self.ask("-c", "Two")["cached_tokens"], 100)
 
     def stored_reply(self, index):
         """That message of the chat, once it has ended."""
