@@ -2,48 +2,45 @@
 
 #include "engine/base/numbers.h"
 
-enum { KEY_CELLS = 12, USAGE_CELLS = 26, COLUMN_CELLS = 76, COLUMN_GAP = 4 };
-
-static void add_padded(struct styled *line, const char *text, size_t size, struct style style,
-                       int cells)
-{
-    styled_append(line, text, size, style);
-    styled_repeat(line, " ", MAX(cells - text_width(text, size), size > 0), PLAIN);
-}
+enum { KEY_CELLS = 13, HELP_CELLS = 39, COLUMN_CELLS = 77, COLUMN_GAP = 3 };
 
 static void add_binding(struct rows *rows, const struct binding *b, int width)
 {
-    struct binding_label usage = binding_usage(b);
     const char *keys = b->keys ? b->keys : "";
+    int key_size = (int)strcspn(keys, " ");
     struct margin margin = {0};
     struct styled text = {0};
-    struct styled *lead = width >= COLUMN_CELLS - 16 ? &margin.first : &text;
-    bool columns = lead != &text;
-    add_padded(lead, keys, strcspn(keys, " "), STRONG(PLAIN), columns * KEY_CELLS);
-    add_padded(lead, usage.text, strlen(usage.text), INK(CODE), columns * USAGE_CELLS);
-    styled_repeat(&margin.rest, " ", columns ? KEY_CELLS + USAGE_CELLS : 2, PLAIN);
+    styled_append(&margin.first, keys, (size_t)key_size, STRONG(PLAIN));
+    styled_repeat(&margin.first, " ", KEY_CELLS - key_size, PLAIN);
+    styled_repeat(&margin.rest, " ", KEY_CELLS, PLAIN);
     styled_add(&text, b->help, PLAIN);
+    styled_repeat(&text, " ", width < COLUMN_CELLS ? 2 : MAX(1, HELP_CELLS - string_width(b->help)), PLAIN);
+    styled_add(&text, binding_usage(b).text, INK(CODE));
     rows_wrap(rows, &text, &margin, width);
     styled_free(&text);
     margin_free(&margin);
 }
 
-/* Returns the row of the heading that is nearest the middle. */
-static int lay_out(struct rows *rows, int width)
+static void lay_out(struct rows *rows, int width)
 {
-    int middle = 0;
-    for (size_t i = 0; i < binding_count; i++) {
-        const struct binding *b = &bindings[i];
+    for (const struct binding *b = bindings; b < bindings + binding_count; b++) {
         if (b->action == ACTION_NONE) {
-            if (i)
+            if (rows->count)
                 rows_end(rows);
-            middle = i < binding_count * 2 / 5 ? (int)rows->count : middle;
             rows_wrap_plain(rows, "", b->help, strlen(b->help), STRONG(ACCENT), width);
         } else if (b->help) {
             add_binding(rows, b, width);
         }
     }
-    return middle;
+}
+
+/* The first heading from about the middle on. */
+static int second_column(const struct rows *rows)
+{
+    size_t row = rows->count * 2 / 5;
+    while (row < rows->count && rows_get(rows, row - 1).size)
+        row++;
+    return (int)row;
 }
 
 static void draw_rows(struct area area, const struct rows *rows, int from, int to)
@@ -65,17 +62,22 @@ void help_draw(struct area area, int *top)
     cut_left(&area, COLUMN_GAP);
 
     struct rows rows = {0};
-    int middle = lay_out(&rows, left.width), count = (int)rows.count;
-    int split = two_columns ? middle : count;
+    lay_out(&rows, left.width);
+ int count = (int)rows.count, split = two_columns ? second_column(&rows) : count;
     *top = MAX(0, MIN(*top, MAX(split, count - split) - left.height));
     draw_rows(left, &rows, *top, split);
     draw_rows(area, &rows, split + *top, count);
     rows_free(&rows);
 }
 
-static int hint_cells(enum mode mode, const struct hint *hint)
+/* An arrow stands for its opposite too. */
+static struct binding_label hint_key(enum mode mode, const struct hint *hint)
 {
-    return string_width(action_key(mode, hint->action).text) + string_width(hint->label) + 3;
+    struct binding_label key = action_key(mode, hint->action);
+    return strcmp(key.text, "Left") == 0 ? (struct binding_label){"←→"} : strcmp(key.text, "Up") == 0 ? (struct binding_label){"↑↓"} : key;
+}
+
+static int hint_cells(enum mode mode, const struct hint *hint) { return string_width(hint_key(mode, hint).text) + string_width(hint->label) + 3;
 }
 
 void hints_draw(struct area line, enum mode mode, const struct hint *hints)
@@ -86,7 +88,7 @@ void hints_draw(struct area line, enum mode mode, const struct hint *hints)
     for (const struct hint *hint = hints; hint <= last; hint++) {
         if (hint_cells(mode, hint) + (hint < last ? hint_cells(mode, last) : 0) > line.width + 2)
             continue;
-        put(&line, PLAIN, action_key(mode, hint->action).text);
+        put(&line, PLAIN, hint_key(mode, hint).text);
         put_format(&line, INK(FAINT), " %s", hint->label);
         cut_left(&line, 2);
     }

@@ -21,8 +21,7 @@ static const struct hint *hints_for(const struct page_view *v)
     static const struct hint selecting[] = {{ACTION_EDIT, "edit"},
                                             {ACTION_RETRY, "retry"},
                                             {ACTION_COPY, "copy"},
-                                            {ACTION_NEXT_BRANCH, "branch"},
-                                            {ACTION_UP, "earlier"},
+                                            {ACTION_UP, "move"}, {ACTION_PREVIOUS_BRANCH, "branch"},
                                             {ACTION_BACK, "back"},
                                             {0}};
     static const struct hint chats[] = {{ACTION_CHOOSE, "open"},   {ACTION_RENAME, "rename"},
@@ -31,8 +30,7 @@ static const struct hint *hints_for(const struct page_view *v)
     static const struct hint choosing[] = {{ACTION_CHOOSE, "accept"}, {ACTION_BACK, "back"}, {0}};
     static const struct hint neurons[] = {
         {ACTION_FREEZE, "freeze"},     {ACTION_LEFT, "token"},
-        {ACTION_CHOOSE, "layer"},      {ACTION_MEASURE, "measure"},
-        {ACTION_SPARSITY, "sparsity"}, {ACTION_RETRY, "retry"},
+        {ACTION_UP, "layer"}, {ACTION_CHOOSE, "open"},      {ACTION_SPARSITY, "sparsity"}, {ACTION_MEASURE, "fired/computed"}, {ACTION_RETRY, "retry"},
         {ACTION_BACK, "back"},         {0}};
     static const struct hint help[] = {{ACTION_PAGE_DOWN, "more"}, {ACTION_BACK, "back"}, {0}};
     switch (v->mode) {
@@ -181,7 +179,8 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
         transcript_draw(&page->transcript, area, &v->transcript);
     else
         draw_greeting(area);
-    label_rule(rule, page, v);
+    if (v->draft.offer_count) area_fill(rule, "─", INK(RULE));
+label_rule(rule, page, v);
     composer_draw_offers(&above_rule, &v->draft);
 }
 

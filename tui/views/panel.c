@@ -106,6 +106,24 @@ static void draw_memory(struct area *area, const struct engine_view *e)
     }
 }
 
+/* A part that is there at all gets a cell, and one that is not never does. */
+static int cells_for(int neurons, int total, int cells)
+{
+    if (neurons <= 0 || neurons >= total)
+        return neurons <= 0 ? 0 : cells;
+    return MAX(1, MIN(cells - 1, (int)lround((double)neurons * cells / total)));
+}
+
+static void draw_split(struct area bar, const struct layer_view *layer, bool has_gpu)
+{
+    int total = layer_neurons(layer), resident = total - layer->disk_neurons;
+    int hot = cells_for(MIN(layer_boundary(layer, has_gpu), resident), total, bar.width);
+    area_fill(cut_right(&bar, cells_for(layer->disk_neurons, total, bar.width)), DISK_MARK,
+              INK(FAINT));
+    area_fill(cut_left(&bar, hot), HOT_MARK, INK(HOT));
+    area_fill(bar, COLD_MARK, INK(COLD));
+}
+
 static void draw_shares(struct area *area, const char *label, double gpu_share)
 {
     struct area line = labelled(area, label);
@@ -113,6 +131,8 @@ static void draw_shares(struct area *area, const char *label, double gpu_share)
     put(&line, PLAIN, figure_share(gpu_share).text);
     put_right(&line, PLAIN, "%s", figure_share(1 - gpu_share).text);
     put_right(&line, INK(COLD), " CPU ");
+    struct area bar = area_inset(line, 1);
+    if (line.width > 8 && !isnan(gpu_share)) draw_split(bar, &(struct layer_view){.gpu_neurons = (int)(1000 * gpu_share), .cpu_neurons = 1000 - (int)(1000 * gpu_share)}, true);
 }
 
 static void draw_legend(struct area line, const struct engine_view *e)
@@ -134,24 +154,6 @@ static void draw_legend(struct area line, const struct engine_view *e)
     put(&line, INK(FAINT), profiled && !has_gpu ? "cold" : "CPU");
     if (all.disk_neurons && line.width > 5)
         put(&line, INK(FAINT), " " DISK_MARK "disk");
-}
-
-/* A part that is there at all gets a cell, and one that is not never does. */
-static int cells_for(int neurons, int total, int cells)
-{
-    if (neurons <= 0 || neurons >= total)
-        return neurons <= 0 ? 0 : cells;
-    return MAX(1, MIN(cells - 1, (int)lround((double)neurons * cells / total)));
-}
-
-static void draw_split(struct area bar, const struct layer_view *layer, bool has_gpu)
-{
-    int total = layer_neurons(layer), resident = total - layer->disk_neurons;
-    int hot = cells_for(MIN(layer_boundary(layer, has_gpu), resident), total, bar.width);
-    area_fill(cut_right(&bar, cells_for(layer->disk_neurons, total, bar.width)), DISK_MARK,
-              INK(FAINT));
-    area_fill(cut_left(&bar, hot), HOT_MARK, INK(HOT));
-    area_fill(bar, COLD_MARK, INK(COLD));
 }
 
 static void put_column(struct area *line, int cells, struct style style, struct figure value)

@@ -1,0 +1,26 @@
+# `make check-screen` drives the chat in tmux, mostly on a scripted engine; SCREEN_TESTS='-k paste'
+# picks some of its tests. `make bench-screen` measures it, and `make screenshot MODEL=...` takes
+# the picture in docs/, which needs Pillow and pyte.
+
+SCREEN_ENVIRONMENT = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1
+RUN_SCREEN_TESTS = $(SCREEN_ENVIRONMENT) python3 -m unittest discover -s tests/screen
+
+.PHONY: check-screen check-screen-model bench-screen screenshot
+check: check-screen
+check-slow: check-screen-model
+
+check-screen: $(BUILD)/hearth-scripted
+	$(RUN_SCREEN_TESTS) $(SCREEN_TESTS)
+
+check-screen-model: $(BUILD)/hearth
+	$(RUN_SCREEN_TESTS) -p real_model.py -v
+
+bench-screen: $(BUILD)/hearth-scripted $(BUILD)/hearth
+	$(SCREEN_ENVIRONMENT) python3 tests/screen/bench.py $(MODEL)
+
+screenshot: $(BUILD)/hearth
+	$(SCREEN_ENVIRONMENT) $(PYTHON) tests/screen/screenshot.py $(MODEL) docs/screen.png
+
+# The whole program, but for the engine_backend that the script's object defines first.
+$(BUILD)/hearth-scripted: $(BUILD)/app/main.o $(BUILD)/tests/screen/scripted.o $(BUILD)/libhearth.a
+	@$(LINK) -o $@ $^ $(LIBRARY_LIBS)

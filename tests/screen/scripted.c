@@ -1,0 +1,301 @@
+/* An engine for testing the screen: it says what a test has written for it, with made-up figures.
+ *
+ * It works in the folder $SCRIPT. The file "reply" is the next reply, and without one it answers
+ * "Reply N to: MESSAGE". In a reply, byte 1 waits until the file "go" appears, and byte 2 fails.
+ * "pace" holds the seconds that a token takes. Each request is added to "requests", as JSON.
+ * A model's name picks its traits by the words in it: gpu, moe, disk, deep, base, draft, cramped,
+ * slow and broken. A token is a word. */
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "app/backend.h"
+#include "engine/base/file.h"
+#include "engine/base/numbers.h"
+#include "engine/base/random.h"
+
+enum { WAIT = 1, FAIL = 2, NEURONS = 1000, MOST_LAYERS = 80 };
+
+struct script {
+    struct backend backend;
+    const struct listener *listener;
+    struct model_facts model;
+    struct layer_facts layers[MOST_LAYERS];
+    struct tally tallies[MOST_LAYERS];
+    struct heat_cell heat[MOST_LAYERS][HEAT_CELLS];
+    int replies;
+    uint64_t random;
+};
+
+static struct script *script_of(struct backend *b)
+{
+    return (struct script *)b;
+}
+
+/* Reads a file of the script's folder, and removes it unless it is to be kept. */
+static bool take_file(const char *name, bool keep, struct buffer *contents)
+{
+    char *path = string_format("%s/%s", getenv("SCRIPT"), name);
+    bool found = file_read(path, 1 << 24, contents, &(struct error){0});
+    if (found && !keep)
+        unlink(path);
+    free(path);
+    return found;
+}
+
+static bool wait_to_go(struct script *s, struct event progress, struct error *err)
+{
+    struct buffer nothing = {0};
+    while (!take_file("go", false, &nothing)) {
+        if (!listener_tell(s->listener, &progress))
+            return fail_cancelled(err);
+        usleep(5000);
+    }
+    buffer_free(&nothing);
+    return true;
+}
+
+static void describe_layers(const struct model_facts *model, struct layer_facts *layers)
+{
+    bool sparse = model->sparsity > 0 && model->has_selectors;
+    for (int i = 0; i < model->layers; i++) {
+        int on_gpu = (int)(model->vram_bytes / 10000000), on_disk = model->disk_bytes ? 300 : 0;
+        layers[i] = (struct layer_facts){.gpu_neurons = on_gpu,
+                                         .cpu_neurons = NEURONS - on_gpu - on_disk,
+                                         .disk_neurons = on_disk,
+                                         .hot_neurons = model->profiled ? 250 + 5 * i : 0,
+                                         .selector = model->experts ? SELECTOR_ROUTER : sparse ? SELECTOR_GATE : SELECTOR_DENSE,
+                                         .exact = model->experts || !sparse};
+        for (int point = 0; model->profiled && point < CURVE_POINTS; point++)
+            layers[i].firing_curve[point] = 0.9F / (1 + (float)point / 4);
+    }
+}
+
+static bool tell_model(struct script *s)
+{
+    describe_layers(&s->model, s->layers);
+    listener_tell(s->listener, &(struct event){EVENT_MODEL, .text = "", .model = &s->model,
+                                               .layer_count = s->model.layers, .layers = s->layers});
+    return true;
+}
+
+static struct backend *script_open(const struct settings *settings, const struct listener *listener, struct error *err)
+{
+    (void)err;
+    struct script *s = calloc(1, sizeof *s);
+    s->backend.ops = &engine_backend;
+    s->listener = listener;
+    s->model.sparsity = settings->sparsity;
+    return &s->backend;
+}
+
+static bool script_load(struct backend *b, const char *name, struct error *err)
+{
+    struct script *s = script_of(b);
+    struct event download = {EVENT_PROGRESS, .text = "downloading", .done = 1.7e9, .total = 3.4e9};
+    if ((strstr(name, "slow") || strchr(name, '/')) && !wait_to_go(s, download, err))
+        return false;
+    if (strstr(name, "broken"))
+        return fail(err, "%s is cut short; download it again", name);
+    bool gpu = strstr(name, "gpu"), draft = strstr(name, "draft");
+    s->model = (struct model_facts){.weights = "q4",
+                                    .layers = strstr(name, "deep") ? MOST_LAYERS : 12,
+                                    .neurons = NEURONS,
+                                    .experts = strstr(name, "moe") ? 8 : 0,
+                                    .context = strstr(name, "cramped") ? 30 : 4096,
+                                    .sparsity = s->model.sparsity,
+                                    .profiled = !draft,
+                                    .has_selectors = !draft,
+                                    .has_template = !strstr(name, "base"),
+                                    .advice = {0.7F, 0.9F, 0, 1, 40},
+                                    .threads = 4,
+                                    .gpu_note = "no GPU",
+                                    .vram_bytes = gpu ? 4000000000 : 0,
+                                    .vram_budget_bytes = gpu ? 6000000000 : 0,
+                                    .ram_bytes = 1000000000,
+                                    .disk_bytes = strstr(name, "disk") ? 2500000000 : 0};
+    snprintf(s->model.name, sizeof s->model.name, "%s", name);
+    snprintf(s->model.title, sizeof s->model.title, "%s", basename(name));
+    snprintf(s->model.gpu, sizeof s->model.gpu, "%s", gpu ? "Scripted GPU" : "");
+    if (draft)
+        listener_tell(s->listener, &(struct event){EVENT_PREPARING, .text = "profiling", .done = 1, .total = 4});
+    return tell_model(s);
+}
+
+static int count_words(const char *text)
+{
+    int count = 0;
+    for (; *(text += strspn(text, " \n")); text += strcspn(text, " \n"))
+        count++;
+    return count;
+}
+
+static void log_request(const struct script *s, const struct reply_request *request)
+{
+    json_t *turns = json_array();
+    for (int i = 0; i < request->turn_count; i++)
+        json_array_append_new(turns, json_pack("[ss]", request->turns[i].role, request->turns[i].content));
+    json_t *entry = json_pack("{so ss sb sf si ss?}", "turns", turns, "model", s->model.name, "continuing", request->continuing,
+                              "temperature", request->sampling.temperature, "max_tokens", request->max_tokens, "think", request->think);
+    char *path = string_format("%s/requests", getenv("SCRIPT")), *line = json_dumps(entry, 0);
+    FILE *log = fopen(path, "a");
+    fprintf(log, "%s\n", line);
+    fclose(log);
+    free(line);
+    free(path);
+    json_decref(entry);
+}
+
+static bool fit_prompt(struct script *s, const struct reply_request *request, struct reply_figures *figures, struct error *err)
+{
+    const struct turn *turns = request->turns;
+    for (int i = 0; i < request->turn_count; i++)
+        figures->prompt_tokens += count_words(turns[i].content);
+    for (int i = strcmp(turns[0].role, "system") == 0; figures->prompt_tokens > s->model.context; i++) {
+        if (i == request->turn_count - 1)
+            return fail(err, "the message has %d tokens, and the context holds %d", figures->prompt_tokens, s->model.context);
+        figures->prompt_tokens -= count_words(turns[i].content);
+        figures->dropped_messages++;
+    }
+    figures->context_used = figures->prompt_tokens;
+    figures->prompt_tokens_per_s = 250;
+    listener_tell(s->listener, &(struct event){EVENT_PROMPT, .text = "", .figures = *figures});
+    return true;
+}
+
+/* Layer N computes (50 + N / 2)% of its neurons, and catches 90% of those that fire. */
+static void fire_neurons(struct script *s)
+{
+    for (int i = 0; i < s->model.layers; i++) {
+        uint64_t chosen = s->layers[i].selector == SELECTOR_DENSE ? NEURONS : 500 + 5 * i;
+        s->tallies[i] = (struct tally){.tokens = 1, .offered = NEURONS, .chosen = chosen, .added = chosen,
+                                       .hits = 360, .dropped = s->layers[i].exact ? 0 : 40,
+                                       .gpu_chosen = s->model.vram_bytes ? chosen * 4 / 5 : 0,
+                                       .disk_bytes = s->model.disk_bytes ? 250000 : 0,
+                                       .cpu_seconds = 0.0006, .gpu_seconds = s->model.vram_bytes ? 0.0002 : 0};
+        for (int cell = 0; cell < HEAT_CELLS; cell++) {
+            double fired = 255 * fmin(1, 2 * random_unit(&s->random) / (1 + cell / 32.0));
+            s->heat[i][cell] = (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired};
+        }
+    }
+}
+
+static bool tell_token(struct script *s, const char *text, size_t size, struct reply_figures *figures)
+{
+    fire_neurons(s);
+    figures->context_used = figures->prompt_tokens + ++figures->tokens;
+    figures->tokens_per_s = 42.5;
+    figures->first_token_s = 0.3;
+    figures->gb_per_s = 12.5;
+    figures->computed = s->layers[0].selector == SELECTOR_DENSE ? 1 : 0.53;
+    figures->recall = s->layers[0].exact ? NAN : 0.9;
+    figures->resident_bytes = 1200000000;
+    char *piece = strndup(text, size);
+    struct event token = {EVENT_TOKEN, .text = piece, .seconds = 0.02 + 0.01 * random_unit(&s->random),
+                          .figures = *figures, .layer_count = s->model.layers, .tallies = s->tallies, .heat = s->heat[0]};
+    bool going = listener_tell(s->listener, &token);
+    free(piece);
+    return going;
+}
+
+static bool recite(struct script *s, const char *text, struct reply_figures *figures, struct error *err)
+{
+    struct buffer pace = {0};
+    take_file("pace", true, &pace);
+    useconds_t microseconds = (useconds_t)(strtod(buffer_text(&pace), NULL) * 1e6);
+    buffer_free(&pace);
+    while (*text) {
+        if (*text == FAIL)
+            return fail(err, "the disk could not be read");
+        if (*text == WAIT) {
+            struct event reading = {EVENT_PROGRESS, .text = figures->tokens ? "" : "reading", .done = 1, .total = 2};
+            if (!wait_to_go(s, reading, err))
+                return false;
+            text++;
+            continue;
+        }
+        size_t blanks = strspn(text, " \n"), size = blanks + strcspn(text + blanks, " \n\1\2");
+        if (microseconds)
+            usleep(microseconds);
+        if (!tell_token(s, text, size, figures))
+            return fail_cancelled(err);
+        text += size;
+    }
+    return true;
+}
+
+static bool script_reply(struct backend *b, const struct reply_request *request, struct reply_figures *figures, struct error *err)
+{
+    struct script *s = script_of(b);
+    struct buffer text = {0};
+    if (!take_file("reply", false, &text))
+        buffer_printf(&text, "Reply %d to: %.40s", ++s->replies, request->turns[request->turn_count - 1].content);
+    log_request(s, request);
+    *figures = reply_figures_empty();
+    bool ok = fit_prompt(s, request, figures, err) && recite(s, buffer_text(&text), figures, err);
+    figures->stop = ok ? STOP_END : err->cancelled ? STOP_CANCELLED : STOP_ERROR;
+    buffer_free(&text);
+    return ok;
+}
+
+static bool script_set_vram(struct backend *b, int64_t bytes, struct error *err)
+{
+    (void)err;
+    struct script *s = script_of(b);
+    if (*s->model.gpu)
+        s->model.vram_bytes = s->model.vram_budget_bytes = (uint64_t)bytes;
+    return tell_model(s);
+}
+
+static bool script_set_sparsity(struct backend *b, double budget, struct error *err)
+{
+    (void)err;
+    script_of(b)->model.sparsity = budget;
+    return tell_model(script_of(b));
+}
+
+static bool script_preview(struct backend *b, const char *machine, struct error *err)
+{
+    if (strcmp(machine, "pc-low") != 0)
+        return fail(err, "there is no machine called %s", machine);
+    struct model_facts model = script_of(b)->model;
+    struct layer_facts layers[MOST_LAYERS];
+    snprintf(model.gpu, sizeof model.gpu, "RTX 2080 Ti");
+    model.vram_bytes = model.vram_budget_bytes = 7000000000;
+    model.predicted_tokens_per_s = 77;
+    describe_layers(&model, layers);
+    listener_tell(script_of(b)->listener, &(struct event){EVENT_PREVIEW, .text = machine, .model = &model,
+                                                          .layer_count = model.layers, .layers = layers});
+    return true;
+}
+
+static bool script_count_tokens(struct backend *b, const char *text, int *count, struct error *err)
+{
+    (void)b, (void)err;
+    *count = count_words(text);
+    return true;
+}
+
+static int script_idle(struct backend *b)
+{
+    (void)b;
+    return -1;
+}
+
+static void script_close(struct backend *b)
+{
+    free(b);
+}
+
+const struct backend_ops engine_backend = {
+    .open = script_open,
+    .load = script_load,
+    .reply = script_reply,
+    .set_vram = script_set_vram,
+    .set_sparsity = script_set_sparsity,
+    .preview = script_preview,
+    .count_tokens = script_count_tokens,
+    .idle = script_idle,
+    .close = script_close,
+};

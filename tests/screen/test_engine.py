@@ -1,0 +1,144 @@
+"""Models, the panel and the neuron view. The figures are those of scripted.c."""
+
+import re
+
+from terminal import WAIT, ScreenTest
+
+
+class Models(ScreenTest):
+    def test_the_first_start_offers_two_models(self):
+        t = self.t
+        t.start(model=None, ready="Welcome to Hearth")
+        t.match(r"▌ HuggingFaceTB/SmolLM2-1.7B-Instruct +3.4 GB download")
+        t.match(r"HuggingFaceTB/SmolLM2-360M-Instruct +0.7 GB download")
+        t.press("Enter")
+        t.match(r"Downloading ━+─+ 50% +1.7 GB of 3.4 GB")
+        t.enter("Early")
+        t.see("waiting for the model")
+        t.go()
+        t.see("Reply 1 to: Early")
+        self.assertEqual(t.requests()[0]["model"], "HuggingFaceTB/SmolLM2-1.7B-Instruct")
+        t.start(model=None, ready="Downloading")
+
+    def test_a_bad_model_at_the_start_is_one_message(self):
+        self.t.start(model="broken", ready="exit 1")
+        self.assertEqual(self.t.text().split("\n")[:2], ["hearth: broken is cut short; download it again", "exit 1"])
+
+    def test_changing_the_model(self):
+        t = self.t
+        t.write(".lmstudio/models/maker/theirs/theirs-Q4_K_M.gguf", b"GGUF" + bytes(2000))
+        t.start(size=(120, 30))
+        t.say("Hi")
+        t.press("F6")
+        t.see("theirs-Q4_K_M", "From LM Studio")
+        t.match(r"MiniCPM-S-1B.* untested")
+        t.enter("./broken")
+        t.go()
+        t.see("broken is cut short", "tiny q4")
+        t.enter("/model base")
+        t.see("base q4", "no chat template")
+        t.say("Again")
+        t.see("\n tiny ", "\n base ")
+        self.assertEqual([request["model"] for request in t.requests()], ["tiny", "base"])
+
+    def test_a_draft_model_says_that_it_is_dense(self):
+        t = self.t
+        t.start(model="draft", size=(100, 30))
+        t.match(r"Dense for now\. Profiling .*25%")
+        t.say("Hi")
+        t.match(r" 0 □+ +dense +–$")
+        t.see("not yet")
+
+
+class Panel(ScreenTest):
+    def test_eighty_layers_on_twenty_four_rows(self):
+        t = self.t
+        t.start(model="deep")
+        screen = t.say("Hi")
+        groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+ +\d+% +90%", screen)]
+        self.assertEqual([n for a, b in groups for n in range(a, b + 1)], list(range(80)))
+        t.see("no GPU", "42.5 tok/s", "250 tok/s", "300 ms", "12.5 GB/s", "1.2 GB", "■hot", without=["VRAM", "■GPU"])
+        t.match(r"tok/s +[▁-█]+$")
+        t.resize(60, 12)
+        t.see("42.5 tok/s · no GPU · computed 53% · hit 90%", without=["Engine"])
+        t.press("F3")
+        t.see("Reply 1", without=["no GPU"])
+
+    def test_the_split_between_gpu_cpu_and_disk(self):
+        t = self.t
+        t.start(model="gpu-disk", size=(120, 30))
+        t.say("Hi")
+        t.see("Scripted GPU + 4 threads", "4.0 GB of 6.0 GB")
+        t.match(r" 4 ■{6}□{4}·{5} +52% +90%")
+        t.match(r"active +GPU 80%.*CPU 20%")
+        t.match(r"time +GPU 25%.*CPU 75%")
+        t.match(r"disk +2.5 GB +3.0 MB/tok")
+        t.enter("/vram 2GB")
+        t.see("Planned again: 2.0 GB on the GPU")
+        t.match(r" 4 ■{3}□{7}·{5} ")
+        t.enter("/vram lots")
+        t.match(r"! .*lots")
+
+    def test_experts(self):
+        t = self.t
+        t.start(model="gpu-moe")
+        t.say("Hi")
+        t.match(r"experts +GPU 80%")
+        t.match(r" all +53% +exact")
+
+    def test_a_preview_is_labelled(self):
+        t = self.t
+        t.start()
+        t.say("Hi")
+        t.enter("/plan pc-low")
+        t.see("Predicted for pc-low", "77.0 tok/s predicted", "■GPU", without=["12.5 GB/s"])
+        t.enter("/plan off")
+        t.see("no GPU", "12.5 GB/s", without=["redicted"])
+        t.enter("/plan abacus")
+        t.see("no machine called abacus")
+        t.enter("/vram 2G")
+        t.see("Nothing is on a GPU")
+
+    def test_sparsity_switches_during_a_reply(self):
+        t = self.t
+        t.start()
+        t.say("Hi", f"one{WAIT} two")
+        t.match(r" 0 ■+□+ +50% +90%")
+        t.enter("/sparsity off")
+        t.match(r"sparsity off$")
+        t.go()
+        t.see("one two", without=["▌"])
+        t.match(r" 0 ■+□+ +dense +–")
+
+
+class Neurons(ScreenTest):
+    def test_freeze_step_and_open_a_layer(self):
+        t = self.t
+        t.start()
+        t.say("Hi", f"alpha beta gamma{WAIT} delta{WAIT} omega")
+        t.press("F4")
+        t.see("live", "token 3 of 3")
+        self.assertEqual(len(set(re.findall(r"^.{9}(▀+)┃▀+ +40%", t.text(), re.M))) > 1, True)
+        third = t.text(colours=True).splitlines()[4:-2]
+        t.go()
+        t.see("live", "token 4 of 4")
+        self.assertNotEqual(t.text(colours=True).splitlines()[4:-2], third)
+        t.press("Space")
+        t.see("frozen")
+        t.go()
+        t.see("token 4 of 5")
+        t.press("Left")
+        t.see("token 3 of 5")
+        t.match(r"7m(\033\[[\d;]+m)* gamma\033", colours=True)
+        self.assertEqual(t.text(colours=True).splitlines()[4:-2], third)
+
+        t.press("m", "Down", "Down")
+        t.match(r"▸ 2 .* 51%")
+        t.press("Enter")
+        t.see("Layer 2", "How often its neurons fire", "260 give 80%")
+        for row in ["selector +gate", "recall +90% +90%", "precision +71% +71%", "time +0.60 ms"]:
+            t.match(row)
+        t.press("s")
+        t.see("sparsity fast")
+        t.press("q", "q")
+        t.see("alpha beta gamma delta omega", "Engine")
