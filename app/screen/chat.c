@@ -3,6 +3,9 @@
 
 #include "app/screen/state.h"
 #include "engine/base/numbers.h"
+#include "engine/base/unicode.h"
+
+enum { TITLE_BYTES = 60 };
 
 const char *model_label(const char *name)
 {
@@ -122,12 +125,23 @@ bool chat_save_settings(struct screen *s)
     return !s->chat.stored.id || chats_set_settings(s->db, s->chat.stored.id, &settings, &s->error);
 }
 
+/* Left to itself, a chat that starts with a file would be named after the file's opening tag. */
+static void name_after_words(struct screen *s, const char *message)
+{
+    const char *words = message_after_files(message);
+    if (words == message) return;
+    words += strspn(words, " \t\n");
+    const char *name = message + strlen(ATTACHMENT_OPEN), *from = *words ? words : name;
+    size_t size = strcspn(from, *words ? "\n" : "\"");
+    char title[TITLE_BYTES + 1] = {0};
+    memcpy(title, from, utf8_whole_size(from, MIN(size, TITLE_BYTES)));
+    chats_rename(s->db, s->chat.stored.id, title, &s->error); }
+
 bool chat_add(struct screen *s, int64_t parent, const char *text)
 {
     struct chat_settings settings = settings_of(s);
     int64_t *id = &s->chat.stored.id, message;
-    if (!*id && !chats_create(s->db, &settings, id, &s->error))
-        return false;
+    if (!*id) { if (!chats_create(s->db, &settings, id, &s->error)) return false; name_after_words(s, text); }
     *s->chat.marked = '\0';
     return chats_add(s->db, *id, parent, CHAT_USER, text, &message, &s->error) && chat_reload(s);
 }

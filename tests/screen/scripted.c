@@ -65,7 +65,9 @@ static void describe_layers(const struct model_facts *model, struct layer_facts 
                                          .cpu_neurons = NEURONS - on_gpu - on_disk,
                                          .disk_neurons = on_disk,
                                          .hot_neurons = model->profiled ? 250 + 5 * i : 0,
-                                         .selector = model->experts ? SELECTOR_ROUTER : sparse ? SELECTOR_GATE : SELECTOR_DENSE,
+                                         .selector = model->experts ? SELECTOR_ROUTER
+                                                     : sparse       ? SELECTOR_GATE
+                                                                    : SELECTOR_DENSE,
                                          .exact = model->experts || !sparse};
         for (int point = 0; model->profiled && point < CURVE_POINTS; point++)
             layers[i].firing_curve[point] = 0.9F / (1 + (float)point / 4);
@@ -75,12 +77,14 @@ static void describe_layers(const struct model_facts *model, struct layer_facts 
 static bool tell_model(struct script *s)
 {
     describe_layers(&s->model, s->layers);
-    listener_tell(s->listener, &(struct event){EVENT_MODEL, .text = "", .model = &s->model,
-                                               .layer_count = s->model.layers, .layers = s->layers});
+    listener_tell(s->listener,
+                  &(struct event){EVENT_MODEL, .text = "", .model = &s->model,
+                                  .layer_count = s->model.layers, .layers = s->layers});
     return true;
 }
 
-static struct backend *script_open(const struct settings *settings, const struct listener *listener, struct error *err)
+static struct backend *script_open(const struct settings *settings, const struct listener *listener,
+                                   struct error *err)
 {
     (void)err;
     struct script *s = calloc(1, sizeof *s);
@@ -119,7 +123,8 @@ static bool script_load(struct backend *b, const char *name, struct error *err)
     snprintf(s->model.title, sizeof s->model.title, "%s", basename(name));
     snprintf(s->model.gpu, sizeof s->model.gpu, "%s", gpu ? "Scripted GPU" : "");
     if (draft)
-        listener_tell(s->listener, &(struct event){EVENT_PREPARING, .text = "profiling", .done = 1, .total = 4});
+        listener_tell(s->listener,
+                      &(struct event){EVENT_PREPARING, .text = "profiling", .done = 1, .total = 4});
     return tell_model(s);
 }
 
@@ -135,9 +140,12 @@ static void log_request(const struct script *s, const struct reply_request *requ
 {
     json_t *turns = json_array();
     for (int i = 0; i < request->turn_count; i++)
-        json_array_append_new(turns, json_pack("[ss]", request->turns[i].role, request->turns[i].content));
-    json_t *entry = json_pack("{so ss sb sf si ss?}", "turns", turns, "model", s->model.name, "continuing", request->continuing,
-                              "temperature", request->sampling.temperature, "max_tokens", request->max_tokens, "think", request->think);
+        json_array_append_new(turns,
+                              json_pack("[ss]", request->turns[i].role, request->turns[i].content));
+    json_t *entry =
+        json_pack("{so ss sb sf si ss?}", "turns", turns, "model", s->model.name, "continuing",
+                  request->continuing, "temperature", request->sampling.temperature, "max_tokens",
+                  request->max_tokens, "think", request->think);
     char *path = string_format("%s/requests", getenv("SCRIPT")), *line = json_dumps(entry, 0);
     FILE *log = fopen(path, "a");
     fprintf(log, "%s\n", line);
@@ -147,14 +155,17 @@ static void log_request(const struct script *s, const struct reply_request *requ
     json_decref(entry);
 }
 
-static bool fit_prompt(struct script *s, const struct reply_request *request, struct reply_figures *figures, struct error *err)
+static bool fit_prompt(struct script *s, const struct reply_request *request,
+                       struct reply_figures *figures, struct error *err)
 {
     const struct turn *turns = request->turns;
     for (int i = 0; i < request->turn_count; i++)
         figures->prompt_tokens += count_words(turns[i].content);
-    for (int i = strcmp(turns[0].role, "system") == 0; figures->prompt_tokens > s->model.context; i++) {
+    for (int i = strcmp(turns[0].role, "system") == 0; figures->prompt_tokens > s->model.context;
+         i++) {
         if (i == request->turn_count - 1)
-            return fail(err, "the message has %d tokens, and the context holds %d", figures->prompt_tokens, s->model.context);
+            return fail(err, "the message has %d tokens, and the context holds %d",
+                        figures->prompt_tokens, s->model.context);
         figures->prompt_tokens -= count_words(turns[i].content);
         figures->dropped_messages++;
     }
@@ -169,11 +180,16 @@ static void fire_neurons(struct script *s)
 {
     for (int i = 0; i < s->model.layers; i++) {
         uint64_t chosen = s->layers[i].selector == SELECTOR_DENSE ? NEURONS : 500 + 5 * i;
-        s->tallies[i] = (struct tally){.tokens = 1, .offered = NEURONS, .chosen = chosen, .added = chosen,
-                                       .hits = 360, .dropped = s->layers[i].exact ? 0 : 40,
+        s->tallies[i] = (struct tally){.tokens = 1,
+                                       .offered = NEURONS,
+                                       .chosen = chosen,
+                                       .added = chosen,
+                                       .hits = 360,
+                                       .dropped = s->layers[i].exact ? 0 : 40,
                                        .gpu_chosen = s->model.vram_bytes ? chosen * 4 / 5 : 0,
                                        .disk_bytes = s->model.disk_bytes ? 250000 : 0,
-                                       .cpu_seconds = 0.0006, .gpu_seconds = s->model.vram_bytes ? 0.0002 : 0};
+                                       .cpu_seconds = 0.0006,
+                                       .gpu_seconds = s->model.vram_bytes ? 0.0002 : 0};
         for (int cell = 0; cell < HEAT_CELLS; cell++) {
             double fired = 255 * fmin(1, 2 * random_unit(&s->random) / (1 + cell / 32.0));
             s->heat[i][cell] = (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired};
@@ -181,7 +197,8 @@ static void fire_neurons(struct script *s)
     }
 }
 
-static bool tell_token(struct script *s, const char *text, size_t size, struct reply_figures *figures)
+static bool tell_token(struct script *s, const char *text, size_t size,
+                       struct reply_figures *figures)
 {
     fire_neurons(s);
     figures->context_used = figures->prompt_tokens + ++figures->tokens;
@@ -192,14 +209,20 @@ static bool tell_token(struct script *s, const char *text, size_t size, struct r
     figures->recall = s->layers[0].exact ? NAN : 0.9;
     figures->resident_bytes = 1200000000;
     char *piece = strndup(text, size);
-    struct event token = {EVENT_TOKEN, .text = piece, .seconds = 0.02 + 0.01 * random_unit(&s->random),
-                          .figures = *figures, .layer_count = s->model.layers, .tallies = s->tallies, .heat = s->heat[0]};
+    struct event token = {EVENT_TOKEN,
+                          .text = piece,
+                          .seconds = 0.02 + 0.01 * random_unit(&s->random),
+                          .figures = *figures,
+                          .layer_count = s->model.layers,
+                          .tallies = s->tallies,
+                          .heat = s->heat[0]};
     bool going = listener_tell(s->listener, &token);
     free(piece);
     return going;
 }
 
-static bool recite(struct script *s, const char *text, struct reply_figures *figures, struct error *err)
+static bool recite(struct script *s, const char *text, struct reply_figures *figures,
+                   struct error *err)
 {
     struct buffer pace = {0};
     take_file("pace", true, &pace);
@@ -209,7 +232,8 @@ static bool recite(struct script *s, const char *text, struct reply_figures *fig
         if (*text == FAIL)
             return fail(err, "the disk could not be read");
         if (*text == WAIT) {
-            struct event reading = {EVENT_PROGRESS, .text = figures->tokens ? "" : "reading", .done = 1, .total = 2};
+            struct event reading = {EVENT_PROGRESS, .text = figures->tokens ? "" : "reading",
+                                    .done = 1, .total = 2};
             if (!wait_to_go(s, reading, err))
                 return false;
             text++;
@@ -225,12 +249,14 @@ static bool recite(struct script *s, const char *text, struct reply_figures *fig
     return true;
 }
 
-static bool script_reply(struct backend *b, const struct reply_request *request, struct reply_figures *figures, struct error *err)
+static bool script_reply(struct backend *b, const struct reply_request *request,
+                         struct reply_figures *figures, struct error *err)
 {
     struct script *s = script_of(b);
     struct buffer text = {0};
     if (!take_file("reply", false, &text))
-        buffer_printf(&text, "Reply %d to: %.40s", ++s->replies, request->turns[request->turn_count - 1].content);
+        buffer_printf(&text, "Reply %d to: %.40s", ++s->replies,
+                      request->turns[request->turn_count - 1].content);
     log_request(s, request);
     *figures = reply_figures_empty();
     bool ok = fit_prompt(s, request, figures, err) && recite(s, buffer_text(&text), figures, err);
@@ -265,8 +291,9 @@ static bool script_preview(struct backend *b, const char *machine, struct error 
     model.vram_bytes = model.vram_budget_bytes = 7000000000;
     model.predicted_tokens_per_s = 77;
     describe_layers(&model, layers);
-    listener_tell(script_of(b)->listener, &(struct event){EVENT_PREVIEW, .text = machine, .model = &model,
-                                                          .layer_count = model.layers, .layers = layers});
+    listener_tell(script_of(b)->listener,
+                  &(struct event){EVENT_PREVIEW, .text = machine, .model = &model,
+                                  .layer_count = model.layers, .layers = layers});
     return true;
 }
 

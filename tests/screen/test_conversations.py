@@ -71,7 +71,7 @@ class Conversations(ScreenTest):
         t.enter("/search c")
         t.see("Long", "Other")
         t.type("++")
-        t.see("Use c++ with", without=["Other"])
+        t.see("c++ with", without=["Other"])
         t.press("Enter")
         t.see("hearth  Long", "Use c++ with", "filler79", "more below")
         t.match(r"\033\[(1;)?7m(\033\[[\d;]+m)*c(\+\+)?\033", colours=True)

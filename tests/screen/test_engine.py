@@ -47,7 +47,7 @@ class Models(ScreenTest):
         t.match(r"Dense for now\. Profiling .*25%")
         t.say("Hi")
         t.match(r" 0 □+ +dense +–$")
-        t.see("not yet")
+        t.see("sparsity off")
 
 
 class Panel(ScreenTest):

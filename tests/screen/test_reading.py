@@ -48,7 +48,7 @@ class Reading(ScreenTest):
         t.press("PPage")
         t.see("line49", "writing below", without=["line59"])
         t.type("\033[<64;5;5M" * 2)
-        before = t.see("line38", without=["line49"]).splitlines()[:20]
+        before = t.see("line39", without=["line49"]).splitlines()[:20]
         t.go()
         self.assertEqual(t.see("more below").splitlines()[:20], before)
         t.press("C-Home")

@@ -69,7 +69,8 @@ class Writing(ScreenTest):
         t.press("C-c")
         t.paste("long line\n" * 20000 + "the end")
         t.see("the end")
-        t.say("")
+        t.press("Enter")
+        t.see("not answered")
         self.assertEqual(len(t.stored()[0]), 200007)
 
     def test_the_editor(self):

@@ -153,7 +153,7 @@ static size_t read_answer(const char *text, size_t size, struct stroke *stroke)
     if (end + (text[end] == ESCAPE) == size)
         return 0;
     if (strncmp(text + 2, "11;", 3) == 0)
-        name_background(stroke, text);
+        name_background(stroke, text + 2);
     return end + (text[end] == '\a' ? 1 : text[end] == ESCAPE && text[end + 1] == '\\' ? 2 : 0);
 }
 

@@ -61,7 +61,7 @@ void composer_draw_offers(struct area *area, const struct draft_view *draft)
     int first = MAX(0, draft->offered - rows + 1), hidden = draft->offer_count - first - rows;
     struct area list = cut_bottom(area, rows);
     area_fill(list, " ", PLAIN);
-area_fill(cut_bottom(area, rows > 0), "─", INK(RULE));
+    area_fill(cut_bottom(area, rows > 0), "─", INK(RULE));
     for (int i = first; i < first + rows; i++) {
         struct area line = cut_top(&list, 1);
         if (!list.height && hidden)

@@ -14,7 +14,8 @@ static void add_binding(struct rows *rows, const struct binding *b, int width)
     styled_repeat(&margin.first, " ", KEY_CELLS - key_size, PLAIN);
     styled_repeat(&margin.rest, " ", KEY_CELLS, PLAIN);
     styled_add(&text, b->help, PLAIN);
-    styled_repeat(&text, " ", width < COLUMN_CELLS ? 2 : MAX(1, HELP_CELLS - string_width(b->help)), PLAIN);
+    styled_repeat(&text, " ", width < COLUMN_CELLS ? 2 : MAX(1, HELP_CELLS - string_width(b->help)),
+                  PLAIN);
     styled_add(&text, binding_usage(b).text, INK(CODE));
     rows_wrap(rows, &text, &margin, width);
     styled_free(&text);
@@ -63,7 +64,7 @@ void help_draw(struct area area, int *top)
 
     struct rows rows = {0};
     lay_out(&rows, left.width);
- int count = (int)rows.count, split = two_columns ? second_column(&rows) : count;
+    int count = (int)rows.count, split = two_columns ? second_column(&rows) : count;
     *top = MAX(0, MIN(*top, MAX(split, count - split) - left.height));
     draw_rows(left, &rows, *top, split);
     draw_rows(area, &rows, split + *top, count);
@@ -74,10 +75,14 @@ void help_draw(struct area area, int *top)
 static struct binding_label hint_key(enum mode mode, const struct hint *hint)
 {
     struct binding_label key = action_key(mode, hint->action);
-    return strcmp(key.text, "Left") == 0 ? (struct binding_label){"←→"} : strcmp(key.text, "Up") == 0 ? (struct binding_label){"↑↓"} : key;
+    return strcmp(key.text, "Left") == 0 ? (struct binding_label){"←→"}
+           : strcmp(key.text, "Up") == 0 ? (struct binding_label){"↑↓"}
+                                         : key;
 }
 
-static int hint_cells(enum mode mode, const struct hint *hint) { return string_width(hint_key(mode, hint).text) + string_width(hint->label) + 3;
+static int hint_cells(enum mode mode, const struct hint *hint)
+{
+    return string_width(hint_key(mode, hint).text) + string_width(hint->label) + 3;
 }
 
 void hints_draw(struct area line, enum mode mode, const struct hint *hints)

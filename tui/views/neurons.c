@@ -42,7 +42,9 @@ static void mark_boundary(struct area map, const struct neuron_view *v, int firs
 }
 
 /* The layers under one of `parts` equal bands of the map: at least one. */
-struct band { int first, count; };
+struct band {
+    int first, count;
+};
 
 static struct band band_of(int layers, int part, int parts)
 {
@@ -50,9 +52,11 @@ static struct band band_of(int layers, int part, int parts)
     return (struct band){first, MAX(1, (part + 1) * layers / parts - first)};
 }
 
-static void draw_labels(struct area label, struct area share, const struct neuron_view *v, int first, int count) {
+static void draw_labels(struct area label, struct area share, const struct neuron_view *v,
+                        int first, int count)
+{
     bool chosen = v->layer >= first && v->layer < first + count;
-    
+
     struct style style = chosen ? STRONG(ACCENT) : INK(FAINT);
     if (chosen)
         put_right(&label, style, "▸ %d ", v->layer);
@@ -68,20 +72,24 @@ static void draw_labels(struct area label, struct area share, const struct neuro
 static void draw_map_row(struct area line, const struct neuron_view *v, int row, int rows)
 {
     int layers = v->engine->layer_count;
-    struct band upper = band_of(layers, 2 * row, 2 * rows), lower = band_of(layers, 2 * row + 1, 2 * rows);
+    struct band upper = band_of(layers, 2 * row, 2 * rows),
+                lower = band_of(layers, 2 * row + 1, 2 * rows);
     struct band both = band_of(layers, row, rows);
-    struct area label = cut_left(&line, LABEL_CELLS), share = cut_right(&line, SHARE_CELLS), map = line;
+    struct area label = cut_left(&line, LABEL_CELLS), share = cut_right(&line, SHARE_CELLS),
+                map = line;
     if (!row || band_of(layers, row - 1, rows).first != both.first)
         draw_labels(label, share, v, both.first, both.count);
     for (int x = 0; x < map.width; x++)
-        put_heat(&line, heat_level(v, upper.first, upper.count, x, map.width), heat_level(v, lower.first, lower.count, x, map.width));
+        put_heat(&line, heat_level(v, upper.first, upper.count, x, map.width),
+                 heat_level(v, lower.first, lower.count, x, map.width));
     mark_boundary(map, v, both.first, both.count);
 }
 
 static void draw_legend(struct area line, const struct neuron_view *v)
 {
     const struct engine_view *e = v->engine;
-    cut_left(&line, LABEL_CELLS); cut_right(&line, SHARE_CELLS);
+    cut_left(&line, LABEL_CELLS);
+    cut_right(&line, SHARE_CELLS);
     put_right(&line, INK(FAINT), " all %s", v->shows_computed ? "computed" : "fired");
     struct area scale = cut_right(&line, HEAT_LEVELS);
     for (int level = 0; level < HEAT_LEVELS; level++)
@@ -100,13 +108,14 @@ static void draw_map(struct area area, const struct neuron_view *v)
 {
     int layers = v->engine->layer_count;
     int room = area.height - 1;
-/* Where it can be, a layer is a whole number of rows, or half of one. */
+    /* Where it can be, a layer is a whole number of rows, or half of one. */
     int rows = room >= layers ? room / layers * layers : MIN(room, (layers + 1) / 2);
     for (int row = 0; row < rows; row++)
         draw_map_row(cut_top(&area, 1), v, row, rows);
 
-cut_top(&area, area.height > 1);
-draw_legend(cut_top(&area, 1), v);}
+    cut_top(&area, area.height > 1);
+    draw_legend(cut_top(&area, 1), v);
+}
 
 /* The reply on one line, with the token marked two thirds of the way along. */
 static void draw_reply(struct area line, const struct neuron_view *v)

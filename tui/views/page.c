@@ -21,17 +21,23 @@ static const struct hint *hints_for(const struct page_view *v)
     static const struct hint selecting[] = {{ACTION_EDIT, "edit"},
                                             {ACTION_RETRY, "retry"},
                                             {ACTION_COPY, "copy"},
-                                            {ACTION_UP, "move"}, {ACTION_PREVIOUS_BRANCH, "branch"},
+                                            {ACTION_UP, "move"},
+                                            {ACTION_PREVIOUS_BRANCH, "branch"},
                                             {ACTION_BACK, "back"},
                                             {0}};
     static const struct hint chats[] = {{ACTION_CHOOSE, "open"},   {ACTION_RENAME, "rename"},
                                         {ACTION_DELETE, "delete"}, {ACTION_NEW, "new chat"},
                                         {ACTION_BACK, "back"},     {0}};
     static const struct hint choosing[] = {{ACTION_CHOOSE, "accept"}, {ACTION_BACK, "back"}, {0}};
-    static const struct hint neurons[] = {
-        {ACTION_FREEZE, "freeze"},     {ACTION_LEFT, "token"},
-        {ACTION_UP, "layer"}, {ACTION_CHOOSE, "open"},      {ACTION_SPARSITY, "sparsity"}, {ACTION_MEASURE, "fired/computed"}, {ACTION_RETRY, "retry"},
-        {ACTION_BACK, "back"},         {0}};
+    static const struct hint neurons[] = {{ACTION_FREEZE, "freeze"},
+                                          {ACTION_LEFT, "token"},
+                                          {ACTION_UP, "layer"},
+                                          {ACTION_CHOOSE, "open"},
+                                          {ACTION_SPARSITY, "sparsity"},
+                                          {ACTION_MEASURE, "fired/computed"},
+                                          {ACTION_RETRY, "retry"},
+                                          {ACTION_BACK, "back"},
+                                          {0}};
     static const struct hint help[] = {{ACTION_PAGE_DOWN, "more"}, {ACTION_BACK, "back"}, {0}};
     switch (v->mode) {
     case MODE_CHAT:
@@ -179,8 +185,9 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
         transcript_draw(&page->transcript, area, &v->transcript);
     else
         draw_greeting(area);
-    if (v->draft.offer_count) area_fill(rule, "─", INK(RULE));
-label_rule(rule, page, v);
+    if (v->draft.offer_count)
+        area_fill(rule, "─", INK(RULE));
+    label_rule(rule, page, v);
     composer_draw_offers(&above_rule, &v->draft);
 }
 

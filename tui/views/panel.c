@@ -132,7 +132,11 @@ static void draw_shares(struct area *area, const char *label, double gpu_share)
     put_right(&line, PLAIN, "%s", figure_share(1 - gpu_share).text);
     put_right(&line, INK(COLD), " CPU ");
     struct area bar = area_inset(line, 1);
-    if (line.width > 8 && !isnan(gpu_share)) draw_split(bar, &(struct layer_view){.gpu_neurons = (int)(1000 * gpu_share), .cpu_neurons = 1000 - (int)(1000 * gpu_share)}, true);
+    if (line.width > 8 && !isnan(gpu_share))
+        draw_split(bar,
+                   &(struct layer_view){.gpu_neurons = (int)(1000 * gpu_share),
+                                        .cpu_neurons = 1000 - (int)(1000 * gpu_share)},
+                   true);
 }
 
 static void draw_legend(struct area line, const struct engine_view *e)

@@ -1,0 +1,67 @@
+/* Whatever a terminal sends, cut up and delayed at will, through to the draft in readline. */
+#include <assert.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/base/numbers.h"
+#include "engine/base/unicode.h"
+#include "tui/keys/actions.h"
+#include "tui/keys/editor.h"
+#include "tui/text/draft.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Readline's counts and macros repeat work without bound, at the user's own wish. */
+static bool repeats_work(const struct stroke *stroke)
+{
+    return strncmp(stroke->name, "Alt-", 4) == 0 && strchr("0123456789-", stroke->name[4]);
+}
+
+static void press(const struct stroke *stroke)
+{
+    assert(utf8_is_valid(stroke->name, strlen(stroke->name)));
+    enum action action = action_for_key(MODE_CHAT, stroke->name);
+    if (stroke->kind == STROKE_PASTE) {
+        assert(utf8_is_valid(stroke->text, strlen(stroke->text)) && !strchr(stroke->text, '\r'));
+        editor_insert(stroke->text);
+    } else if (action == ACTION_STOP) {
+        editor_set("");
+    } else if (!repeats_work(stroke) && editor_press(stroke, 20) == EDITOR_ACCEPTED) {
+        char *sent = strdup(editor_text());
+        editor_set("");
+        editor_remember(sent);
+        free(sent);
+    }
+    assert(editor_cursor() <= strlen(editor_text()));
+    struct draft_place place = draft_locate(editor_text(), editor_cursor(), 20);
+    assert(place.row < place.rows && string_width(editor_prompt()) > 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static bool opened;
+    if (!opened) {
+        setenv("LC_ALL", "C.UTF-8", 1);
+        setenv("INPUTRC", "/dev/null", 1);
+        opened = setlocale(LC_CTYPE, "") && editor_open();
+    }
+    struct input in = {0};
+    struct stroke stroke;
+    double now = 0;
+    for (size_t at = 1, piece; at < size; at += piece) {
+        piece = MIN(size - at, 1U + data[0] % 16);
+        input_feed(&in, data + at, piece, now);
+        now += data[0] & 16 ? 0.5 : 0;
+        while (input_next(&in, now, &stroke))
+            press(&stroke);
+    }
+    while (input_next(&in, now + 60, &stroke))
+        press(&stroke);
+    assert(isinf(input_deadline(&in)));
+    input_free(&in);
+    editor_set("");
+    editor_forget_all();
+    return 0;
+}

@@ -1,0 +1,91 @@
+/* Decoding what terminals send, and the table of actions. */
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+
+#include "tui/keys/actions.h"
+#include "tui/keys/input.h"
+
+static void take(struct input *in, double now, struct buffer *names)
+{
+    for (struct stroke s; input_next(in, now, &s);)
+        buffer_printf(names, "<%s>", s.kind == STROKE_PASTE ? s.text : s.kind == STROKE_LONG_PASTE ? "too long" : s.name);
+}
+
+/* The bytes come in two pieces, `pause_s` apart. */
+static void expect(const char *bytes, size_t cut, double pause_s, const char *want)
+{
+    struct input in = {0};
+    struct buffer names = {0};
+    input_feed(&in, bytes, cut, 0);
+    take(&in, pause_s, &names);
+    input_feed(&in, bytes + cut, strlen(bytes) - cut, pause_s);
+    take(&in, pause_s, &names);
+    take(&in, 100, &names);
+    cr_expect_str_eq(buffer_text(&names), want, "cut at %zu: %s is not %s", cut, buffer_text(&names), want);
+    cr_expect(isinf(input_deadline(&in)));
+    buffer_free(&names);
+    input_free(&in);
+}
+
+Test(keys, each_terminals_dialect_cut_anywhere)
+{
+    static const char *const cases[][2] = {
+        {"a é漢🙂", "<a><Space><é><漢><🙂>"},
+        {"\r\n\t\177\b\003", "<Enter><Ctrl-J><Tab><Backspace><Backspace><Ctrl-C>"},
+        {"\033[A\033OA\033[1;2A\033[1;5H\033[7~\033[3~", "<Up><Up><Shift-Up><Ctrl-Home><Home><Delete>"},
+        {"\033OP\033[11~\033[[A\033[15~", "<F1><F1><F1><F5>"},
+        {"\033\r\033b\033é\033Ox", "<Alt-Enter><Alt-b><Alt-é><Alt-O><x>"},
+        {"\033[13;2u\033[27;2;13~", "<Shift-Enter><Shift-Enter>"},
+        {"\033[<64;1;1M\033[<65;200;9M\033[M`!!\033[<0;1;1m", "<Wheel-Up><Wheel-Down><Wheel-Up>"},
+        {"\033]11;rgb:ffff/ffff/dddd\033\\\033]11;rgb:1c/1c/1c\a", "<light><dark>"},
+        {"\033[?62;4c\033[99999999999999999999~\033]52;c;eA==\a\xff\xc2\x9bx", "<x>"},
+        {"\033[1\003", "<Ctrl-C>"},
+        {"\033", "<Esc>"},
+        {"\033\033", "<Esc><Esc>"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (size_t cut = 0; cut <= strlen(cases[i][0]); cut++)
+            expect(cases[i][0], cut, 0.001, cases[i][1]);
+    expect("\033\033[A", 0, 0, "<Alt-Up>");
+}
+
+Test(keys, a_paste_survives_a_long_pause_at_any_byte)
+{
+    const char *bytes = "\033[200~one\r\ntwé\r/quit\033[201~";
+    for (size_t cut = 0; cut <= strlen(bytes); cut++)
+        expect(bytes, cut, 1, cut == 1 ? "<Esc><one\ntwé\n/quit>" : "<one\ntwé\n/quit>");
+}
+
+Test(keys, what_only_looked_like_a_paste_is_typed)
+{
+    expect("\033[2x", 1, 1, "<Esc><[><2><x>");
+    expect("\033[200~never ended", 0, 0, "<never ended>");
+}
+
+Test(keys, a_paste_over_the_limit_is_dropped_whole)
+{
+    char *bytes = string_format("\033[200~%*s\033[201~x", PASTE_LIMIT_BYTES + 1, "\r");
+    expect(bytes, 1000, 0, "<too long><x>");
+    free(bytes);
+}
+
+Test(keys, no_key_or_command_hides_another)
+{
+    for (const struct binding *b = bindings; b < bindings + binding_count; b++) {
+        char *keys = strdup(b->keys ? b->keys : ""), *commands = strdup(b->commands ? b->commands : ""), *rest;
+        for (char *key = strtok_r(keys, " ", &rest); key; key = strtok_r(NULL, " ", &rest))
+            for (unsigned mode = MODE_CHAT; mode <= MODE_HELP; mode *= 2)
+                cr_expect(!(b->modes & mode) || action_for_key(mode, key) == b->action, "%s", key);
+        for (char *name = strtok_r(commands, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
+            cr_expect_eq(binding_for_command(name, strlen(name)), b, "%s", name);
+        free(keys);
+        free(commands);
+    }
+}
+
+Test(keys, every_function_key_has_a_command)
+{
+    for (const struct binding *b = bindings; b < bindings + binding_count; b++)
+        cr_expect(!b->keys || *b->keys != 'F' || b->commands, "%s", b->keys);
+}
