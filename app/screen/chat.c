@@ -129,19 +129,25 @@ bool chat_save_settings(struct screen *s)
 static void name_after_words(struct screen *s, const char *message)
 {
     const char *words = message_after_files(message);
-    if (words == message) return;
+    if (words == message)
+        return;
     words += strspn(words, " \t\n");
     const char *name = message + strlen(ATTACHMENT_OPEN), *from = *words ? words : name;
     size_t size = strcspn(from, *words ? "\n" : "\"");
     char title[TITLE_BYTES + 1] = {0};
     memcpy(title, from, utf8_whole_size(from, MIN(size, TITLE_BYTES)));
-    chats_rename(s->db, s->chat.stored.id, title, &s->error); }
+    chats_rename(s->db, s->chat.stored.id, title, &s->error);
+}
 
 bool chat_add(struct screen *s, int64_t parent, const char *text)
 {
     struct chat_settings settings = settings_of(s);
     int64_t *id = &s->chat.stored.id, message;
-    if (!*id) { if (!chats_create(s->db, &settings, id, &s->error)) return false; name_after_words(s, text); }
+    if (!*id) {
+        if (!chats_create(s->db, &settings, id, &s->error))
+            return false;
+        name_after_words(s, text);
+    }
     *s->chat.marked = '\0';
     return chats_add(s->db, *id, parent, CHAT_USER, text, &message, &s->error) && chat_reload(s);
 }

@@ -1,6 +1,7 @@
 #include "tui/text/markdown.h"
 
 #include <cmark-gfm-core-extensions.h>
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include "tui/text/inlines.h"
 #include "tui/text/table.h"
 
-enum { MAX_DEPTH = 16 };
+enum { MAX_DEPTH = 16, LONGEST_TAIL_BYTES = 4096 };
 
 /* The text being parsed, by cmark's numbers for its lines, which start at 1. */
 struct source {
@@ -219,8 +220,9 @@ static void add_blocks(struct layout *l, cmark_node *parent)
     }
 }
 
-void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
-                      int width)
+/* Says whether the text ends in a paragraph. */
+static bool lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
+                    int width, int *code_blocks)
 {
     struct layout l = {.out = out,
                        .source = {.text = text, .size = size, .first_line = *mark->fence ? 2 : 1},
@@ -232,9 +234,49 @@ void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *
     source_index(&l.source, mark->offset);
     cmark_node *document = parse(mark->fence, text + mark->offset, size - mark->offset);
     add_blocks(&l, document);
+    bool in_paragraph =
+        cmark_node_get_type(cmark_node_last_child(document)) == CMARK_NODE_PARAGRAPH;
+    *code_blocks = l.code_blocks;
     cmark_node_free(document);
     margin_free(&l.margin);
     free(l.source.starts);
+    return in_paragraph;
+}
+
+void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
+                      int width)
+{
+    int code_blocks;
+    lay_out(out, mark, text, size, width, &code_blocks);
+}
+
+/* The last word that starts a line in the newest text, or else the last word. 0 if there is none.
+ */
+static size_t find_cut(const char *text, size_t size)
+{
+    size_t cut = 0;
+    for (size_t at = size - 1; at > size - LONGEST_TAIL_BYTES / 2; at--) {
+        bool letter = isalpha((unsigned char)text[at]) || text[at] & 0x80;
+        if (letter && text[at - 1] == '\n')
+            return at;
+        if (letter && text[at - 1] == ' ' && !cut)
+            cut = at;
+    }
+    return cut;
+}
+
+void markdown_lay_out_growing(struct rows *out, struct markdown_mark *mark, const char *text,
+                              size_t size, int width)
+{
+    int code_blocks;
+    bool in_paragraph = lay_out(out, mark, text, size, width, &code_blocks);
+    size_t cut =
+        in_paragraph && size - mark->offset > LONGEST_TAIL_BYTES ? find_cut(text, size) : 0;
+    if (cut && lay_out(out, mark, text, cut, width, &code_blocks))
+        *mark =
+            (struct markdown_mark){.offset = cut, .rows = out->count, .code_blocks = code_blocks};
+    if (cut)
+        lay_out(out, mark, text, size, width, &code_blocks);
 }
 
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)

@@ -16,6 +16,10 @@ struct markdown_mark {
  * rows to leave alone; from one call to the next `text` may only grow. */
 void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
                       int width);
+/* The same, but it also moves the mark within a very long paragraph, where the rows may then differ
+ * a little from those of the whole text. */
+void markdown_lay_out_growing(struct rows *out, struct markdown_mark *mark, const char *text,
+                              size_t size, int width);
 
 /* Appends the code of block `number`, from 1, and returns how many blocks there are. */
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code);

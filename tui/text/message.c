@@ -127,8 +127,9 @@ static void lay_out_reply(struct message_layout *layout, const char *text, size_
         layout->thinking = (size_t)(fold.after - text);
         layout->mark = (struct markdown_mark){.rows = layout->rows.count};
     }
-    markdown_lay_out(&layout->rows, &layout->mark, text + layout->thinking, size - layout->thinking,
-                     layout->form.width);
+    (layout->form.growing ? markdown_lay_out_growing
+                          : markdown_lay_out)(&layout->rows, &layout->mark, text + layout->thinking,
+                                              size - layout->thinking, layout->form.width);
 }
 
 void message_lay_out(struct message_layout *layout, const char *text, size_t size,

@@ -9,7 +9,10 @@
 static void take(struct input *in, double now, struct buffer *names)
 {
     for (struct stroke s; input_next(in, now, &s);)
-        buffer_printf(names, "<%s>", s.kind == STROKE_PASTE ? s.text : s.kind == STROKE_LONG_PASTE ? "too long" : s.name);
+        buffer_printf(names, "<%s>",
+                      s.kind == STROKE_PASTE        ? s.text
+                      : s.kind == STROKE_LONG_PASTE ? "too long"
+                                                    : s.name);
 }
 
 /* The bytes come in two pieces, `pause_s` apart. */
@@ -22,7 +25,8 @@ static void expect(const char *bytes, size_t cut, double pause_s, const char *wa
     input_feed(&in, bytes + cut, strlen(bytes) - cut, pause_s);
     take(&in, pause_s, &names);
     take(&in, 100, &names);
-    cr_expect_str_eq(buffer_text(&names), want, "cut at %zu: %s is not %s", cut, buffer_text(&names), want);
+    cr_expect_str_eq(buffer_text(&names), want, "cut at %zu: %s is not %s", cut,
+                     buffer_text(&names), want);
     cr_expect(isinf(input_deadline(&in)));
     buffer_free(&names);
     input_free(&in);
@@ -33,7 +37,8 @@ Test(keys, each_terminals_dialect_cut_anywhere)
     static const char *const cases[][2] = {
         {"a é漢🙂", "<a><Space><é><漢><🙂>"},
         {"\r\n\t\177\b\003", "<Enter><Ctrl-J><Tab><Backspace><Backspace><Ctrl-C>"},
-        {"\033[A\033OA\033[1;2A\033[1;5H\033[7~\033[3~", "<Up><Up><Shift-Up><Ctrl-Home><Home><Delete>"},
+        {"\033[A\033OA\033[1;2A\033[1;5H\033[7~\033[3~",
+         "<Up><Up><Shift-Up><Ctrl-Home><Home><Delete>"},
         {"\033OP\033[11~\033[[A\033[15~", "<F1><F1><F1><F5>"},
         {"\033\r\033b\033é\033Ox", "<Alt-Enter><Alt-b><Alt-é><Alt-O><x>"},
         {"\033[13;2u\033[27;2;13~", "<Shift-Enter><Shift-Enter>"},
@@ -73,7 +78,8 @@ Test(keys, a_paste_over_the_limit_is_dropped_whole)
 Test(keys, no_key_or_command_hides_another)
 {
     for (const struct binding *b = bindings; b < bindings + binding_count; b++) {
-        char *keys = strdup(b->keys ? b->keys : ""), *commands = strdup(b->commands ? b->commands : ""), *rest;
+        char *keys = strdup(b->keys ? b->keys : ""),
+             *commands = strdup(b->commands ? b->commands : ""), *rest;
         for (char *key = strtok_r(keys, " ", &rest); key; key = strtok_r(NULL, " ", &rest))
             for (unsigned mode = MODE_CHAT; mode <= MODE_HELP; mode *= 2)
                 cr_expect(!(b->modes & mode) || action_for_key(mode, key) == b->action, "%s", key);

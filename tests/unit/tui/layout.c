@@ -18,8 +18,9 @@ TestSuite(layout, .init = use_utf8);
 static const struct {
     const char *text;
     int cells;
-} letters[] = {{"a", 1}, {"Z", 1}, {"é", 1}, {"e\u0301", 1}, {"ї", 1}, {"漢", 2}, {"か\u3099", 2},
-               {"。", 2}, {"🙂", 2}, {" ", 1}, {" ", 1}, {" ", 1}, {"\n", 0}};
+} letters[] = {{"a", 1},  {"Z", 1},        {"é", 1},  {"e\u0301", 1}, {"ї", 1},
+               {"漢", 2}, {"か\u3099", 2}, {"。", 2}, {"🙂", 2},    {" ", 1},
+               {" ", 1},  {" ", 1},        {"\n", 0}};
 
 static void add_random_letters(struct buffer *text, uint64_t *random)
 {
@@ -105,7 +106,8 @@ Test(layout, the_cursor_of_a_draft_is_always_inside_it)
             struct draft_place place = draft_locate(text, at, width);
             cr_assert(place.row < place.rows && place.column <= width, "seed %d", (int)seed);
             if (text[at] != ' ' && text[at] != '\n')
-                cr_assert_eq(draft_offset(text, place.row, place.column, width), at, "seed %d", (int)seed);
+                cr_assert_eq(draft_offset(text, place.row, place.column, width), at, "seed %d",
+                             (int)seed);
         }
         buffer_free(&draft);
     }
@@ -141,7 +143,8 @@ Test(layout, examples)
     expect("> a\n>\n> - b", 20, "│ a\n│\n│ • b\n");
     expect("[x](http://a.b) <http://c.d> <b>y</b>", 60, "x (http://a.b) http://c.d <b>y</b>\n");
     expect("```\na\tb\n\tc", 12, "▎ code\n▎ a   b\n▎     c\n");
-    expect("|name|n|\n|-|-:|\n|aaa bbb ccc|12|", 12, "name    │  n\n────────┼───\naaa bbb │ 12\nccc     │\n");
+    expect("|name|n|\n|-|-:|\n|aaa bbb ccc|12|", 12,
+           "name    │  n\n────────┼───\naaa bbb │ 12\nccc     │\n");
     expect("|name|more|\n|-|-|\n|aaaaaaa|bbbbbbb|", 13, "name: aaaaaaa\nmore: bbbbbbb\n");
     expect("<think>\n\n</think>\n\nYes", 20, "Yes\n");
 }
@@ -193,8 +196,10 @@ static void assert_same_rows(const struct rows *got, const struct rows *want, co
 
 Test(layout, streaming_gives_what_the_whole_text_does)
 {
-    static const char *const pieces[] = {
-        "\n", "\n", "\n\n", "word ", "# ", "- ", "1. ", "  ", "    ", "> ", "```", "```c\n", "~~~\n", "/*", "*/", "**", "---", "|a|b|\n", "|-|-|\n", "\t", "</think>", "\r\n", "<div>"};
+    static const char *const pieces[] = {"\n",      "\n", "\n\n",     "word ", "# ",   "- ",
+                                         "1. ",     "  ", "    ",     "> ",    "```",  "```c\n",
+                                         "~~~\n",   "/*", "*/",       "**",    "---",  "|a|b|\n",
+                                         "|-|-|\n", "\t", "</think>", "\r\n",  "<div>"};
     struct message_form form = {.width = 16, .growing = true};
     for (uint64_t seed = 0; seed < 600; seed++) {
         uint64_t random = seed;
@@ -216,14 +221,16 @@ Test(layout, streaming_gives_what_the_whole_text_does)
 
 Test(layout, streaming_leaves_only_the_end_to_be_done_again)
 {
-    static const char *const units[] = {"A paragraph.\n\n", "- an item\n", "code();\n", "A line.\n"};
+    static const char *const units[] = {"A paragraph.\n\n", "- an item\n", "code();\n", "A line.\n",
+                                        "word "};
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         struct buffer text = {0};
         struct message_layout layout = {0};
         buffer_add(&text, i == 2 ? "```c\n" : "");
         for (int n = 0; n < 2000; n++) {
             buffer_add(&text, units[i]);
-            message_lay_out(&layout, text.data, text.size, (struct message_form){.width = 40});
+            message_lay_out(&layout, text.data, text.size,
+                            (struct message_form){.width = 40, .growing = true});
         }
         cr_expect_lt(text.size - layout.mark.offset, 5000, "%s", units[i]);
         message_layout_free(&layout);

@@ -31,22 +31,31 @@ static void assert_sound(const struct canvas *c)
 
 Test(page, any_size_is_drawn_soundly)
 {
-    static const char text[] = "漢字 **a**\n\n- 漢\n  > 字字字\n\n|漢|b|\n|-|-|\n|c|字|\n```c\n\t漢x";
+    static const char text[] =
+        "漢字 **a**\n\n- 漢\n  > 字字字\n\n|漢|b|\n|-|-|\n|c|字|\n```c\n\t漢x";
     static const float curve[] = {0.9F, 0.1F};
     static const uint8_t heat[LAYERS * CELLS] = {255, 1, 128};
     struct layer_view layers[LAYERS];
     for (int i = 0; i < LAYERS; i++)
         layers[i] = (struct layer_view){30, 50, 20, 40, .selector = "gate", .firing_curve = curve};
-    struct engine_view engine = {LAYERS, layers, 2, .gpu = "漢 GPU", .disk_bytes = 1, .speed_count = 3};
-    struct message_view messages[] = {{1, true, false, "you", text, sizeof text - 1, 1, 2},
-                                      {2, false, true, "漢", text, sizeof text - 1, .ending = "end"}};
+    struct engine_view engine = {LAYERS,          layers,          2,
+                                 .gpu = "漢 GPU", .disk_bytes = 1, .speed_count = 3};
+    struct message_view messages[] = {
+        {1, true, false, "you", text, sizeof text - 1, .branches = 2},
+        {2, false, true, "漢", text, sizeof text - 1, .ending = "end"}};
     struct page_view view = {
-        .title = text, .model = text, .shows_panel = true, .context = 9, .engine = &engine,
-        .notices = &(struct notice){TONE_ERROR, "漢字 notice"}, .notice_count = 1,
+        .title = text,
+        .model = text,
+        .shows_panel = true,
+        .context = 9,
+        .engine = &engine,
+        .notices = &(struct notice){TONE_ERROR, "漢字 notice"},
+        .notice_count = 1,
         .activity = {"漢", "left", 0.5},
         .transcript = {messages, 2, 1, 1, true, "字"},
         .draft = {"› ", text, "", 6, text, &(struct offer){text, text, text}, 1, 0},
-        .list = {text, text, text, text, text, text, &(struct list_item){text, text, text, 3, 6, true}, 1},
+        .list = {text, text, text, text, text, text,
+                 &(struct list_item){text, text, text, 3, 6, true}, 1},
         .neurons = {&engine, heat, layers, CELLS, .reply = text, .start = 3, .end = 6, .layer = 4},
     };
     struct page page = {0};
@@ -113,7 +122,9 @@ Test(page, figures_claim_no_more_than_was_measured)
     cr_expect_str_eq(figure_share(0.001).text, "1%");
     cr_expect_str_eq(figure_share(NAN).text, "–");
     /* 90 of 100 firings and 150 of 300 are caught; the exact layer has nothing to miss. */
-    struct layer_view layers[] = {{.firing = 0.1, .recall = 0.9}, {.firing = 0.3, .recall = 0.5}, {.exact = true, .firing = 0.5, .recall = 1}};
+    struct layer_view layers[] = {{.firing = 0.1, .recall = 0.9},
+                                  {.firing = 0.3, .recall = 0.5},
+                                  {.exact = true, .firing = 0.5, .recall = 1}};
     struct layer_view all = layers_merge(layers, 3), last = layers_merge(layers + 2, 1);
     cr_expect_str_eq(figure_hit(&all).text, "60%");
     cr_expect_str_eq(figure_hit(&last).text, "exact");
