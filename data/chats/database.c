@@ -48,7 +48,7 @@ static const char *remedy(int code)
         return "; move it aside to start afresh, and try .recover in sqlite3 to rescue its chats";
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
-        return "; check the permissions and the free space of its folder";
+        return "; check its permissions, or free some disk space and start again";
     default:
         return "";
     }
@@ -225,29 +225,35 @@ static void choose_journal(struct chats *db)
     check(db, code);
 }
 
-static void open_file(struct chats *db)
+static void open_file(struct chats *db, const char *name, int flags)
 {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    check(db, sqlite3_open_v2(db->path, &db->sqlite, flags, NULL));
+    check(db, sqlite3_open_v2(name, &db->sqlite, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
     database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
 }
 
-/* Even reading needs a small shared file, unless we keep other processes out. Where there is no
- * room for it, that is the lesser evil: chats can still be read and exported. */
+/* The log's index is a small file that even readers write. With no room for it, a handle that only
+ * reads can keep it in memory, so that chats can still be shown and exported. */
 static void cope_with_full_disk(struct chats *db)
 {
     sqlite3_exec(db->sqlite, "PRAGMA schema_version", NULL, NULL, NULL);
     if (sqlite3_extended_errcode(db->sqlite) != SQLITE_IOERR_SHMSIZE)
         return;
-    sqlite3_close(db->sqlite);
-    open_file(db);
-    database_script(db, "PRAGMA locking_mode = EXCLUSIVE");
+    struct buffer address = {0};
+    buffer_add(&address, "file:");
+    for (const char *c = db->path; *c; c++)
+        buffer_printf(&address, "%%%02x", (unsigned char)*c);
+    buffer_add(&address, "?readonly_shm=1");
+    if (database_allocated(db, !address.failed)) {
+        sqlite3_close(db->sqlite);
+        open_file(db, address.data, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
+    }
+    buffer_free(&address);
 }
 
 static bool connect_file(struct chats *db, struct error *err)
 {
-    open_file(db);
+    open_file(db, db->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     cope_with_full_disk(db);
     database_begin(db, TRANSACTION_READ);
     bool current = schema_is_current(db);

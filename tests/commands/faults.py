@@ -165,6 +165,7 @@ class Faults(HubTest):
         expected = self.hearth("chats", "export")
         self.env |= {"FAULT_KIND": "full", "FAULT_AT": "1"}
         self.assertEqual(self.hearth("chats", "export"), expected)
+        self.assertIn("free some disk space", self.refusal("chats", "rm", 1))
 
     def test_no_write_ahead_log_on_nfs(self):
         self.hearth("chats")
