@@ -188,7 +188,8 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
                                       .kv = r->kv,
                                       .pool = r->model->pool,
                                       .placement = r->placement,
-                                      .gpu = r->device};
+                                      .gpu = r->device,
+                                      .disk_cache_bytes = r->planning.disk_cache_bytes};
     if (!(r->session = session_open(r->model->model, &options, err)))
         return false;
     runtime_set_sparsity(r, r->sparsity);
@@ -259,8 +260,8 @@ void runtime_set_sparsity(struct runtime *r, double budget)
         return;
     struct preparation *preparation = r->model->preparation;
     session_set_selectors(r->session, r->selectors);
-    session_set_vocabulary(r->session,
-                           preparation ? preparation_vocabulary(preparation, budget) : NULL);
+    session_set_shortlist(r->session,
+                          preparation ? preparation_shortlist(preparation, budget) : NULL);
 }
 
 bool runtime_gpu_failed(const struct runtime *r)

@@ -79,13 +79,23 @@ bool mapping_open(struct mapping *m, const char *path, struct error *err)
     return ok;
 }
 
-void mapping_release(const void *start, size_t size)
+static void advise_whole_pages(const void *start, size_t size, int advice)
 {
     uintptr_t page = sysconf(_SC_PAGESIZE);
     uintptr_t first = ((uintptr_t)start + page - 1) / page * page;
     uintptr_t end = ((uintptr_t)start + size) / page * page;
     if (first < end)
-        madvise((void *)first, end - first, MADV_DONTNEED);
+        madvise((void *)first, end - first, advice);
+}
+
+void mapping_release(const void *start, size_t size)
+{
+    advise_whole_pages(start, size, MADV_DONTNEED);
+}
+
+void mapping_scatter(const void *start, size_t size, bool scattered)
+{
+    advise_whole_pages(start, size, scattered ? MADV_RANDOM : MADV_NORMAL);
 }
 
 void mapping_close(struct mapping *m)

@@ -22,6 +22,9 @@ struct mapping {
 bool mapping_open(struct mapping *m, const char *path, struct error *err);
 /* Lets the pages of a part leave resident memory. They come back when next read. */
 void mapping_release(const void *start, size_t size);
+/* Says whether a part is read here and there. If so, a fault in it reads and maps little else, and
+ * faults nearby do not reach into it. */
+void mapping_scatter(const void *start, size_t size, bool scattered);
 void mapping_close(struct mapping *m);
 
 /* A file that appears under its name only when complete. Until then it has no name, or, where

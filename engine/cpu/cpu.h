@@ -41,6 +41,10 @@ struct cpu {
     const struct step *step;
     bool batch; /* how this step is computed */
 
+    struct disk_tier *disk; /* NULL unless some neurons are on disk */
+    bool failed;            /* a read from it did: the rest of the step is ignored */
+    struct error failure;
+
     int context;
     enum kv_type kv_type;
     uint8_t *kv;  /* [layer][kv_head][tile] */
@@ -141,13 +145,31 @@ struct ffn_job {
     int index, first, end;
     /* Whether every neuron's gate is computed before any is chosen. */
     bool gates_first;
+    /* From `cold_first` on, neurons are on disk, and their rows are read from `cold`. */
+    const struct layer *cold;
+    int cold_first;
 };
+
+static inline const struct layer *layer_holding(const struct ffn_job *job, int neuron)
+{
+    return neuron < job->cold_first ? job->layer : job->cold;
+}
 
 void ffn_decode(const struct ffn_job *job);
 void ffn_batch(const struct ffn_job *job);
 /* neurons.c: computes and judges the marked neurons from first to end - 1, on one thread. */
 void neurons_sum(const struct ffn_job *job, int first, int end, struct workspace *space,
                  float *sum);
+
+/* cold.c */
+void cold_begin(struct ffn_job *job);
+/* Starts reading the neurons on disk that are not 0 in `wanted` [neurons]; NULL is all. */
+void cold_fetch(const struct ffn_job *job, const uint8_t *wanted);
+/* Waits for those below `end`, and returns a bound, no less, below which all have arrived. After
+ * a failure it never waits, and the job's result means nothing. */
+int cold_await(const struct ffn_job *job, int end);
+/* Returns the bytes that were read. */
+uint64_t cold_finish(const struct ffn_job *job);
 
 /* head.c */
 void head_run(struct cpu *c, int first, int count, float *logits);

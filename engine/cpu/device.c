@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "engine/cpu/cpu.h"
+#include "engine/disk/tier.h"
 
 enum { MAX_SLAB_NEURONS = 4096 };
 
@@ -15,10 +16,18 @@ static size_t step_bytes(const struct cpu *c)
     return (size_t)c->step->tokens * c->shape->width * sizeof(float);
 }
 
+static bool is_sound(const struct cpu *c, struct error *err)
+{
+    if (c->failed)
+        *err = c->failure;
+    return !c->failed;
+}
+
 static void load(struct device *d, const struct step *step, const float *residual)
 {
     struct cpu *c = cpu_of(d);
     c->step = step;
+    c->failed = false;
     c->batch = step->tokens > 1 || step->observer || step->compare_outputs;
     c->turns_of = NULL;
     if (residual)
@@ -27,34 +36,38 @@ static void load(struct device *d, const struct step *step, const float *residua
 
 static bool store(struct device *d, float *residual, struct error *err)
 {
-    (void)err;
     memcpy(residual, cpu_of(d)->residual, step_bytes(cpu_of(d)));
-    return true;
+    return is_sound(cpu_of(d), err);
 }
 
 static void attention(struct device *d, int layer)
 {
-    attention_run(cpu_of(d), layer);
+    if (!cpu_of(d)->failed)
+        attention_run(cpu_of(d), layer);
 }
 
 static void select_neurons(struct device *d, int layer)
 {
-    ffn_select(cpu_of(d), layer);
+    if (!cpu_of(d)->failed)
+        ffn_select(cpu_of(d), layer);
 }
 
 static void ffn(struct device *d, int layer, int first, int end)
 {
-    ffn_run(cpu_of(d), layer, first, end);
+    if (!cpu_of(d)->failed)
+        ffn_run(cpu_of(d), layer, first, end);
 }
 
 static void add(struct device *d, int layer, const float *partial)
 {
-    ffn_finish(cpu_of(d), layer, partial);
+    if (!cpu_of(d)->failed)
+        ffn_finish(cpu_of(d), layer, partial);
 }
 
 static bool head(struct device *d, int first, int count, float *logits, struct error *err)
 {
-    (void)err;
+    if (!is_sound(cpu_of(d), err))
+        return false;
     head_run(cpu_of(d), first, count, logits);
     return true;
 }
@@ -75,11 +88,10 @@ static bool collect(struct device *d, struct handoff *out, struct error *err)
 static const float *assist(struct device *d, int layer, const struct handoff *in, int first,
                            int end, struct error *err)
 {
-    (void)err;
     struct cpu *c = cpu_of(d);
     c->ffn = *in;
     ffn_run(c, layer, first, end);
-    return c->result;
+    return is_sound(c, err) ? c->result : NULL;
 }
 
 static bool kv_save(struct device *d, int layer, int positions, void *out, struct error *err)
@@ -106,6 +118,8 @@ static bool kv_restore(struct device *d, int layer, int positions, const void *i
 static void close_device(struct device *d)
 {
     struct cpu *c = cpu_of(d);
+    if (c)
+        disk_tier_close(c->disk);
     if (c && c->memory)
         munmap(c->memory, c->memory_bytes);
     free(c);
@@ -237,7 +251,11 @@ struct device *cpu_open(const struct model *model, const struct session_options 
     madvise(memory, c->memory_bytes, MADV_NOHUGEPAGE);
     c->memory = memory;
     lay_out(c, options->batch);
-    return &c->device;
+    if (!disk_tier_is_needed(model, options->placement) ||
+        (c->disk = disk_tier_open(model, options->placement, options->disk_cache_bytes, err)))
+        return &c->device;
+    close_device(&c->device);
+    return NULL;
 }
 
 size_t cpu_scratch_bytes(const struct model *model, int batch, int threads)

@@ -65,7 +65,7 @@ static void gather_tallies(const struct ffn_job *job)
 {
     struct cpu *c = job->cpu;
     const struct layer *l = job->layer;
-    struct tally t = {0};
+    struct tally t = {.disk_bytes = cold_finish(job)};
     for (int i = 0; i < pool_threads(c->pool); i++) {
         tally_add(&t, &c->workspaces[i].tally);
         c->workspaces[i].tally = (struct tally){0};
@@ -88,7 +88,13 @@ static void gather_tallies(const struct ffn_job *job)
 void ffn_run(struct cpu *c, int layer, int first, int end)
 {
     const struct shape *s = c->shape;
-    struct ffn_job job = {c, &c->model->layers[layer], selector_of(c, layer), layer, first, end, 0};
+    struct ffn_job job = {.cpu = c,
+                          .layer = &c->model->layers[layer],
+                          .selector = selector_of(c, layer),
+                          .index = layer,
+                          .first = first,
+                          .end = end};
+    cold_begin(&job);
     enum selector_kind kind = job.selector.kind;
     job.gates_first = s->gated && kind != SELECTOR_PREDICTOR && kind != SELECTOR_ROUTER;
     for (int token = 0; s->experts && token < c->step->tokens; token++)

@@ -39,9 +39,10 @@ static void compute_values(const struct slab *slab, int first, struct workspace 
     const struct shape *s = c->shape;
     float *restrict gates = space->tiles[0], *restrict values = space->tiles[1];
     int count = RUN_NEURONS * slab->tokens;
-    linear_tile(c, &slab->job->layer->up, first, &space->panel, values);
+    const struct layer *l = layer_holding(slab->job, first);
+    linear_tile(c, &l->up, first, &space->panel, values);
     if (s->gated) {
-        linear_tile(c, &slab->job->layer->gate, first, &space->panel, gates);
+        linear_tile(c, &l->gate, first, &space->panel, gates);
         c->kernels->activate(s, gates, count);
         for (int i = 0; s->activation == ACTIVATION_DOUBLE_RELU && i < count; i++)
             values[i] = MAX(values[i], 0);
@@ -119,9 +120,9 @@ static void neuron_item(void *context, int group, int thread)
 {
     const struct slab *slab = context;
     const struct cpu *c = slab->job->cpu;
-    const struct layer *l = slab->job->layer;
     struct workspace *space = &c->workspaces[thread];
     int first = slab->first + group * RUN_NEURONS;
+    const struct layer *l = layer_holding(slab->job, first);
     const float *lengths = l->down_norm + first;
 
     compute_values(slab, first, space);
@@ -205,10 +206,25 @@ static void run_neurons(const struct ffn_job *job, int first, int end, int forms
     for (slab.first = first; slab.first < end; slab.first += c->slab_neurons) {
         slab.groups = MIN(c->slab_neurons, end - slab.first) / RUN_NEURONS;
         slab.opens_sum = slab.first == first;
+        cold_await(job, slab.first + slab.groups * RUN_NEURONS);
         pool_run(c->pool, slab.groups, neuron_item, &slab);
         pool_run(c->pool, panels_across(c) * forms, output_item, &slab);
     }
     pool_run(c->pool, c->shape->width / GROUP_WEIGHTS * forms, result_item, &slab);
+}
+
+static void fetch_routed(const struct ffn_job *job)
+{
+    struct cpu *c = job->cpu;
+    const struct shape *s = c->shape;
+    int size = s->neurons / s->experts;
+    for (int expert = job->cold_first / size; expert < s->experts; expert++) {
+        bool routed = false;
+        for (int token = 0; token < c->step->tokens; token++)
+            routed |= c->routing[token * s->experts + expert] != 0;
+        memset(c->marks + expert * size, routed, (size_t)size);
+    }
+    cold_fetch(job, c->marks);
 }
 
 static void run_experts(const struct ffn_job *job)
@@ -242,8 +258,10 @@ void ffn_batch(const struct ffn_job *job)
     if (job->first == job->end)
         return;
     if (s->experts) {
+        fetch_routed(job);
         run_experts(job);
     } else {
+        cold_fetch(job, NULL);
         operand_set(c, c->ffn.input, c->step->tokens, s->width);
         run_neurons(job, job->first, job->end, forms);
     }

@@ -11,6 +11,7 @@ struct decoding {
     struct ffn_job job;
     int runs, items;
     int first_run[MAX_FFN_ITEMS + 1];
+    int first_item; /* of the wave that is being summed */
 };
 
 /* A bit for each neuron of a run that is to be audited, if it is not wanted. */
@@ -40,7 +41,10 @@ static void choose_item(void *context, int item, int thread)
     int first = job->first + tapered_start(item, d->items, d->runs) * RUN_NEURONS;
     int end = job->first + tapered_start(item + 1, d->items, d->runs) * RUN_NEURONS;
     if (job->gates_first) {
-        linear_dot(c, &job->layer->gate, first, end, c->gates);
+        int cold = MIN(MAX(job->cold_first, first), end);
+        linear_dot(c, &job->layer->gate, first, cold, c->gates);
+        if (cold < end)
+            linear_dot(c, &job->cold->gate, cold, end, c->gates);
         c->kernels->activate(c->shape, c->gates + first, end - first);
     }
     for (int run = first; run < end; run += RUN_NEURONS) {
@@ -79,15 +83,31 @@ static void cut_items(struct decoding *d)
     d->first_run[d->items] = d->runs;
 }
 
-static void sum_item(void *context, int item, int thread)
+static int item_start(const struct decoding *d, int item)
+{
+    return d->job.first + d->first_run[item] * RUN_NEURONS;
+}
+
+static void sum_item(void *context, int in_wave, int thread)
 {
     const struct decoding *d = context;
+    int item = d->first_item + in_wave;
     const struct ffn_job *job = &d->job;
     struct cpu *c = job->cpu;
     size_t length = (size_t)sum_length(c->kernels, c->shape->width);
-    neurons_sum(job, job->first + d->first_run[item] * RUN_NEURONS,
-                job->first + d->first_run[item + 1] * RUN_NEURONS, &c->workspaces[thread],
+    neurons_sum(job, item_start(d, item), item_start(d, item + 1), &c->workspaces[thread],
                 memset(c->item_sums + item * length, 0, length * sizeof(float)));
+}
+
+/* Items are summed in waves, as their records arrive from disk. Those in RAM are the first wave. */
+static void sum_items(struct decoding *d)
+{
+    for (int end = 0; end < d->items; d->first_item = end) {
+        int arrived = cold_await(&d->job, item_start(d, end + 1));
+        while (end < d->items && item_start(d, end + 1) <= arrived)
+            end++;
+        pool_run(d->job.cpu->pool, end - d->first_item, sum_item, d);
+    }
 }
 
 /* Adds up the items' sums for one vector of groups, and puts its columns in order. */
@@ -119,10 +139,18 @@ void ffn_decode(const struct ffn_job *job)
     if (s->gated)
         operand_prepare(c, job->layer->gate.matrix.type);
 
+    /* The gate rows of such a layer lie in its records. */
+    bool chooses_from_records = job->gates_first && activation_is_sparse(s->activation);
+    if (chooses_from_records) {
+        cold_fetch(job, NULL);
+        cold_await(job, job->end);
+    }
     d.items = CHOOSING_ITEMS_PER_THREAD * pool_threads(c->pool);
     pool_run(c->pool, d.items, choose_item, &d);
+    if (!chooses_from_records)
+        cold_fetch(job, c->marks);
     cut_items(&d);
-    pool_run(c->pool, d.items, sum_item, &d);
+    sum_items(&d);
     int vectors = sum_length(c->kernels, s->width) / (c->kernels->lanes * GROUP_WEIGHTS);
     pool_run(c->pool, vectors, join_item, &d);
 

@@ -1,6 +1,6 @@
 /* The output head: from the residual to logits, exactly or through the hot and cold vocabulary. */
 #include "engine/cpu/cpu.h"
-#include "engine/vocabulary/vocabulary.h"
+#include "engine/vocabulary/shortlist.h"
 
 enum { LISTED_ROWS = 64, AHEAD_BYTES = 4096, ITEMS_PER_THREAD = 4 };
 
@@ -50,19 +50,19 @@ static void set_one_token(struct cpu *c, const float *values, int width)
 
 static void estimate(struct cpu *c, const float *input, float *logits)
 {
-    const struct vocabulary *v = c->step->vocabulary;
+    const struct shortlist *v = c->step->shortlist;
     int rank = v->score.matrix.width;
     set_one_token(c, input, c->shape->width);
     linear_run(c, &(struct linear_job){&v->project, c->projected}, 1);
     set_one_token(c, c->projected, rank);
     linear_run(c, &(struct linear_job){&v->score, logits}, 1);
-    vocabulary_shift(logits, c->shape->vocabulary, c->projected[rank]);
+    shortlist_shift(logits, c->shape->vocabulary, c->projected[rank]);
 }
 
 /* Lists and marks the frequent tokens, and those of the sequence up to `position`. */
 static int list_known(struct cpu *c, int position)
 {
-    const struct vocabulary *v = c->step->vocabulary;
+    const struct shortlist *v = c->step->shortlist;
     memset(c->head_marks, 0, (size_t)c->shape->vocabulary);
     int count = 0;
     for (int i = 0; i < v->frequent_count + position + 1; i++) {
@@ -78,16 +78,16 @@ static int list_known(struct cpu *c, int position)
 /* A batch comes here a token at a time, so that scoring gives just what decoding would. */
 static void run_hot_and_cold(struct cpu *c, const float *input, int position, float *logits)
 {
-    const struct vocabulary *v = c->step->vocabulary;
+    const struct shortlist *v = c->step->shortlist;
     estimate(c, input, logits);
     set_one_token(c, input, c->shape->width);
     operand_prepare(c, c->model->head.matrix.type);
     int known = list_known(c, position);
     make_exact(c, known, logits);
-    int likely = vocabulary_list_likely(logits, c->head_marks, c->shape->vocabulary,
-                                        v->level.cutoff, c->head_tokens);
+    int likely = shortlist_list_likely(logits, c->head_marks, c->shape->vocabulary, v->level.cutoff,
+                                       c->head_tokens);
     make_exact(c, likely, logits);
-    *c->step->head_bytes += (uint64_t)vocabulary_bytes(v, c->model, known + likely);
+    *c->step->head_bytes += (uint64_t)shortlist_bytes(v, c->model, known + likely);
 }
 
 void head_run(struct cpu *c, int first, int count, float *logits)
@@ -98,7 +98,7 @@ void head_run(struct cpu *c, int first, int count, float *logits)
     norm_run(c, &m->final_norm, c->residual + (size_t)first * width, count, c->normed);
     if (o)
         o->see(o->context, TAP_HEAD_INPUT, c->shape->layers, c->normed, width, count);
-    if (c->step->vocabulary) {
+    if (c->step->shortlist) {
         for (int i = 0; i < count; i++)
             run_hot_and_cold(c, c->normed + (size_t)i * width, c->step->position + first + i,
                              logits + (size_t)i * c->shape->vocabulary);

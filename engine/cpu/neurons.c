@@ -53,8 +53,8 @@ static void queue_neuron(struct pipeline *p, int index)
 {
     if (index >= p->count)
         return;
-    const struct layer *l = p->job->layer;
     int n = p->neurons[index];
+    const struct layer *l = layer_holding(p->job, n);
     if (l->gate.matrix.data && !p->job->gates_first)
         queue_row(p, matrix_row(&l->gate.matrix, n), true);
     queue_row(p, matrix_row(&l->up.matrix, n), true);
@@ -70,13 +70,16 @@ static struct row_list list_rows(struct pipeline *p, const struct matrix *m,
     return (struct row_list){rows, ahead, p->fetch_bytes, m->type, count, m->width};
 }
 
-static void dot_neurons(struct pipeline *p, const struct linear *l, const int32_t *neurons,
+static void dot_neurons(struct pipeline *p, bool of_gate, const int32_t *neurons,
                         int count, float *out)
 {
     const struct cpu *c = p->job->cpu;
     const uint8_t *rows[ADD_ROWS], *ahead[ADD_ROWS];
-    for (int i = 0; i < count; i++)
-        rows[i] = matrix_row(&l->matrix, neurons[i]);
+    for (int i = 0; i < count; i++) {
+        const struct layer *holder = layer_holding(p->job, neurons[i]);
+        rows[i] = matrix_row(of_gate ? &holder->gate.matrix : &holder->up.matrix, neurons[i]);
+    }
+    const struct linear *l = of_gate ? &p->job->layer->gate : &p->job->layer->up;
     struct row_list list = list_rows(p, &l->matrix, rows, count, ahead);
     c->kernels->dot(&list, operand_for_dot(c, list.type), out);
     for (int i = 0; l->bias && i < count; i++)
@@ -90,10 +93,10 @@ static void compute_values(struct pipeline *p, const int32_t *neurons, int count
     const struct shape *s = c->shape;
     float gates[ADD_ROWS];
     if (s->gated && !job->gates_first) {
-        dot_neurons(p, &job->layer->gate, neurons, count, gates);
+        dot_neurons(p, true, neurons, count, gates);
         c->kernels->activate(s, gates, count);
     }
-    dot_neurons(p, &job->layer->up, neurons, count, values);
+    dot_neurons(p, false, neurons, count, values);
     if (!s->gated)
         c->kernels->activate(s, values, count);
     for (int i = 0; i < count; i++) {
@@ -133,7 +136,7 @@ static void advance(struct pipeline *p, int at, struct tally *tally)
         int n = p->neurons[at + i];
         struct verdict v = judge(job, n, marks[n] == MARK_CHOSEN, values[i], tally);
         marks[n] = v.marks;
-        p->downs[p->waiting] = matrix_row(&job->layer->down.matrix, n);
+        p->downs[p->waiting] = matrix_row(&layer_holding(job, n)->down.matrix, n);
         p->amounts[p->waiting] = values[i];
         if (!p->adds_all) {
             queue_row(p, p->downs[p->waiting], v.added);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "engine/base/numbers.h"
 #include "engine/disk/queue.h"
@@ -36,7 +35,7 @@ struct disk_tier {
     uint8_t *buffer;
     size_t buffer_bytes;
 
-    /* Of the fetch in hand. */
+    /* Of the fetch in hand, if `layer` is not NULL. */
     struct cold_layer *layer;
     bool *missing;           /* [neurons]: wanted, and not among the recent ones */
     struct disk_read *reads; /* [most_reads()], in the file's order */
@@ -97,13 +96,14 @@ static void make_view(const struct disk_tier *t, struct cold_layer *l)
         parts[i]->data = mirror_of(t, l, (uint64_t)(parts[i]->data - t->model->file.data));
 }
 
-/* Gives advice on the whole pages of a layer's cold part, in the mapping. */
-static void advise(const struct disk_tier *t, const struct cold_layer *l, int advice)
+/* Keeps a layer's cold part out of the mapping's resident pages, or lets it in again. */
+static void set_aside(const struct disk_tier *t, const struct cold_layer *l, bool aside)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), start = round_up(offset_of(l, l->first), page);
-    size_t end = offset_of(l, t->model->shape.neurons) / page * page;
-    if (start < end)
-        madvise((void *)(t->model->file.data + start), end - start, advice);
+    const uint8_t *start = t->model->file.data + offset_of(l, l->first);
+    size_t size = (size_t)(t->model->shape.neurons - l->first) * l->records.stride;
+    mapping_scatter(start, size, aside);
+    if (aside)
+        mapping_release(start, size);
 }
 
 static bool open_layers(struct disk_tier *t, const struct placement *placement,
@@ -122,9 +122,7 @@ static bool open_layers(struct disk_tier *t, const struct placement *placement,
         make_view(t, l);
         if (count && !recent_open(&l->recent, cache_bytes / cold_layers, l->records.stride, count))
             return false;
-        /* Advice of its own makes it a mapping apart, which faults nearby do not reach into. */
-        advise(t, l, MADV_RANDOM);
-        advise(t, l, MADV_DONTNEED);
+        set_aside(t, l, true);
     }
     return true;
 }
@@ -181,7 +179,7 @@ void disk_tier_close(struct disk_tier *t)
         return;
     disk_queue_close(t->queue);
     for (int i = 0; t->layers && i < t->model->shape.layers; i++) {
-        advise(t, &t->layers[i], MADV_NORMAL);
+        set_aside(t, &t->layers[i], false);
         recent_close(&t->layers[i].recent);
     }
     if (t->buffer)
@@ -256,6 +254,9 @@ uint64_t disk_tier_finish(struct disk_tier *t)
 {
     struct cold_layer *l = t->layer;
     int neurons = t->model->shape.neurons;
+    if (!l)
+        return 0;
+    t->layer = NULL;
     disk_queue_stop(t->queue);
     if (t->arrived == t->read_count)
         recent_keep(&l->recent, mirror_of(t, l, l->records.offset), t->missing, l->first, neurons);

@@ -24,9 +24,9 @@ int disk_tier_first(const struct disk_tier *t, int layer);
 const struct layer *disk_tier_view(const struct disk_tier *t, int layer);
 
 /* Starts reading the neurons that are not 0 in `wanted` [neurons], or all if that is NULL. Every
- * fetch is ended by disk_tier_finish() before the next. */
+ * fetch is ended before the next. */
 void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted);
 /* Waits for those below `end`. Returns a bound, no less, below which all have arrived; or -1. */
 int disk_tier_await(struct disk_tier *t, int end, struct error *err);
-/* Returns the bytes that were read. */
+/* Ends the fetch, if there is one, and returns the bytes that it read. */
 uint64_t disk_tier_finish(struct disk_tier *t);

@@ -27,7 +27,7 @@ struct observer {
     void *context;
 };
 
-struct vocabulary;
+struct shortlist;
 
 /* One trip through the layers, for tokens at consecutive positions. One token decodes: it reads
  * only the rows that it chooses, and audits a sample of the rest. More tokens, or any that are
@@ -43,8 +43,8 @@ struct step {
     struct tally *tallies;           /* [layers], added to by the time `head` or `store` returns */
     uint8_t *marks; /* [token][layers][neurons] of MARK_ bits, likewise; zeroed first. Or NULL */
 
-    /* For the CPU's head. Without a vocabulary it is exact, and the other two are not used. */
-    const struct vocabulary *vocabulary;
+    /* For the CPU's head. Without a shortlist it is exact, and the other two are not used. */
+    const struct shortlist *shortlist;
     const int32_t *sequence; /* every token from position 0 to the step's last */
     uint64_t *head_bytes;    /* what it reads is added here */
 };

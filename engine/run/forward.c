@@ -6,14 +6,29 @@
 /* From this many tokens on, sending cold weights to the GPU beats computing them on the CPU. */
 enum { STREAMING_TOKENS = 32 };
 
-void forward_embed(const struct model *model, const int32_t *tokens, int count, int position,
+/* Unless the CPU's head reads the same rows, a row of the embedding is resident only while it is
+ * read. One fault may map as much as a huge page. */
+static void release_row(const struct forward *f, int32_t token)
+{
+    enum { REACH_BYTES = 2 << 20 };
+    const struct matrix *words = &f->model->embedding;
+    bool gpu_head = f->placement && f->placement->gpu_head;
+    if (!f->model->path || (words->data == f->model->head.matrix.data && !gpu_head))
+        return;
+    size_t at = (size_t)token * words->stride, first = at - MIN(at, REACH_BYTES);
+    mapping_release(words->data + first, MIN(at + REACH_BYTES, matrix_bytes(words)) - first);
+}
+
+void forward_embed(const struct forward *f, const int32_t *tokens, int count, int position,
                    float *residual)
 {
+    const struct model *model = f->model;
     const struct matrix *words = &model->embedding, *places = &model->positions;
     int width = model->shape.width;
     for (int i = 0; i < count; i++) {
         float *out = residual + (size_t)i * width;
         row_decode(words->type, matrix_row(words, tokens[i]), width, out);
+        release_row(f, tokens[i]);
         for (int j = 0; j < width; j++)
             out[j] *= model->shape.embedding_scale;
         if (places->data)
@@ -70,8 +85,10 @@ static bool share_ffn(struct forward *f, int layer, int gpu_neurons, struct erro
     double start = clock_seconds();
     const float *partial =
         cpu->ops->assist(cpu, layer, &handoff, gpu_neurons, f->model->shape.neurons, err);
-    if (!partial)
+    if (!partial) {
+        forward_end(f, &(struct error){0}); /* nothing may stay queued for this step */
         return false;
+    }
     charge_cpu(f, layer, start);
     gpu->ops->add(gpu, layer, partial);
     return true;
@@ -86,6 +103,8 @@ bool forward_layer(struct forward *f, int layer, struct error *err)
     double start = clock_seconds();
     int neurons = f->model->shape.neurons;
     bool streams = step->tokens >= STREAMING_TOKENS || step->observer || step->compare_outputs;
+    if (d == f->gpu && f->placement->layers[layer].disk_neurons)
+        streams = false; /* only the CPU reads the disk */
 
     d->ops->attention(d, layer);
     d->ops->select(d, layer);

@@ -14,7 +14,7 @@ struct forward {
 };
 
 /* Writes the tokens' embeddings [token][width], the first being at `position`. */
-void forward_embed(const struct model *model, const int32_t *tokens, int count, int position,
+void forward_embed(const struct forward *f, const int32_t *tokens, int count, int position,
                    float *residual);
 
 /* Starts a step, whose input is in `residual`. Borrows both. */

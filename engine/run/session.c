@@ -38,6 +38,8 @@ struct session *session_open(const struct model *model, const struct session_opt
     s->tallies = calloc((size_t)shape->layers, sizeof *s->tallies);
     s->forward = (struct forward){
         .model = model, .placement = options->gpu ? options->placement : NULL, .gpu = options->gpu};
+    if (model->path && model->embedding.data != model->head.matrix.data)
+        mapping_scatter(model->embedding.data, matrix_bytes(&model->embedding), true);
     if (s->tokens && s->logits && s->marks && s->residual && s->tallies)
         s->forward.cpu = cpu_open(model, &s->options, err);
     else
@@ -67,10 +69,10 @@ void session_set_selectors(struct session *s, const struct selector *selectors)
     s->selectors = selectors;
 }
 
-void session_set_vocabulary(struct session *s, const struct vocabulary *vocabulary)
+void session_set_shortlist(struct session *s, const struct shortlist *shortlist)
 {
     bool gpu_head = s->forward.placement && s->forward.placement->gpu_head;
-    s->vocabulary = gpu_head ? NULL : vocabulary;
+    s->shortlist = gpu_head ? NULL : shortlist;
 }
 
 void session_set_audit(struct session *s, float share)
@@ -127,7 +129,7 @@ uint64_t session_bytes_read(const struct session *s)
 static void count_fixed_bytes(struct session *s, int position)
 {
     const struct shape *shape = &s->model->shape;
-    s->fixed_bytes += s->step.vocabulary ? 0 : matrix_bytes(&s->model->head.matrix);
+    s->fixed_bytes += s->step.shortlist ? 0 : matrix_bytes(&s->model->head.matrix);
     for (const struct layer *l = s->model->layers; l < s->model->layers + shape->layers; l++) {
         int seen = l->window ? MIN(position + 1, l->window) : position + 1;
         s->fixed_bytes += matrix_bytes(&l->q.matrix) + matrix_bytes(&l->k.matrix) +
@@ -184,7 +186,7 @@ static bool run_step(struct session *s, const struct reading *r, int position, i
         .observer = r->scoring->observer,
         .tallies = dense < tokens ? s->tallies : NULL,
         .marks = r->marks,
-        .vocabulary = dense < tokens ? s->vocabulary : NULL,
+        .shortlist = dense < tokens ? s->shortlist : NULL,
         .sequence = s->tokens,
         .head_bytes = &s->fixed_bytes,
     };
@@ -236,7 +238,7 @@ static bool append(struct session *s, const int32_t *tokens, struct reading *r, 
     while (r->done < r->count) {
         int count = next_step_tokens(s, r);
         memmove(s->tokens + s->count, tokens + r->done, count * sizeof *tokens);
-        forward_embed(s->model, s->tokens + s->count, count, s->count, s->residual);
+        forward_embed(&s->forward, s->tokens + s->count, count, s->count, s->residual);
         if (!run_step(s, r, s->count, count, s->residual, err) ||
             (r->logits && !report_logits(s, r, err)))
             return false;
@@ -310,7 +312,7 @@ bool session_embed(struct session *s, const int32_t *tokens, int count, float *r
     session_truncate(s, 0);
     if (!check_tokens(s, tokens, count, 0, err))
         return false;
-    forward_embed(s->model, tokens, count, 0, residual);
+    forward_embed(&s->forward, tokens, count, 0, residual);
     return true;
 }
 

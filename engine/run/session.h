@@ -14,6 +14,7 @@ struct session_options {
     struct pool *pool;
     const struct placement *placement; /* NULL puts everything in RAM */
     struct device *gpu;                /* opened for the same placement, context, batch and kv */
+    uint64_t disk_cache_bytes;         /* for recent neurons, if some are on disk */
 };
 
 struct session;
@@ -26,7 +27,7 @@ void session_close(struct session *s);
 /* The selectors [layers] that later calls use, borrowed; NULL, the default, is dense. */
 void session_set_selectors(struct session *s, const struct selector *selectors);
 /* Likewise the hot and cold vocabulary, which a head on the GPU ignores. NULL is the exact head. */
-void session_set_vocabulary(struct session *s, const struct vocabulary *vocabulary);
+void session_set_shortlist(struct session *s, const struct shortlist *shortlist);
 /* The share of skipped neurons that decoding audits: 0.01 unless set. Never changes a result. */
 void session_set_audit(struct session *s, float share);
 /* Asked before every layer, with tokens done of those that the call has to read. When it says to

@@ -10,7 +10,7 @@ struct session {
     struct forward forward;
     struct step step; /* a device may look at it until the next one starts */
     const struct selector *selectors;
-    const struct vocabulary *vocabulary;
+    const struct shortlist *shortlist;
     const struct progress *progress;
     float audit_share;
     uint64_t audit_random;

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "engine/sparse/ladder.h"
-#include "engine/vocabulary/vocabulary.h"
+#include "engine/vocabulary/shortlist.h"
 
 struct preparation {
     const struct model *model;
     struct profile *profile; /* owned */
     struct rules rules;
     struct ladder ladder;
-    struct vocabulary vocabulary; /* {0} where the head is always read whole */
-    struct selector *selectors;   /* [layers]; NULL unless all of the above are open */
+    struct shortlist shortlist; /* {0} where the head is always read whole */
+    struct selector *selectors; /* [layers]; NULL unless all of the above are open */
 };

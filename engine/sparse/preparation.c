@@ -10,7 +10,7 @@ void preparation_close(struct preparation *p)
     if (!p)
         return;
     free(p->selectors);
-    vocabulary_close(&p->vocabulary);
+    shortlist_close(&p->shortlist);
     ladder_close(&p->ladder);
     rules_close(&p->rules);
     profile_close(p->profile);
@@ -32,24 +32,24 @@ static bool is_sparse(const struct preparation *p, double budget)
     return p->selectors && budget > 0;
 }
 
-static struct vocabulary_rung head_level(const struct preparation *p, double budget)
+static struct shortlist_rung head_level(const struct preparation *p, double budget)
 {
-    return vocabulary_level(&p->vocabulary, p->model, is_sparse(p, budget) ? budget : 0);
+    return shortlist_level(&p->shortlist, p->model, is_sparse(p, budget) ? budget : 0);
 }
 
-const struct vocabulary *preparation_vocabulary(struct preparation *p, double budget)
+const struct shortlist *preparation_shortlist(struct preparation *p, double budget)
 {
-    p->vocabulary.level = head_level(p, budget);
-    return p->vocabulary.level.cutoff > 0 ? &p->vocabulary : NULL;
+    p->shortlist.level = head_level(p, budget);
+    return p->shortlist.level.cutoff > 0 ? &p->shortlist : NULL;
 }
 
 struct head_forecast preparation_head_forecast(const struct preparation *p, double budget)
 {
-    struct vocabulary_rung level = head_level(p, budget);
+    struct shortlist_rung level = head_level(p, budget);
     if (level.cutoff == 0)
         return (struct head_forecast){(double)matrix_bytes(&p->model->head.matrix), 0};
-    return (struct head_forecast){vocabulary_bytes(&p->vocabulary, p->model, level.exact_rows),
-                                  p->vocabulary.archive.file.size};
+    return (struct head_forecast){shortlist_bytes(&p->shortlist, p->model, level.exact_rows),
+                                  p->shortlist.archive.file.size};
 }
 
 static double height_for(const struct preparation *p, double budget)

@@ -5,7 +5,7 @@
 #include "engine/sparse/selector.h"
 
 struct preparation;
-struct vocabulary;
+struct shortlist;
 
 void preparation_close(struct preparation *p);
 
@@ -19,7 +19,7 @@ bool preparation_is_fitted(const struct preparation *p);
 const struct selector *preparation_selectors(struct preparation *p, double budget);
 
 /* The other part: the hot and cold vocabulary, good until the next call. NULL is the exact head. */
-const struct vocabulary *preparation_vocabulary(struct preparation *p, double budget);
+const struct shortlist *preparation_shortlist(struct preparation *p, double budget);
 /* The bytes that a token is expected to read for its logits, and that the sketch takes. */
 struct head_forecast {
     double read_bytes;

@@ -99,12 +99,12 @@ static bool open_rules(const struct recipe *r, struct preparation *p, struct err
                       kind_path(r, p->profile, "", "-predictors").text, err);
 }
 
-static bool open_vocabulary(const struct recipe *r, struct preparation *p, struct error *err)
+static bool open_shortlist(const struct recipe *r, struct preparation *p, struct error *err)
 {
     const struct shape *shape = &p->model->shape;
-    vocabulary_close(&p->vocabulary);
-    return !vocabulary_is_wanted(shape) ||
-           vocabulary_open(&p->vocabulary, path_of(r, p->profile, "vocabulary").text, shape, err);
+    shortlist_close(&p->shortlist);
+    return !shortlist_is_wanted(shape) ||
+           shortlist_open(&p->shortlist, path_of(r, p->profile, "vocabulary").text, shape, err);
 }
 
 static enum prepared open_final(const struct recipe *r, struct model **model,
@@ -119,7 +119,7 @@ static enum prepared open_final(const struct recipe *r, struct model **model,
     }
     *preparation = p;
     p->model = *model;
-    if (open_vocabulary(r, p, &ignored) && open_rules(r, p, &ignored) &&
+    if (open_shortlist(r, p, &ignored) && open_rules(r, p, &ignored) &&
         ladder_open(&p->ladder, &p->rules, kind_path(r, p->profile, "", "-ladder").text, &ignored))
         p->selectors = calloc(p->model->shape.layers, sizeof *p->selectors);
     return p->selectors ? PREPARED_SELECTORS : PREPARED_PROFILE;
@@ -228,9 +228,9 @@ static bool make_final_pack(const struct recipe *r, const struct corpus *wanted,
 
 static bool make_selectors(const struct recipe *r, struct preparation *p, struct error *err)
 {
-    if (!open_vocabulary(r, p, err) &&
-        !vocabulary_fit(p->model, &p->profile->head_inputs, pool_threads(r->pool),
-                        path_of(r, p->profile, "vocabulary").text, r->progress, err))
+    if (!open_shortlist(r, p, err) &&
+        !shortlist_fit(p->model, &p->profile->head_inputs, pool_threads(r->pool),
+                       path_of(r, p->profile, "vocabulary").text, r->progress, err))
         return false;
     struct path work = kind_path(r, NULL, "work-", "");
     bool usable = open_rules(r, p, err);

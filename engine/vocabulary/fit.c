@@ -23,7 +23,7 @@ struct fitter {
     int count, fitting_tokens; /* of the vocabulary, and of the inputs */
     struct algebra algebra;
     struct sketch sketch;
-    struct vocabulary_rung rungs[VOCABULARY_RUNGS];
+    struct shortlist_rung rungs[SHORTLIST_RUNGS];
 
     bool *is_frequent; /* [count] */
     int32_t *list;     /* [count] */
@@ -34,7 +34,7 @@ struct fitter {
 
 static int choose_rank(int width)
 {
-    int rank = MIN((int)round_up((size_t)width / 4, RANK_STEP), VOCABULARY_MAX_RANK);
+    int rank = MIN((int)round_up((size_t)width / 4, RANK_STEP), SHORTLIST_MAX_RANK);
     return MIN(rank, MAX(width / 2 / GROUP_WEIGHTS, 1) * GROUP_WEIGHTS);
 }
 
@@ -127,8 +127,8 @@ static void measure_token(struct fitter *f, int t, double weight)
         all_error += exp(exact[i] - total) * (exact[i] - mixed[i]);
         all_mass += exp(mixed[i] - total);
     }
-    for (struct vocabulary_rung *r = f->rungs; r < f->rungs + VOCABULARY_RUNGS; r++) {
-        int likely = vocabulary_list_likely(mixed, f->is_frequent, f->count, r->cutoff, f->list);
+    for (struct shortlist_rung *r = f->rungs; r < f->rungs + SHORTLIST_RUNGS; r++) {
+        int likely = shortlist_list_likely(mixed, f->is_frequent, f->count, r->cutoff, f->list);
         double error = all_error, mass = all_mass;
         for (const int32_t *i = f->list; i < f->list + likely; i++) {
             double probability = exp(exact[*i] - total);
@@ -142,7 +142,7 @@ static void measure_token(struct fitter *f, int t, double weight)
 
 static bool measure_rungs(struct fitter *f, struct error *err)
 {
-    for (int i = 0; i < VOCABULARY_RUNGS; i++)
+    for (int i = 0; i < SHORTLIST_RUNGS; i++)
         f->rungs[i].cutoff = LEAST_CUTOFF * pow(CUTOFF_STEP, i);
     int end = f->inputs->rows, held_back = end - f->fitting_tokens;
     for (int first = f->fitting_tokens; first < end; first += BATCH_TOKENS) {
@@ -175,7 +175,7 @@ static bool write_file(const struct fitter *f, const char *path, struct error *e
             f->list[count++] = i;
     json_t *metadata = json_pack("{si}", "frequent", f->frequent_count);
     struct archive_writer *w = NULL;
-    bool ok = (metadata || fail_memory(err)) && (w = archive_create(path, VOCABULARY_KIND, err)) &&
+    bool ok = (metadata || fail_memory(err)) && (w = archive_create(path, SHORTLIST_KIND, err)) &&
               add_linear(w, "score", "score bias", &f->sketch.score, err) &&
               add_linear(w, "project", "project bias", &f->sketch.project, err) &&
               archive_add_blob(w, "frequent", f->list, count * sizeof *f->list, err) &&
@@ -216,8 +216,8 @@ static void fitter_close(struct fitter *f)
     algebra_close(&f->algebra);
 }
 
-bool vocabulary_fit(const struct model *model, const struct matrix *inputs, int threads,
-                    const char *path, const struct progress *progress, struct error *err)
+bool shortlist_fit(const struct model *model, const struct matrix *inputs, int threads,
+                   const char *path, const struct progress *progress, struct error *err)
 {
     struct fitter f = {.model = model,
                        .inputs = inputs,

@@ -1,8 +1,8 @@
-/* Rounding a low-rank fit of the head into the matrices of a vocabulary. */
+/* Rounding a low-rank fit of the head into the matrices of a shortlist. */
 #pragma once
 
 #include "engine/sparse/low_rank.h"
-#include "engine/vocabulary/vocabulary.h"
+#include "engine/vocabulary/shortlist.h"
 
 /* Owns what the views point at. */
 struct sketch {

@@ -1,4 +1,4 @@
-#include "engine/vocabulary/vocabulary.h"
+#include "engine/vocabulary/shortlist.h"
 
 #include "engine/base/json.h"
 #include "engine/base/numbers.h"
@@ -9,7 +9,7 @@
 #define NEGLIGIBLE_LOGIT 6   /* this far below the peak, tokens are left out of the normaliser */
 enum { LEAST_TOKENS = 8192, LEAST_WIDTH = 256, LEVELS_PER_RUNG = 8, LANES = 16 };
 
-bool vocabulary_is_wanted(const struct shape *shape)
+bool shortlist_is_wanted(const struct shape *shape)
 {
     return shape->vocabulary >= LEAST_TOKENS && shape->width >= LEAST_WIDTH;
 }
@@ -21,20 +21,20 @@ static bool open_linear(const struct archive *a, const char *name, const char *b
            (out->bias = archive_blob(a, bias, (size_t)rows * sizeof(float), err));
 }
 
-static bool is_sound(const struct vocabulary *v, const struct shape *shape)
+static bool is_sound(const struct shortlist *v, const struct shape *shape)
 {
     for (int i = 0; i < v->frequent_count; i++)
         if (v->frequent[i] <= (i ? v->frequent[i - 1] : -1) || v->frequent[i] >= shape->vocabulary)
             return false;
-    return v->score.matrix.width <= VOCABULARY_MAX_RANK;
+    return v->score.matrix.width <= SHORTLIST_MAX_RANK;
 }
 
-bool vocabulary_open(struct vocabulary *v, const char *path, const struct shape *shape,
-                     struct error *err)
+bool shortlist_open(struct shortlist *v, const char *path, const struct shape *shape,
+                    struct error *err)
 {
-    *v = (struct vocabulary){0};
+    *v = (struct shortlist){0};
     const struct archive *a = &v->archive;
-    if (!archive_open(&v->archive, path, VOCABULARY_KIND, err) ||
+    if (!archive_open(&v->archive, path, SHORTLIST_KIND, err) ||
         !open_linear(a, "score", "score bias", shape->vocabulary, 0, &v->score, err) ||
         !open_linear(a, "project", "project bias", v->score.matrix.width + 1, shape->width,
                      &v->project, err))
@@ -46,16 +46,16 @@ bool vocabulary_open(struct vocabulary *v, const char *path, const struct shape 
         return false;
     if (!is_sound(v, shape))
         return fail(err, "%s is damaged; prepare the model again", path);
-    return (v->rungs = archive_blob(a, "rungs", VOCABULARY_RUNGS * sizeof *v->rungs, err));
+    return (v->rungs = archive_blob(a, "rungs", SHORTLIST_RUNGS * sizeof *v->rungs, err));
 }
 
-void vocabulary_close(struct vocabulary *v)
+void shortlist_close(struct shortlist *v)
 {
     archive_close(&v->archive);
-    *v = (struct vocabulary){0};
+    *v = (struct shortlist){0};
 }
 
-double vocabulary_bytes(const struct vocabulary *v, const struct model *model, double exact_rows)
+double shortlist_bytes(const struct shortlist *v, const struct model *model, double exact_rows)
 {
     const struct matrix *head = &model->head.matrix;
     return (double)(matrix_bytes(&v->project.matrix) + matrix_bytes(&v->score.matrix) +
@@ -69,28 +69,28 @@ static double blend(double low, double high, double share)
     return low > 0 && high > 0 ? low * pow(high / low, share) : low + (high - low) * share;
 }
 
-struct vocabulary_rung vocabulary_level(const struct vocabulary *v, const struct model *model,
-                                        double budget)
+struct shortlist_rung shortlist_level(const struct shortlist *v, const struct model *model,
+                                      double budget)
 {
-    struct vocabulary_rung level = {0};
-    for (int i = 0; v->rungs && budget > 0 && i < (VOCABULARY_RUNGS - 1) * LEVELS_PER_RUNG; i++) {
-        const struct vocabulary_rung *low = &v->rungs[i / LEVELS_PER_RUNG], *high = low + 1;
+    struct shortlist_rung level = {0};
+    for (int i = 0; v->rungs && budget > 0 && i < (SHORTLIST_RUNGS - 1) * LEVELS_PER_RUNG; i++) {
+        const struct shortlist_rung *low = &v->rungs[i / LEVELS_PER_RUNG], *high = low + 1;
         double share = (double)(i % LEVELS_PER_RUNG) / LEVELS_PER_RUNG;
-        struct vocabulary_rung next = {blend(low->cutoff, high->cutoff, share),
-                                       blend(low->kl, high->kl, share) * OTHER_TEXT_MARGIN,
-                                       blend(low->exact_rows, high->exact_rows, share)};
+        struct shortlist_rung next = {blend(low->cutoff, high->cutoff, share),
+                                      blend(low->kl, high->kl, share) * OTHER_TEXT_MARGIN,
+                                      blend(low->exact_rows, high->exact_rows, share)};
         if (!(next.kl <= budget * BUDGET_SHARE && next.cutoff > 0))
             break;
         level = next;
     }
     bool pays =
-        level.cutoff > 0 && vocabulary_bytes(v, model, level.exact_rows) <=
+        level.cutoff > 0 && shortlist_bytes(v, model, level.exact_rows) <=
                                 MOST_BYTES_SHARE * (double)matrix_bytes(&model->head.matrix);
-    return pays ? level : (struct vocabulary_rung){0};
+    return pays ? level : (struct shortlist_rung){0};
 }
 
 /* The loops over LANES are for the compiler to vectorise. */
-void vocabulary_shift(float *estimates, int count, float shift)
+void shortlist_shift(float *estimates, int count, float shift)
 {
     int i = 0;
     for (; i + LANES <= count; i += LANES)
@@ -116,8 +116,8 @@ static float find_peak(const float *logits, int count)
     return peak;
 }
 
-int vocabulary_list_likely(const float *logits, const bool *exact, int count, double cutoff,
-                           int32_t *list)
+int shortlist_list_likely(const float *logits, const bool *exact, int count, double cutoff,
+                          int32_t *list)
 {
     float peak = find_peak(logits, count), least = peak + (float)log(cutoff), total = 0;
     int candidates = 0, likely = 0;

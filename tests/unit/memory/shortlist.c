@@ -20,7 +20,7 @@ enum {
 static struct model *model;
 static struct pool *pool;
 static struct session *session;
-static struct vocabulary vocabulary;
+static struct shortlist shortlist;
 static struct error err;
 static int32_t tokens[TOKENS];
 static uint16_t inputs[TOKENS][WIDTH];
@@ -70,21 +70,21 @@ static void set_up(void)
         tokens[i] = (int32_t)(random_next(&random) % WORDS);
     score((struct scoring){.observer = &(struct observer){keep_inputs, NULL}, .context = exact});
     struct matrix seen = {(uint8_t *)inputs, sizeof inputs[0], WEIGHT_F16, TOKENS, WIDTH};
-    cr_assert(vocabulary_fit(model, &seen, 1, scratch_path("sketch"), NULL, &err) &&
-                  vocabulary_open(&vocabulary, scratch_path("sketch"), &model->shape, &err),
+    cr_assert(shortlist_fit(model, &seen, 1, scratch_path("sketch"), NULL, &err) &&
+                  shortlist_open(&shortlist, scratch_path("sketch"), &model->shape, &err),
               "%s", err.message);
-    session_set_vocabulary(session, &vocabulary);
+    session_set_shortlist(session, &shortlist);
 }
 
 static void tear_down(void)
 {
-    vocabulary_close(&vocabulary);
+    shortlist_close(&shortlist);
     session_close(session);
     pool_close(pool);
     synthetic_close(model);
 }
 
-TestSuite(vocabulary, .init = set_up, .fini = tear_down);
+TestSuite(shortlist, .init = set_up, .fini = tear_down);
 
 static double log_total(const float *logits)
 {
@@ -110,24 +110,24 @@ static bool is_exact(int t, int token)
     return fabsf(got[t][token] - exact[t][token]) <= 1e-3F;
 }
 
-Test(vocabulary, the_measured_kl_is_what_a_session_pays)
+Test(shortlist, the_measured_kl_is_what_a_session_pays)
 {
-    vocabulary.level = vocabulary.rungs[VOCABULARY_RUNGS - 1];
+    shortlist.level = shortlist.rungs[SHORTLIST_RUNGS - 1];
     score((struct scoring){.dense_tokens = PROMPT, .context = got});
-    cr_assert_gt(vocabulary.level.kl, 1e-4);
+    cr_assert_gt(shortlist.level.kl, 1e-4);
     /* The sequence's own tokens, a fifth of all, are exact too. */
-    double ratio = mean_kl() / vocabulary.level.kl;
+    double ratio = mean_kl() / shortlist.level.kl;
     cr_assert(ratio > 0.4 && ratio < 1.05, "%g", ratio);
 }
 
-Test(vocabulary, frequent_and_own_tokens_are_exact_and_later_ones_are_not)
+Test(shortlist, frequent_and_own_tokens_are_exact_and_later_ones_are_not)
 {
-    vocabulary.level.cutoff = 1;
+    shortlist.level.cutoff = 1;
     score((struct scoring){.dense_tokens = PROMPT, .context = got});
     int foreseen = 0, exact_count = 0;
     for (int t = 0; t < HELD_BACK - 1; t++) {
-        for (int i = 0; i < vocabulary.frequent_count; i++)
-            cr_assert(is_exact(t, vocabulary.frequent[i]));
+        for (int i = 0; i < shortlist.frequent_count; i++)
+            cr_assert(is_exact(t, shortlist.frequent[i]));
         for (int i = 0; i <= PROMPT + t; i++)
             cr_assert(is_exact(t, tokens[i]));
         foreseen += is_exact(t, tokens[PROMPT + t + 1]);
@@ -137,9 +137,9 @@ Test(vocabulary, frequent_and_own_tokens_are_exact_and_later_ones_are_not)
     cr_assert(foreseen < HELD_BACK / 2 && exact_count < WORDS / 3, "%d %d", foreseen, exact_count);
 }
 
-Test(vocabulary, scoring_gives_what_decoding_gives_and_counts_the_same_bytes)
+Test(shortlist, scoring_gives_what_decoding_gives_and_counts_the_same_bytes)
 {
-    vocabulary.level.cutoff = 1e-3;
+    shortlist.level.cutoff = 1e-3;
     score((struct scoring){.dense_tokens = PROMPT, .context = got});
     double scored_bytes = (double)session_bytes_read(session);
     session_truncate(session, PROMPT);
@@ -152,14 +152,14 @@ Test(vocabulary, scoring_gives_what_decoding_gives_and_counts_the_same_bytes)
     }
     cr_assert_lt(differing, HELD_BACK * WORDS / 500); /* those on the edge of the cutoff */
     cr_assert_float_eq((double)session_bytes_read(session) / scored_bytes, 1, 0.01);
-    session_set_vocabulary(session, NULL);
+    session_set_shortlist(session, NULL);
     score((struct scoring){.dense_tokens = PROMPT, .context = got});
     cr_assert_gt((double)session_bytes_read(session), scored_bytes);
 }
 
-Test(vocabulary, the_token_after_a_prompt_gets_the_exact_head)
+Test(shortlist, the_token_after_a_prompt_gets_the_exact_head)
 {
-    vocabulary.level.cutoff = 1;
+    shortlist.level.cutoff = 1;
     session_truncate(session, 0);
     cr_assert(session_sync(session, tokens, PROMPT + 1, NULL, &err));
     memcpy(got[0], session_logits(session), sizeof got[0]);
@@ -167,24 +167,24 @@ Test(vocabulary, the_token_after_a_prompt_gets_the_exact_head)
         cr_assert(is_exact(0, i));
 }
 
-Test(vocabulary, a_level_keeps_within_its_share_of_the_budget)
+Test(shortlist, a_level_keeps_within_its_share_of_the_budget)
 {
-    struct vocabulary_rung rungs[VOCABULARY_RUNGS];
-    for (int i = 0; i < VOCABULARY_RUNGS; i++)
-        rungs[i] = (struct vocabulary_rung){1e-8 * pow(4, i), 1e-5 * pow(4, i), WORDS / pow(2, i)};
-    vocabulary.rungs = rungs;
-    struct vocabulary_rung safe = vocabulary_level(&vocabulary, model, 0.02);
+    struct shortlist_rung rungs[SHORTLIST_RUNGS];
+    for (int i = 0; i < SHORTLIST_RUNGS; i++)
+        rungs[i] = (struct shortlist_rung){1e-8 * pow(4, i), 1e-5 * pow(4, i), WORDS / pow(2, i)};
+    shortlist.rungs = rungs;
+    struct shortlist_rung safe = shortlist_level(&shortlist, model, 0.02);
     cr_assert(safe.kl > 0.002 && safe.kl <= 0.003, "%g", safe.kl);
-    cr_assert_gt(vocabulary_level(&vocabulary, model, 0.1).cutoff, safe.cutoff);
-    cr_assert_eq(vocabulary_level(&vocabulary, model, 0).cutoff, 0);
-    cr_assert_eq(vocabulary_level(&vocabulary, model, 2e-4).kl, 0); /* it would read too much */
+    cr_assert_gt(shortlist_level(&shortlist, model, 0.1).cutoff, safe.cutoff);
+    cr_assert_eq(shortlist_level(&shortlist, model, 0).cutoff, 0);
+    cr_assert_eq(shortlist_level(&shortlist, model, 2e-4).kl, 0); /* it would read too much */
 }
 
-Test(vocabulary, one_for_another_shape_is_refused)
+Test(shortlist, one_for_another_shape_is_refused)
 {
     struct shape other = model->shape;
     other.vocabulary--;
-    struct vocabulary v;
-    cr_assert_not(vocabulary_open(&v, scratch_path("sketch"), &other, &err));
-    vocabulary_close(&v);
+    struct shortlist v;
+    cr_assert_not(shortlist_open(&v, scratch_path("sketch"), &other, &err));
+    shortlist_close(&v);
 }
