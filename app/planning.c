@@ -16,7 +16,7 @@ static bool decide(struct study *s, struct plan *p, struct planning *out, struct
         return false;
     out->vram_bytes = account_total(&p->vram);
     out->ram_bytes = account_total(&p->ram);
-    out->disk_cache_bytes = p->disk.neurons ? workload_disk_cache_bytes(&s->workload) : 0;
+    out->disk_cache_bytes = account_total(&p->disk) ? workload_disk_cache_bytes(&s->workload) : 0;
     out->predicted_tokens_per_s = 1 / p->seconds;
     return true;
 }
@@ -29,6 +29,7 @@ bool planning_run(const struct planning_request *request, struct planning *out, 
     bool ok = study_open(&s, request, err) && decide(&s, &p, out, err) &&
               study_placement(&s, &p, &out->placement, err);
     out->context = s.request.context;
+    out->batch = s.request.batch;
     out->vram_budget = s.machine.vram_bytes;
     out->ram_budget = s.machine.ram_bytes;
     memcpy(out->machine_name, s.machine_name, sizeof out->machine_name);

@@ -184,7 +184,7 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
         note_no_gpu(r, "GPU found, but the plan leaves it unused");
 
     struct session_options options = {.context = r->context,
-                                      .batch = request.batch,
+                                      .batch = r->planning.batch,
                                       .kv = r->kv,
                                       .pool = r->model->pool,
                                       .placement = r->placement,

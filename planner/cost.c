@@ -26,6 +26,11 @@ double cost_head_seconds(const struct workload *w, bool on_gpu, const struct mac
                   : w->head_cpu_read_bytes / m->ram_bytes_per_s;
 }
 
+double cost_head_fetch_seconds(const struct workload *w, const struct machine *m)
+{
+    return fmax(w->head_disk_bytes / m->disk_bytes_per_s, w->head_disk_reads / m->disk_reads_per_s);
+}
+
 /* What a token fetches from disk, in whole steps' worth of neurons. */
 static double fetched_steps(const struct layer_load *load, struct layer_split split)
 {
@@ -96,10 +101,14 @@ static void count_layer(struct plan *p, const struct layer_load *load, struct la
 
 void plan_evaluate(struct plan *p, const struct workload *w, const struct machine *m)
 {
-    *p = (struct plan){.layers = p->layers, .gpu_head = p->gpu_head};
+    *p = (struct plan){.layers = p->layers, .gpu_head = p->gpu_head, .disk_head = p->disk_head};
     p->seconds = cost_head_seconds(w, p->gpu_head, m);
+    if (p->disk_head) {
+        p->seconds += cost_head_fetch_seconds(w, m);
+        p->disk_read_bytes = w->head_disk_bytes;
+    }
     double firings = 0, gpu_firings = 0;
-    bool uses_gpu = false, uses_disk = false;
+    bool uses_gpu = false, uses_disk = p->disk_head;
     for (int i = 0; i < w->layer_count; i++) {
         const struct layer_load *load = &w->layers[i];
         struct layer_split split = p->layers[i];
@@ -110,7 +119,7 @@ void plan_evaluate(struct plan *p, const struct workload *w, const struct machin
         uses_gpu |= split.gpu_attention;
         uses_disk |= split.disk_steps > 0;
     }
-    (p->gpu_head ? &p->vram : &p->ram)->head = w->head_bytes;
+    (p->gpu_head ? &p->vram : p->disk_head ? &p->disk : &p->ram)->head = w->head_bytes;
     p->vram.scratch = uses_gpu ? w->vram_scratch_bytes : 0;
     p->ram.scratch = w->ram_scratch_bytes + (uses_disk ? w->disk_scratch_bytes : 0);
     p->gpu_firings = firings > 0 ? gpu_firings / firings : 0;

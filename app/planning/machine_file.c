@@ -49,7 +49,8 @@ static const struct key *find_key(const char *typed, struct error *err)
     for (char *c = name; *c; c++)
         *c = *c == '_' || *c == ' ' ? '-' : (char)tolower((unsigned char)*c);
     struct suggestion meant = suggestion_for(name, strlen(name));
-    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+    for (size_t i = COUNT_OF(keys); i-- > 0;) { /* "ram-speed" is offered before "ram" */
+        const struct key *key = &keys[i];
         if (strcmp(name, key->name) == 0)
             return key;
         suggestion_offer(&meant, key->name);

@@ -51,7 +51,7 @@ static void print_machine(const struct report *r)
                m->vram_bytes_per_s / 1e9, m->launch_seconds * 1e6, m->handoff_seconds * 1e6);
     else
         printf("  VRAM  none%s%s\n", r->gpu_note ? ": " : "", r->gpu_note ? r->gpu_note : "");
-    if (r->plan.disk.neurons)
+    if (account_total(&r->plan.disk))
         printf("  disk  %7.1f GB/s, %.0f small reads a second%s\n", m->disk_bytes_per_s / 1e9,
                m->disk_reads_per_s, r->from_shape && !r->study.request.machine ? " (assumed)" : "");
 }
@@ -100,8 +100,15 @@ static void print_layers(const struct report *r)
            "GPU", "RAM", "disk", "GPU work", "ms");
     for (int i = 0; i < r->study.workload.layer_count; i++)
         print_layer(r, i);
-    printf(" head  %-*s %8.3f\n", BAR_CELLS + 44, r->plan.gpu_head ? "GPU" : "CPU",
-           cost_head_seconds(&r->study.workload, r->plan.gpu_head, &r->study.machine) * 1e3);
+    const struct plan *p = &r->plan;
+    double seconds = cost_head_seconds(&r->study.workload, p->gpu_head, &r->study.machine);
+    if (p->disk_head)
+        seconds += cost_head_fetch_seconds(&r->study.workload, &r->study.machine);
+    printf(" head  %-*s %8.3f\n", BAR_CELLS + 44,
+           p->gpu_head    ? "GPU"
+           : p->disk_head ? "CPU, from disk"
+                          : "CPU",
+           seconds * 1e3);
 }
 
 static void print_sizes(const char *label, uint64_t vram, uint64_t ram, uint64_t disk)
@@ -145,7 +152,7 @@ static void print_speeds(const struct report *r)
     if (isfinite(report_gain(r)))
         printf(", %.2f times the better dense baseline", report_gain(r));
     puts(".");
-    if (r->plan.disk.neurons)
+    if (account_total(&r->plan.disk))
         printf("Each token is predicted to read %s from disk.\n",
                format_bytes((uint64_t)r->plan.disk_read_bytes).text);
 }

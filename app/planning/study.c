@@ -10,9 +10,9 @@
 #include "cuda/gpu.h"
 #include "engine/base/memory.h"
 #include "engine/base/numbers.h"
-#include "engine/run/session.h"
+#include "engine/cpu/device.h"
 
-enum { LEAST_SHRUNK_CONTEXT = 512, RAM_PER_KV = 8 };
+enum { LEAST_SHRUNK_CONTEXT = 512, RAM_PER_KV = 8, LEAST_SHRUNK_BATCH = 64, RAM_PER_BATCH = 64 };
 
 /* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
 static uint64_t steadied(uint64_t bytes)
@@ -85,6 +85,15 @@ static bool should_shrink_context(const struct study *s)
            workload_kv_bytes(&s->workload) > memory / RAM_PER_KV;
 }
 
+/* Nor are a prompt's large steps, though each step reads the disk again. */
+static bool should_shrink_batch(const struct study *s)
+{
+    const struct planning_request *request = &s->request;
+    return !s->machine.vram_bytes && request->batch > LEAST_SHRUNK_BATCH && !study_fits_in_ram(s) &&
+           cpu_scratch_bytes(request->model, request->batch, 1) >
+               s->machine.ram_bytes / RAM_PER_BATCH;
+}
+
 bool study_open(struct study *s, const struct planning_request *request, struct error *err)
 {
     *s = (struct study){.request = *request};
@@ -101,6 +110,8 @@ bool study_open(struct study *s, const struct planning_request *request, struct 
         s->machine.vram_bytes = 0;
         fill_workload(s);
     }
+    for (; should_shrink_batch(s); fill_workload(s))
+        s->request.batch = MAX(s->request.batch / 2, LEAST_SHRUNK_BATCH);
     return true;
 }
 
@@ -154,7 +165,7 @@ bool study_placement(const struct study *s, const struct plan *p, struct placeme
 {
     int step = activity_step_neurons(&s->request.model->shape);
     *out = (struct placement){calloc((size_t)s->workload.layer_count, sizeof *out->layers),
-                              p->gpu_head};
+                              p->gpu_head, p->disk_head};
     for (int i = 0; out->layers && i < s->workload.layer_count; i++) {
         struct layer_split split = p->layers[i];
         out->layers[i] = (struct layer_placement){split.gpu_attention, split.gpu_steps * step,

@@ -3,13 +3,13 @@
 #include "cuda/gpu.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
+#include "engine/disk/queue.h"
 #include "engine/disk/tier.h"
 #include "engine/sparse/preparation.h"
 #include "planner/cost.h"
 
 enum {
     SECTOR_BYTES = 512,
-    LONGEST_READ_BYTES = 256 << 10,
     PROGRAM_BYTES = 24 << 20, /* the code, its libraries, the screen and the database */
     TOKEN_BYTES = 256,        /* the tokenizer's and the sampler's, for each token that they know */
     NEURON_BYTES = 48,        /* biases, lengths, the profile and the selectors' own */
@@ -73,20 +73,24 @@ static void fill_neurons(struct layer_load *load, const struct shape *shape,
     /* Neighbours that are both wanted share a read, and each read is widened to whole sectors. */
     double records = (double)(load->step_bytes - load->pinned_bytes);
     double wanted = shape->experts ? 1 : curve_total(&load->fetched) / load->steps;
-    load->disk_reads = (double)count * (1 - wanted) + records / LONGEST_READ_BYTES;
+    load->disk_reads = (double)count * (1 - wanted) + records / DISK_LONGEST_READ_BYTES;
     load->disk_bytes = records + load->disk_reads * SECTOR_BYTES;
 }
 
-/* The head stays whole in memory, since the token after a prompt reads all of it. */
 static void fill_head(struct workload *w, const struct planning_request *request)
 {
     w->head_bytes = linear_bytes(&request->model->head);
-    w->head_gpu_read_bytes = w->head_cpu_read_bytes = (double)w->head_bytes;
-    if (!request->preparation)
+    w->head_gpu_read_bytes = w->head_cpu_read_bytes = w->head_disk_bytes = (double)w->head_bytes;
+    w->head_disk_reads = w->head_disk_bytes / DISK_LONGEST_READ_BYTES;
+    struct head_forecast head = {0};
+    if (request->preparation)
+        head = preparation_head_forecast(request->preparation, request->sparsity);
+    if (!head.sketch_bytes)
         return;
-    struct head_forecast head = preparation_head_forecast(request->preparation, request->sparsity);
-    w->head_cpu_read_bytes = head.read_bytes;
     w->ram_scratch_bytes += head.sketch_bytes;
+    w->head_cpu_read_bytes = head.read_bytes;
+    w->head_disk_reads = head.exact_rows;
+    w->head_disk_bytes = head.exact_rows * (double)(row_size(&request->model->head) + SECTOR_BYTES);
 }
 
 static uint64_t small_bytes(const struct shape *shape)
@@ -96,7 +100,7 @@ static uint64_t small_bytes(const struct shape *shape)
 
 uint64_t workload_disk_cache_bytes(const struct workload *w)
 {
-    uint64_t records = 0;
+    uint64_t records = w->head_bytes;
     for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
         records += (l->step_bytes - l->pinned_bytes) * (uint64_t)l->steps;
     return records / RECORDS_PER_CACHE + 1;

@@ -41,7 +41,7 @@ struct cpu {
     const struct step *step;
     bool batch; /* how this step is computed */
 
-    struct disk_tier *disk; /* NULL unless some neurons are on disk */
+    struct disk_tier *disk; /* NULL unless something is on disk */
     bool failed;            /* a read from it did: the rest of the step is ignored */
     struct error failure;
 

@@ -66,10 +66,9 @@ static void add(struct device *d, int layer, const float *partial)
 
 static bool head(struct device *d, int first, int count, float *logits, struct error *err)
 {
-    if (!is_sound(cpu_of(d), err))
-        return false;
-    head_run(cpu_of(d), first, count, logits);
-    return true;
+    if (!cpu_of(d)->failed)
+        head_run(cpu_of(d), first, count, logits);
+    return is_sound(cpu_of(d), err);
 }
 
 static void send(struct device *d, int layer)

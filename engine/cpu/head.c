@@ -1,73 +1,115 @@
-/* The output head: from the residual to logits, exactly or through the hot and cold vocabulary. */
+/* The output head: from the residual to logits, exactly or through a shortlist of tokens. A head
+ * on disk comes a window of rows at a time, and borrows the FFN's scratch. */
 #include "engine/cpu/cpu.h"
+#include "engine/disk/tier.h"
 #include "engine/vocabulary/shortlist.h"
 
 enum { LISTED_ROWS = 64, AHEAD_BYTES = 4096, ITEMS_PER_THREAD = 4 };
 
-/* The exact logits of some tokens. */
+/* logits[row] for some rows of a head. */
 struct listing {
     const struct cpu *cpu;
-    const int32_t *tokens;
-    int count, items;
+    const struct linear *head;
+    const int32_t *rows;
+    int count;
     float *logits;
 };
+
+static int item_count(const struct cpu *c)
+{
+    return ITEMS_PER_THREAD * pool_threads(c->pool);
+}
 
 static void listed_item(void *context, int item, int thread)
 {
     (void)thread;
     const struct listing *l = context;
-    const struct linear *head = &l->cpu->model->head;
-    const struct matrix *m = &head->matrix;
+    const struct matrix *m = &l->head->matrix;
     size_t bytes = row_bytes(m->type, m->width);
-    int lead = (int)MIN(divide_up(AHEAD_BYTES, bytes), LISTED_ROWS);
-    int end = tapered_start(item + 1, l->items, l->count);
-    for (int at = tapered_start(item, l->items, l->count); at < end; at += LISTED_ROWS) {
+    int lead = (int)MIN(divide_up(AHEAD_BYTES, bytes), LISTED_ROWS), items = item_count(l->cpu);
+    int end = tapered_start(item + 1, items, l->count);
+    for (int at = tapered_start(item, items, l->count); at < end; at += LISTED_ROWS) {
         const uint8_t *rows[2 * LISTED_ROWS];
         float values[LISTED_ROWS];
         int count = MIN(LISTED_ROWS, end - at);
         for (int i = 0; i < count + lead; i++)
-            rows[i] = matrix_row(m, l->tokens[MIN(at + i, end - 1)]);
+            rows[i] = matrix_row(m, l->rows[MIN(at + i, end - 1)]);
         struct row_list list = {rows, rows + lead, bytes, m->type, count, m->width};
         l->cpu->kernels->dot(&list, operand_for_dot(l->cpu, m->type), values);
         for (int i = 0; i < count; i++) {
-            int32_t token = l->tokens[at + i];
-            l->logits[token] = values[i] + (head->bias ? head->bias[token] : 0);
+            int32_t row = l->rows[at + i];
+            l->logits[row] = values[i] + (l->head->bias ? l->head->bias[row] : 0);
         }
     }
 }
 
-static void make_exact(struct cpu *c, int count, float *logits)
+static int window_rows(const struct cpu *c)
 {
-    struct listing l = {c, c->head_tokens, count, ITEMS_PER_THREAD * pool_threads(c->pool), logits};
-    pool_run(c->pool, l.items, listed_item, &l);
+    return c->disk ? disk_tier_window_rows(c->disk) : 0;
 }
 
-static void set_one_token(struct cpu *c, const float *values, int width)
+/* Its traffic is tallied with the last layer's. */
+static bool read_window(struct cpu *c, int first, const uint8_t *wanted, struct linear *window)
 {
-    operand_set(c, values, 1, width);
-    c->operand.batch = false;
+    if (c->failed)
+        return false;
+    *window = disk_tier_fetch_window(c->disk, first, wanted);
+    c->failed = disk_tier_await(c->disk, window->matrix.rows, &c->failure) < 0;
+    uint64_t bytes = disk_tier_finish(c->disk);
+    if (c->step->tallies)
+        c->step->tallies[c->shape->layers - 1].disk_bytes += bytes;
+    return !c->failed;
+}
+
+/* The logits of the first `count` of `head_tokens`. */
+static void make_exact(struct cpu *c, int count, float *logits)
+{
+    int step = window_rows(c);
+    if (!step) {
+        struct listing all = {c, &c->model->head, c->head_tokens, count, logits};
+        pool_run(c->pool, item_count(c), listed_item, &all);
+    }
+    for (int first = 0; step && first < c->shape->vocabulary; first += step) {
+        struct linear window;
+        int32_t *rows = c->workspaces[0].neurons;
+        struct listing part = {c, &window, rows, 0, logits + first};
+        memset(c->marks, 0, (size_t)step);
+        for (int i = 0; i < count; i++) {
+            int row = c->head_tokens[i] - first;
+            if (row >= 0 && row < step)
+                c->marks[rows[part.count++] = row] = MARK_CHOSEN;
+        }
+        if (read_window(c, first, c->marks, &window))
+            pool_run(c->pool, item_count(c), listed_item, &part);
+    }
+}
+
+static void set_operand(struct cpu *c, const float *values, int tokens, int width)
+{
+    operand_set(c, values, tokens, width);
+    c->operand.batch = tokens > 1;
 }
 
 static void estimate(struct cpu *c, const float *input, float *logits)
 {
-    const struct shortlist *v = c->step->shortlist;
-    int rank = v->score.matrix.width;
-    set_one_token(c, input, c->shape->width);
-    linear_run(c, &(struct linear_job){&v->project, c->projected}, 1);
-    set_one_token(c, c->projected, rank);
-    linear_run(c, &(struct linear_job){&v->score, logits}, 1);
+    const struct shortlist *s = c->step->shortlist;
+    int rank = s->score.matrix.width;
+    set_operand(c, input, 1, c->shape->width);
+    linear_run(c, &(struct linear_job){&s->project, c->projected}, 1);
+    set_operand(c, c->projected, 1, rank);
+    linear_run(c, &(struct linear_job){&s->score, logits}, 1);
     shortlist_shift(logits, c->shape->vocabulary, c->projected[rank]);
 }
 
 /* Lists and marks the frequent tokens, and those of the sequence up to `position`. */
 static int list_known(struct cpu *c, int position)
 {
-    const struct shortlist *v = c->step->shortlist;
+    const struct shortlist *s = c->step->shortlist;
     memset(c->head_marks, 0, (size_t)c->shape->vocabulary);
     int count = 0;
-    for (int i = 0; i < v->frequent_count + position + 1; i++) {
+    for (int i = 0; i < s->frequent_count + position + 1; i++) {
         int32_t token =
-            i < v->frequent_count ? v->frequent[i] : c->step->sequence[i - v->frequent_count];
+            i < s->frequent_count ? s->frequent[i] : c->step->sequence[i - s->frequent_count];
         if (!c->head_marks[token])
             c->head_tokens[count++] = token;
         c->head_marks[token] = true;
@@ -76,35 +118,47 @@ static int list_known(struct cpu *c, int position)
 }
 
 /* A batch comes here a token at a time, so that scoring gives just what decoding would. */
-static void run_hot_and_cold(struct cpu *c, const float *input, int position, float *logits)
+static void run_shortlist(struct cpu *c, const float *input, int position, float *logits)
 {
-    const struct shortlist *v = c->step->shortlist;
+    const struct shortlist *s = c->step->shortlist;
     estimate(c, input, logits);
-    set_one_token(c, input, c->shape->width);
+    set_operand(c, input, 1, c->shape->width);
     operand_prepare(c, c->model->head.matrix.type);
     int known = list_known(c, position);
     make_exact(c, known, logits);
-    int likely = shortlist_list_likely(logits, c->head_marks, c->shape->vocabulary, v->level.cutoff,
+    int likely = shortlist_list_likely(logits, c->head_marks, c->shape->vocabulary, s->level.cutoff,
                                        c->head_tokens);
     make_exact(c, likely, logits);
-    *c->step->head_bytes += (uint64_t)shortlist_bytes(v, c->model, known + likely);
+    *c->step->head_bytes += (uint64_t)shortlist_bytes(s, c->model, known + likely);
+}
+
+static void run_whole(struct cpu *c, int tokens, float *logits)
+{
+    int step = window_rows(c);
+    size_t vocabulary = (size_t)c->shape->vocabulary;
+    set_operand(c, c->normed, tokens, c->shape->width);
+    if (!step)
+        linear_run(c, &(struct linear_job){&c->model->head, logits}, 1);
+    struct linear window;
+    for (int first = 0; step && first < (int)vocabulary && read_window(c, first, NULL, &window);
+         first += step) {
+        size_t rows = (size_t)window.matrix.rows;
+        linear_run(c, &(struct linear_job){&window, c->scores}, 1);
+        for (int t = 0; t < tokens; t++)
+            memcpy(logits + t * vocabulary + first, c->scores + t * rows, rows * sizeof(float));
+    }
 }
 
 void head_run(struct cpu *c, int first, int count, float *logits)
 {
-    const struct model *m = c->model;
     int width = c->shape->width;
     const struct observer *o = c->step->observer;
-    norm_run(c, &m->final_norm, c->residual + (size_t)first * width, count, c->normed);
+    norm_run(c, &c->model->final_norm, c->residual + (size_t)first * width, count, c->normed);
     if (o)
         o->see(o->context, TAP_HEAD_INPUT, c->shape->layers, c->normed, width, count);
-    if (c->step->shortlist) {
-        for (int i = 0; i < count; i++)
-            run_hot_and_cold(c, c->normed + (size_t)i * width, c->step->position + first + i,
-                             logits + (size_t)i * c->shape->vocabulary);
-        return;
-    }
-    operand_set(c, c->normed, count, width);
-    c->operand.batch = count > 1;
-    linear_run(c, &(struct linear_job){&m->head, logits}, 1);
+    if (!c->step->shortlist)
+        run_whole(c, count, logits);
+    for (int i = 0; c->step->shortlist && i < count; i++)
+        run_shortlist(c, c->normed + (size_t)i * width, c->step->position + first + i,
+                      logits + (size_t)i * c->shape->vocabulary);
 }

@@ -70,8 +70,8 @@ static struct row_list list_rows(struct pipeline *p, const struct matrix *m,
     return (struct row_list){rows, ahead, p->fetch_bytes, m->type, count, m->width};
 }
 
-static void dot_neurons(struct pipeline *p, bool of_gate, const int32_t *neurons,
-                        int count, float *out)
+static void dot_neurons(struct pipeline *p, bool of_gate, const int32_t *neurons, int count,
+                        float *out)
 {
     const struct cpu *c = p->job->cpu;
     const uint8_t *rows[ADD_ROWS], *ahead[ADD_ROWS];

@@ -10,7 +10,7 @@
 
 #include "engine/base/error.h"
 
-enum { DISK_MOST_ALIGNMENT = 4096, DISK_QUEUE_DEPTH = 256 };
+enum { DISK_MOST_ALIGNMENT = 4096, DISK_QUEUE_DEPTH = 256, DISK_LONGEST_READ_BYTES = 256 << 10 };
 
 /* What a queue may not use, for tests of the ways round it. */
 enum { DISK_NO_DIRECT = 1, DISK_NO_ASYNC = 2 };

@@ -9,7 +9,11 @@
 #include "engine/disk/queue.h"
 
 #define TRIAL_SECONDS 0.15
-enum { ROOM_BYTES = 4 << 20, LONG_BYTES = 256 << 10, SHORT_BYTES = DISK_MOST_ALIGNMENT };
+enum {
+    ROOM_BYTES = 4 << 20,
+    LONG_BYTES = DISK_LONGEST_READ_BYTES,
+    SHORT_BYTES = DISK_MOST_ALIGNMENT
+};
 
 struct trial {
     struct disk_queue *queue;

@@ -8,22 +8,14 @@
 #include "engine/disk/recent.h"
 #include "engine/model/shape.h"
 
-enum {
-    LONGEST_READ_BYTES = 256 << 10,
-    /* First touches of a layer's neighbours make the kernel read ahead into its cold part. */
-    EVICTIONS = 3,
-};
+/* The first touches of what lies around an extent make the kernel read ahead into it. */
+enum { EVICTIONS = 3 };
 
-/* A layer's records, end to end in the pack. */
-struct records {
+/* Records that lie end to end in the pack: a layer's neurons, or a window of the head's rows. */
+struct extent {
     uint64_t offset;
     size_t stride;
-};
-
-struct cold_layer {
-    struct records records;
-    int first;
-    struct layer view;
+    int first, end; /* those that are on disk */
     struct recent recent;
     int evictions;
 };
@@ -31,37 +23,36 @@ struct cold_layer {
 struct disk_tier {
     const struct model *model;
     struct disk_queue *queue;
-    struct cold_layer *layers;
+    struct extent *extents; /* the layers, then the windows */
+    int extent_count, window_rows;
+    struct layer *views; /* [layers] */
     uint8_t *buffer;
-    size_t buffer_bytes;
 
-    /* Of the fetch in hand, if `layer` is not NULL. */
-    struct cold_layer *layer;
+    /* Of the fetch in hand, if `extent` is not NULL. */
+    struct extent *extent;
     bool *missing;           /* [neurons]: wanted, and not among the recent ones */
     struct disk_read *reads; /* [most_reads()], in the file's order */
     int read_count, arrived;
 };
 
-static struct records records_of(const struct model *model, const struct layer *l)
+static size_t largest_extent_bytes(const struct model *model)
 {
-    const struct matrix *first =
-        shape_has_gate_in_record(&model->shape) ? &l->gate.matrix : &l->up.matrix;
-    return (struct records){(uint64_t)(first->data - model->file.data), first->stride};
+    size_t bytes = model->head.matrix.stride * GROUP_WEIGHTS;
+    for (int i = 0; i < model->shape.layers; i++)
+        bytes = MAX(bytes, model->layers[i].up.matrix.stride * (size_t)model->shape.neurons);
+    return bytes;
 }
 
-static size_t mirror_bytes(const struct model *model)
+static size_t buffer_bytes(const struct model *model)
 {
-    size_t widest = 0;
-    for (int i = 0; i < model->shape.layers; i++)
-        widest = MAX(widest, model->layers[i].up.matrix.stride);
-    return round_up(widest * (size_t)model->shape.neurons + WEIGHT_SLACK_BYTES,
-                    DISK_MOST_ALIGNMENT) +
+    return round_up(largest_extent_bytes(model) + WEIGHT_SLACK_BYTES, DISK_MOST_ALIGNMENT) +
            DISK_MOST_ALIGNMENT;
 }
 
+/* Neighbours share a read, so at most every other record starts one. */
 static size_t most_reads(const struct model *model)
 {
-    return (size_t)model->shape.neurons / 2 + mirror_bytes(model) / LONGEST_READ_BYTES + 1;
+    return (size_t)model->shape.neurons / 2 + buffer_bytes(model) / DISK_LONGEST_READ_BYTES + 1;
 }
 
 bool disk_tier_is_needed(const struct model *model, const struct placement *placement)
@@ -69,69 +60,88 @@ bool disk_tier_is_needed(const struct model *model, const struct placement *plac
     for (int i = 0; placement && i < model->shape.layers; i++)
         if (placement->layers[i].disk_neurons)
             return true;
-    return false;
+    return placement && placement->disk_head;
 }
 
 uint64_t disk_tier_buffer_bytes(const struct model *model)
 {
-    return mirror_bytes(model) + most_reads(model) * sizeof(struct disk_read) +
-           (size_t)model->shape.neurons + (size_t)model->shape.layers * sizeof(struct cold_layer);
+    return buffer_bytes(model) + most_reads(model) * sizeof(struct disk_read) +
+           (size_t)model->shape.neurons + (size_t)model->shape.layers * sizeof(struct layer);
 }
 
-/* Where a byte of the layer's part of the file is mirrored. Alignment carries over. */
-static uint8_t *mirror_of(const struct disk_tier *t, const struct cold_layer *l, uint64_t offset)
+static uint64_t offset_of(const struct extent *e, int record)
 {
-    return t->buffer + (offset - l->records.offset / DISK_MOST_ALIGNMENT * DISK_MOST_ALIGNMENT);
+    return e->offset + (uint64_t)record * e->stride;
 }
 
-static uint64_t offset_of(const struct cold_layer *l, int neuron)
+/* Where a byte of the extent is mirrored. Its alignment carries over. */
+static uint8_t *mirror_of(const struct disk_tier *t, const struct extent *e, uint64_t offset)
 {
-    return l->records.offset + (uint64_t)neuron * l->records.stride;
+    return t->buffer + (offset - e->offset / DISK_MOST_ALIGNMENT * DISK_MOST_ALIGNMENT);
 }
 
-static void make_view(const struct disk_tier *t, struct cold_layer *l)
+static uint64_t place_in_file(const struct disk_tier *t, const uint8_t *mapped)
 {
-    struct matrix *parts[] = {&l->view.down.matrix, &l->view.up.matrix, &l->view.gate.matrix};
-    for (int i = 0; i < 2 + shape_has_gate_in_record(&t->model->shape); i++)
-        parts[i]->data = mirror_of(t, l, (uint64_t)(parts[i]->data - t->model->file.data));
+    return (uint64_t)(mapped - t->model->file.data);
 }
 
-/* Keeps a layer's cold part out of the mapping's resident pages, or lets it in again. */
-static void set_aside(const struct disk_tier *t, const struct cold_layer *l, bool aside)
+static void add_layer(struct disk_tier *t, int index, int disk_neurons)
 {
-    const uint8_t *start = t->model->file.data + offset_of(l, l->first);
-    size_t size = (size_t)(t->model->shape.neurons - l->first) * l->records.stride;
+    const struct shape *shape = &t->model->shape;
+    struct layer *view = &t->views[index];
+    *view = t->model->layers[index];
+    struct matrix *parts[] = {&view->gate.matrix, &view->up.matrix, &view->down.matrix};
+    int first_part = shape_has_gate_in_record(shape) ? 0 : 1;
+    struct extent *e = &t->extents[t->extent_count++];
+    *e = (struct extent){.offset = place_in_file(t, parts[first_part]->data),
+                         .stride = view->up.matrix.stride,
+                         .first = shape->neurons - disk_neurons,
+                         .end = shape->neurons};
+    for (int i = first_part; i < 3; i++)
+        parts[i]->data = mirror_of(t, e, place_in_file(t, parts[i]->data));
+}
+
+static void add_windows(struct disk_tier *t)
+{
+    const struct matrix *head = &t->model->head.matrix;
+    for (int first = 0; t->window_rows && first < head->rows; first += t->window_rows)
+        t->extents[t->extent_count++] =
+            (struct extent){.offset = place_in_file(t, matrix_row(head, first)),
+                            .stride = head->stride,
+                            .end = MIN(t->window_rows, head->rows - first)};
+}
+
+/* Keeps an extent out of the mapping's resident pages, or lets it in again. */
+static void set_aside(const struct disk_tier *t, const struct extent *e, bool aside)
+{
+    const uint8_t *start = t->model->file.data + offset_of(e, e->first);
+    size_t size = (size_t)(e->end - e->first) * e->stride;
     mapping_scatter(start, size, aside);
     if (aside)
         mapping_release(start, size);
 }
 
-static bool open_layers(struct disk_tier *t, const struct placement *placement,
-                        uint64_t cache_bytes)
+static bool open_extents(struct disk_tier *t, const struct placement *placement,
+                         uint64_t cache_bytes)
 {
-    const struct shape *shape = &t->model->shape;
-    uint64_t cold_layers = 0;
-    for (int i = 0; i < shape->layers; i++)
-        cold_layers += placement->layers[i].disk_neurons > 0;
-    for (int i = 0; i < shape->layers; i++) {
-        int count = placement->layers[i].disk_neurons;
-        struct cold_layer *l = &t->layers[i];
-        l->view = t->model->layers[i];
-        l->records = records_of(t->model, &l->view);
-        l->first = shape->neurons - count;
-        make_view(t, l);
-        if (count && !recent_open(&l->recent, cache_bytes / cold_layers, l->records.stride, count))
+    for (int i = 0; i < t->model->shape.layers; i++)
+        add_layer(t, i, placement->layers[i].disk_neurons);
+    add_windows(t);
+    uint64_t sharers = 0;
+    for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
+        sharers += e->first < e->end;
+    for (struct extent *e = t->extents; e < t->extents + t->extent_count; e++) {
+        if (!recent_open(&e->recent, cache_bytes / sharers, e->stride, e->end - e->first))
             return false;
-        set_aside(t, l, true);
+        set_aside(t, e, true);
     }
     return true;
 }
 
-/* The pack's name may have gone to another file since it was mapped. Its first page has its hash.
- */
+/* The pack's name may have gone to another file since it was mapped. Each starts with its hash. */
 static bool check_file(struct disk_tier *t, struct error *err)
 {
-    size_t size = MIN(DISK_MOST_ALIGNMENT, t->model->file.size);
+    uint32_t size = MIN(DISK_MOST_ALIGNMENT, t->model->file.size);
     t->reads[0] =
         (struct disk_read){.into = t->buffer, .size = DISK_MOST_ALIGNMENT, .needed = size};
     disk_queue_start(t->queue, t->reads, 1);
@@ -140,34 +150,40 @@ static bool check_file(struct disk_tier *t, struct error *err)
             fail(err, "%s was replaced while in use; start again", t->model->path));
 }
 
-static bool allocate(struct disk_tier *t)
+static bool allocate(struct disk_tier *t, bool disk_head)
 {
-    t->buffer_bytes = mirror_bytes(t->model);
+    const struct model *model = t->model;
+    size_t layers = (size_t)model->shape.layers, neurons = (size_t)model->shape.neurons;
+    size_t rows = MIN(largest_extent_bytes(model) / model->head.matrix.stride, neurons);
+    t->window_rows = disk_head ? (int)rows / GROUP_WEIGHTS * GROUP_WEIGHTS : 0;
+    size_t windows = disk_head ? divide_up((size_t)model->shape.vocabulary, t->window_rows) : 0;
     void *buffer =
-        mmap(NULL, t->buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, buffer_bytes(model), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (buffer == MAP_FAILED)
         return false;
+    /* A fork must not split a page that the disk is writing to. */
+    madvise(buffer, buffer_bytes(model), MADV_DONTFORK);
     t->buffer = buffer;
-    madvise(buffer, t->buffer_bytes,
-            MADV_DONTFORK); /* a fork must not split pages being read into */
-    t->layers = calloc((size_t)t->model->shape.layers, sizeof *t->layers);
-    t->missing = calloc((size_t)t->model->shape.neurons, sizeof *t->missing);
-    t->reads = calloc(most_reads(t->model), sizeof *t->reads);
-    return t->layers && t->missing && t->reads;
+    t->extents = calloc(layers + windows, sizeof *t->extents);
+    t->views = calloc(layers, sizeof *t->views);
+    t->missing = calloc(neurons, sizeof *t->missing);
+    t->reads = calloc(most_reads(model), sizeof *t->reads);
+    return t->extents && t->views && t->missing && t->reads;
 }
 
 struct disk_tier *disk_tier_open(const struct model *model, const struct placement *placement,
                                  uint64_t cache_bytes, struct error *err)
 {
     if (!model->path) {
-        fail(err, "a model that is not in a file cannot have neurons on disk");
+        fail(err, "a model that is not in a file cannot be read from disk");
         return NULL;
     }
     struct disk_tier *t = calloc(1, sizeof *t);
     if (t)
         t->model = model;
-    if (((t && allocate(t) && open_layers(t, placement, cache_bytes)) || fail_memory(err)) &&
-        (t->queue = disk_queue_open(model->path, 0, err)) && check_file(t, err))
+    bool ok = t && allocate(t, placement->disk_head) && open_extents(t, placement, cache_bytes);
+    if ((ok || fail_memory(err)) && (t->queue = disk_queue_open(model->path, 0, err)) &&
+        check_file(t, err))
         return t;
     disk_tier_close(t);
     return NULL;
@@ -178,13 +194,14 @@ void disk_tier_close(struct disk_tier *t)
     if (!t)
         return;
     disk_queue_close(t->queue);
-    for (int i = 0; t->layers && i < t->model->shape.layers; i++) {
-        set_aside(t, &t->layers[i], false);
-        recent_close(&t->layers[i].recent);
+    for (int i = 0; i < t->extent_count; i++) {
+        set_aside(t, &t->extents[i], false);
+        recent_close(&t->extents[i].recent);
     }
     if (t->buffer)
-        munmap(t->buffer, t->buffer_bytes);
-    free(t->layers);
+        munmap(t->buffer, buffer_bytes(t->model));
+    free(t->extents);
+    free(t->views);
     free(t->missing);
     free(t->reads);
     free(t);
@@ -192,12 +209,17 @@ void disk_tier_close(struct disk_tier *t)
 
 int disk_tier_first(const struct disk_tier *t, int layer)
 {
-    return t->layers[layer].first;
+    return t->extents[layer].first;
 }
 
 const struct layer *disk_tier_view(const struct disk_tier *t, int layer)
 {
-    return &t->layers[layer].view;
+    return &t->views[layer];
+}
+
+int disk_tier_window_rows(const struct disk_tier *t)
+{
+    return t->window_rows;
 }
 
 /* Adds the sectors that hold some bytes, to the last read if they touch it and it is not full. */
@@ -209,35 +231,50 @@ static void add_bytes(struct disk_tier *t, uint64_t start, uint64_t end)
     if (last && end <= start)
         last->needed = (uint32_t)(end - last->offset);
     while (start < end) {
-        if (!last || start > last->offset + last->size || last->size == LONGEST_READ_BYTES) {
+        if (!last || start > last->offset + last->size || last->size == DISK_LONGEST_READ_BYTES) {
             last = &t->reads[t->read_count++];
-            *last = (struct disk_read){.offset = start, .into = mirror_of(t, t->layer, start)};
+            *last = (struct disk_read){.offset = start, .into = mirror_of(t, t->extent, start)};
         }
-        last->needed = (uint32_t)MIN(end - last->offset, LONGEST_READ_BYTES);
+        last->needed = (uint32_t)MIN(end - last->offset, DISK_LONGEST_READ_BYTES);
         last->size = (uint32_t)round_up(last->needed, sector);
         start = last->offset + last->size;
     }
 }
 
+static void fetch(struct disk_tier *t, struct extent *e, const uint8_t *wanted)
+{
+    t->extent = e;
+    for (int i = e->first; i < e->end; i++)
+        t->missing[i] = !wanted || wanted[i];
+    recent_supply(&e->recent, mirror_of(t, e, e->offset), t->missing);
+    t->read_count = t->arrived = 0;
+    for (int i = e->first; i < e->end; i++)
+        if (t->missing[i])
+            add_bytes(t, offset_of(e, i), offset_of(e, i + 1));
+    disk_queue_start(t->queue, t->reads, t->read_count);
+}
+
 void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted)
 {
-    struct cold_layer *l = t->layer = &t->layers[layer];
-    int neurons = t->model->shape.neurons;
-    for (int n = l->first; n < neurons; n++)
-        t->missing[n] = !wanted || wanted[n];
-    recent_supply(&l->recent, mirror_of(t, l, l->records.offset), t->missing);
-    t->read_count = t->arrived = 0;
-    for (int n = l->first; n < neurons; n++)
-        if (t->missing[n])
-            add_bytes(t, offset_of(l, n), offset_of(l, n + 1));
-    disk_queue_start(t->queue, t->reads, t->read_count);
+    fetch(t, &t->extents[layer], wanted);
+}
+
+struct linear disk_tier_fetch_window(struct disk_tier *t, int first, const uint8_t *wanted)
+{
+    struct extent *e = &t->extents[t->model->shape.layers + first / t->window_rows];
+    fetch(t, e, wanted);
+    struct linear window = t->model->head;
+    window.matrix.data = mirror_of(t, e, e->offset);
+    window.matrix.rows = e->end;
+    window.bias = window.bias ? window.bias + first : NULL;
+    return window;
 }
 
 int disk_tier_await(struct disk_tier *t, int end, struct error *err)
 {
-    const struct cold_layer *l = t->layer;
+    const struct extent *e = t->extent;
     int needed = t->arrived;
-    while (end > l->first && needed < t->read_count && t->reads[needed].offset < offset_of(l, end))
+    while (end > e->first && needed < t->read_count && t->reads[needed].offset < offset_of(e, end))
         needed++;
     disk_queue_poll(t->queue);
     if (!disk_queue_wait(t->queue, needed, err))
@@ -245,24 +282,23 @@ int disk_tier_await(struct disk_tier *t, int end, struct error *err)
     for (t->arrived = needed; t->arrived < t->read_count && t->reads[t->arrived].done;)
         t->arrived++;
     if (t->arrived == t->read_count)
-        return t->model->shape.neurons;
-    uint64_t pending = MAX(t->reads[t->arrived].offset, offset_of(l, l->first));
-    return (int)((pending - l->records.offset) / l->records.stride);
+        return e->end;
+    uint64_t pending = MAX(t->reads[t->arrived].offset, offset_of(e, e->first));
+    return (int)((pending - e->offset) / e->stride);
 }
 
 uint64_t disk_tier_finish(struct disk_tier *t)
 {
-    struct cold_layer *l = t->layer;
-    int neurons = t->model->shape.neurons;
-    if (!l)
+    struct extent *e = t->extent;
+    if (!e)
         return 0;
-    t->layer = NULL;
+    t->extent = NULL;
     disk_queue_stop(t->queue);
     if (t->arrived == t->read_count)
-        recent_keep(&l->recent, mirror_of(t, l, l->records.offset), t->missing, l->first, neurons);
-    if (l->evictions < EVICTIONS) {
-        l->evictions++;
-        disk_queue_evict(t->queue, offset_of(l, l->first), offset_of(l, neurons));
+        recent_keep(&e->recent, mirror_of(t, e, e->offset), t->missing, e->first, e->end);
+    if (e->evictions < EVICTIONS) {
+        e->evictions++;
+        disk_queue_evict(t->queue, offset_of(e, e->first), offset_of(e, e->end));
     }
     uint64_t bytes = 0;
     for (int i = 0; i < t->read_count; i++)

@@ -103,4 +103,5 @@ struct layer_placement {
 struct placement {
     struct layer_placement *layers;
     bool gpu_head;
+    bool disk_head; /* its rows are read when they are wanted; not with gpu_head */
 };

@@ -6,14 +6,14 @@
 /* From this many tokens on, sending cold weights to the GPU beats computing them on the CPU. */
 enum { STREAMING_TOKENS = 32 };
 
-/* Unless the CPU's head reads the same rows, a row of the embedding is resident only while it is
+/* Unless a resident head reads the same rows, a row of the embedding is resident only while it is
  * read. One fault may map as much as a huge page. */
 static void release_row(const struct forward *f, int32_t token)
 {
     enum { REACH_BYTES = 2 << 20 };
     const struct matrix *words = &f->model->embedding;
-    bool gpu_head = f->placement && f->placement->gpu_head;
-    if (!f->model->path || (words->data == f->model->head.matrix.data && !gpu_head))
+    bool head_is_away = f->placement && (f->placement->gpu_head || f->placement->disk_head);
+    if (!f->model->path || (words->data == f->model->head.matrix.data && !head_is_away))
         return;
     size_t at = (size_t)token * words->stride, first = at - MIN(at, REACH_BYTES);
     mapping_release(words->data + first, MIN(at + REACH_BYTES, matrix_bytes(words)) - first);
@@ -38,7 +38,7 @@ void forward_embed(const struct forward *f, const int32_t *tokens, int count, in
 
 struct device *forward_home(const struct forward *f, int layer)
 {
-    return f->placement && f->placement->layers[layer].gpu_attention ? f->gpu : f->cpu;
+    return f->gpu && f->placement->layers[layer].gpu_attention ? f->gpu : f->cpu;
 }
 
 void forward_begin(struct forward *f, const struct step *step, float *residual)
@@ -119,6 +119,6 @@ bool forward_layer(struct forward *f, int layer, struct error *err)
 
 bool forward_head(struct forward *f, int first, int count, float *logits, struct error *err)
 {
-    struct device *d = f->placement && f->placement->gpu_head ? f->gpu : f->cpu;
+    struct device *d = f->gpu && f->placement->gpu_head ? f->gpu : f->cpu;
     return move_residual(f, d, err) && d->ops->head(d, first, count, logits, err);
 }

@@ -6,7 +6,7 @@
 
 struct forward {
     const struct model *model;
-    const struct placement *placement; /* NULL without a GPU */
+    const struct placement *placement; /* may be NULL */
     struct device *cpu, *gpu;
     const struct step *step;
     float *residual;       /* [token][width], where it passes through the host */

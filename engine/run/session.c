@@ -36,8 +36,8 @@ struct session *session_open(const struct model *model, const struct session_opt
     s->marks = calloc(marks_per_token(s), 1);
     s->residual = calloc((size_t)s->options.batch * shape->width, sizeof *s->residual);
     s->tallies = calloc((size_t)shape->layers, sizeof *s->tallies);
-    s->forward = (struct forward){
-        .model = model, .placement = options->gpu ? options->placement : NULL, .gpu = options->gpu};
+    s->forward =
+        (struct forward){.model = model, .placement = options->placement, .gpu = options->gpu};
     if (model->path && model->embedding.data != model->head.matrix.data)
         mapping_scatter(model->embedding.data, matrix_bytes(&model->embedding), true);
     if (s->tokens && s->logits && s->marks && s->residual && s->tallies)
@@ -71,7 +71,7 @@ void session_set_selectors(struct session *s, const struct selector *selectors)
 
 void session_set_shortlist(struct session *s, const struct shortlist *shortlist)
 {
-    bool gpu_head = s->forward.placement && s->forward.placement->gpu_head;
+    bool gpu_head = s->options.gpu && s->options.placement->gpu_head;
     s->shortlist = gpu_head ? NULL : shortlist;
 }
 

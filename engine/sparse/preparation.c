@@ -47,9 +47,9 @@ struct head_forecast preparation_head_forecast(const struct preparation *p, doub
 {
     struct shortlist_rung level = head_level(p, budget);
     if (level.cutoff == 0)
-        return (struct head_forecast){(double)matrix_bytes(&p->model->head.matrix), 0};
+        return (struct head_forecast){0};
     return (struct head_forecast){shortlist_bytes(&p->shortlist, p->model, level.exact_rows),
-                                  p->shortlist.archive.file.size};
+                                  level.exact_rows, p->shortlist.archive.file.size};
 }
 
 static double height_for(const struct preparation *p, double budget)

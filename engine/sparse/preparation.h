@@ -20,10 +20,11 @@ const struct selector *preparation_selectors(struct preparation *p, double budge
 
 /* The other part: the hot and cold vocabulary, good until the next call. NULL is the exact head. */
 const struct shortlist *preparation_shortlist(struct preparation *p, double budget);
-/* The bytes that a token is expected to read for its logits, and that the sketch takes. */
+
+/* What a token is expected to read for its logits. All is 0 for the exact head. */
 struct head_forecast {
-    double read_bytes;
-    size_t sketch_bytes;
+    double read_bytes, exact_rows;
+    size_t sketch_bytes; /* that stay resident */
 };
 
 struct head_forecast preparation_head_forecast(const struct preparation *p, double budget);

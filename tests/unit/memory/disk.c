@@ -31,6 +31,8 @@ static struct error err;
 static void spoil_cold_records(struct pair *p)
 {
     const struct model *m = p->models[ON_DISK];
+    if (p->placement.disk_head)
+        memset((uint8_t *)m->head.matrix.data, 0x7b, matrix_bytes(&m->head.matrix));
     for (int i = 0; i < LAYERS; i++) {
         const struct layer *l = &m->layers[i];
         const struct matrix *first =
@@ -55,11 +57,13 @@ static void choose_selectors(struct pair *p, enum selector_kind kind)
         p->ones[n] = 1;
 }
 
-/* The layers have none, some and all of their neurons on disk. */
+/* The layers have none, some and all of their neurons on disk; and a head with a bias is there too.
+ */
 static void pair_open(struct pair *p, struct synthetic spec, enum selector_kind kind,
                       uint64_t cache_bytes)
 {
-    *p = (struct pair){.pool = pool_open(2, &err), .placement = {p->layers}};
+    *p = (struct pair){.pool = pool_open(2, &err),
+                       .placement = {p->layers, .disk_head = spec.biases}};
     int step = spec.shape.experts ? spec.shape.neurons / spec.shape.experts : 32;
     p->layers[1].disk_neurons = spec.shape.neurons / step * 2 / 3 * step;
     p->layers[2].disk_neurons = spec.shape.neurons;
@@ -135,6 +139,8 @@ Test(disk, gives_the_very_same_logits_under_every_selector)
 {
     struct synthetic gated_relu = synthetic_swiglu(), mixed = synthetic_swiglu();
     gated_relu.shape.activation = ACTIVATION_RELU;
+    gated_relu.shape.vocabulary = 1001; /* three windows */
+    gated_relu.biases = true;
     mixed.mixed_types = true;
     const struct synthetic specs[] = {mixed, synthetic_relu(), gated_relu};
     for (int i = 0; i < 3; i++)
@@ -147,13 +153,13 @@ Test(disk, reads_only_what_is_chosen_and_not_recent)
 {
     struct synthetic spec = synthetic_relu();
     spec.type = WEIGHT_F16;
-    uint64_t records = (uint64_t)REPLY * (864 + 576) * 2 * 288 * 2;
+    uint64_t records = (uint64_t)REPLY * ((864 + 576) * 2 + 301) * 288 * 2;
     uint64_t dense = traffic(spec, SELECTOR_DENSE, 0),
              sparse = traffic(spec, SELECTOR_PREDICTOR, 0);
-    cr_assert(dense >= records && dense <= records + REPLY * 4 * 4096);
+    cr_assert(dense >= records && dense <= records + REPLY * 6 * 4096);
     cr_assert_lt(sparse, dense);
     cr_assert_lt(traffic(spec, SELECTOR_PREDICTOR, 400000), sparse);
-    cr_assert_eq(traffic(spec, SELECTOR_PREDICTOR, 4000000), 0);
+    cr_assert_eq(traffic(spec, SELECTOR_PREDICTOR, 8000000), 0);
 }
 
 static int descriptor_of(const char *path)

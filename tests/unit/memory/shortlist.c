@@ -167,6 +167,32 @@ Test(shortlist, the_token_after_a_prompt_gets_the_exact_head)
         cr_assert(is_exact(0, i));
 }
 
+Test(shortlist, a_head_on_disk_gives_the_very_same_logits)
+{
+    shortlist.level.cutoff = 1e-2;
+    struct scoring scoring = {.dense_tokens = PROMPT, .context = got};
+    score(scoring);
+    static float resident[HELD_BACK][WORDS];
+    memcpy(resident, got, sizeof got);
+    session_close(session);
+    static struct layer_placement layer;
+    static const struct placement placement = {&layer, .disk_head = true};
+    model->path = scratch_path("pack");
+    cr_assert(file_write(model->path, model->file.data, model->file.size, &err));
+    memset((uint8_t *)model->head.matrix.data, 0, matrix_bytes(&model->head.matrix));
+    struct session_options options = {.context = TOKENS, .pool = pool, .placement = &placement};
+    cr_assert(session = session_open(model, &options, &err), "%s", err.message);
+    score((struct scoring){.context = got});
+    for (int i = 0; i < HELD_BACK * WORDS; i++)
+        cr_assert(is_exact(i / WORDS, i % WORDS));
+    session_set_shortlist(session, &shortlist);
+    score(scoring);
+    for (int t = 0; t < HELD_BACK; t++)
+        for (int i = 0; i < WORDS; i++)
+            cr_assert(got[t][i] == resident[t][i]);
+    cr_assert_gt(session_tallies(session)->disk_bytes, 0);
+}
+
 Test(shortlist, a_level_keeps_within_its_share_of_the_budget)
 {
     struct shortlist_rung rungs[SHORTLIST_RUNGS];

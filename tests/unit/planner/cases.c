@@ -54,13 +54,15 @@ void case_random(struct planning_case *c, uint64_t seed, int layers, int most_st
     *w = (struct workload){.layer_count = layers, .layers = c->layers};
     w->head_gpu_read_bytes = bytes * between(random, 0.02, 0.2);
     w->head_cpu_read_bytes = w->head_gpu_read_bytes * between(random, 0.3, 1);
+    w->head_disk_bytes = w->head_cpu_read_bytes * fmax(0, between(random, -0.1, 0.4));
+    w->head_disk_reads = w->head_disk_bytes / 4000;
     w->head_bytes = (uint64_t)w->head_gpu_read_bytes;
     w->ram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->vram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->disk_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
 
     struct machine *m = &c->machine;
-    m->vram_bytes = (uint64_t)(bytes * fmax(0, between(random, -0.2, 1.3)));
+    m->vram_bytes = (uint64_t)(bytes * fmax(0, between(random, -0.5, 1.3)));
     m->ram_bytes = (uint64_t)(bytes * (random_next(random) % 2 ? 2 : between(random, 0.1, 1.1)));
     m->ram_bytes_per_s = between(random, 10e9, 60e9);
     m->vram_bytes_per_s = m->ram_bytes_per_s * between(random, 0.8, 15);
