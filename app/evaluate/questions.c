@@ -66,6 +66,11 @@ static bool add_question(struct questions *q, const char *text, size_t size, con
 bool questions_parse(struct questions *q, const char *text, const char *name, int limit,
                      struct error *err)
 {
+    if (text[strspn(text, BLANKS)] == '[')
+        return fail(err,
+                    "%s starts a JSON list, but each question needs a line of its own; convert it "
+                    "with `jq -c '.[]'`",
+                    name);
     for (int line = 1; *text && (!limit || q->count < limit); line++) {
         size_t size = strcspn(text, "\n");
         if (strspn(text, " \t") < size && !add_question(q, text, size, name, line, err))

@@ -66,6 +66,8 @@ static void explain(const char *text, size_t size, const char *name, const json_
         fail_memory(err);
     else if (json_error_code(problem) == json_error_premature_end_of_input)
         fail(err, "%s is cut short: its JSON does not end", name);
+    else if (json_error_code(problem) == json_error_null_character)
+        fail(err, "%s has a NUL character (\\u0000) in a string; remove it", name);
     else if (memchr(text, '\n', size))
         fail(err, "%s is not valid JSON: line %d: %s", name, problem->line, problem->text);
     else

@@ -180,6 +180,7 @@ class Choices(Measuring):
         for bad in ['{"query": ', "[]", *(json.dumps(good | change) for change in changes)]:
             path = self.write("tasks.jsonl", f"{json.dumps(good)}\n\n{bad}\n")
             self.assertIn("line 3", self.refusal("eval", path, *DENSE))
+        self.assertIn("JSON list", self.refusal("eval", self.write("all", json.dumps(QUESTIONS))))
 
 
 class Bench(Measuring):
