@@ -125,6 +125,8 @@ struct span json_cursor_skip(struct json_cursor *c, size_t *commas)
     const char *start = c->next;
     *commas = 0;
     for (size_t depth = 0; !c->failed && c->next < c->end;) {
+        while (c->next + 1 < c->end && *c->next == ' ') /* most of a file is indentation */
+            c->next++;
         char mark = *c->next;
         bool closes = mark == '}' || mark == ']';
         if (!depth && (closes || mark == ','))

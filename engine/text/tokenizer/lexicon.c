@@ -7,6 +7,11 @@
 #include "engine/base/clock.h"
 #include "engine/base/random.h"
 
+/* Loading a large lexicon is bound by cache misses, so a slot leads straight to its bytes. */
+struct piece_slot {
+    uint64_t offset : 29, size : 13, id : 22; /* empty if the size is 0 */
+};
+
 void lexicon_free(struct lexicon *l)
 {
     free(l->pieces);
@@ -53,13 +58,15 @@ static bool byte_level_unspell(struct buffer *out, struct span text)
 
 void sentencepiece_unspell(struct buffer *out, struct span text)
 {
-    const char *end = text.data + text.size, *mark;
-    while ((mark = memmem(text.data, end - text.data, SENTENCEPIECE_SPACE, 3))) {
-        buffer_append(out, text.data, mark - text.data);
-        buffer_add(out, " ");
-        text.data = mark + 3;
+    size_t copied = 0;
+    for (size_t at = 0; at + 3 <= text.size; at++) {
+        if (memcmp(text.data + at, SENTENCEPIECE_SPACE, 3) != 0)
+            continue;
+        buffer_append(out, text.data + copied, at - copied);
+        buffer_append(out, " ", 1);
+        copied = at + 3;
     }
-    buffer_append(out, text.data, end - text.data);
+    buffer_append(out, text.data + copied, text.size - copied);
 }
 
 /* False if no text could be spelt this way, in which case it is appended as it is. */
@@ -131,24 +138,23 @@ struct span lexicon_bytes(const struct lexicon *l, int32_t id)
 }
 
 /* The slot that holds these bytes, or the empty one that would. */
-static int32_t *piece_slot(const struct lexicon *l, const char *bytes, size_t size)
+static struct piece_slot *piece_slot(const struct lexicon *l, const char *bytes, size_t size)
 {
     uint64_t hash = l->seed;
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ hash >> 32 ^ (uint8_t)bytes[i]) * 0x9e3779b97f4a7c15U;
     for (size_t at = hash >> 32;; at++) {
-        int32_t *slot = &l->slots[at & l->slot_mask];
-        if (*slot == NO_TOKEN)
-            return slot;
-        struct span piece = lexicon_bytes(l, *slot);
-        if (piece.size == size && !memcmp(piece.data, bytes, size))
+        struct piece_slot *slot = &l->slots[at & l->slot_mask];
+        if (!slot->size ||
+            (slot->size == size && !memcmp(l->bytes.data + slot->offset, bytes, size)))
             return slot;
     }
 }
 
 int32_t lexicon_find(const struct lexicon *l, const char *bytes, size_t size)
 {
-    return size > PIECE_MAX_BYTES ? NO_TOKEN : *piece_slot(l, bytes, size);
+    const struct piece_slot *slot = size > PIECE_MAX_BYTES ? NULL : piece_slot(l, bytes, size);
+    return slot && slot->size ? (int32_t)slot->id : NO_TOKEN;
 }
 
 static void index_piece(struct lexicon *l, int32_t id)
@@ -161,9 +167,9 @@ static void index_piece(struct lexicon *l, int32_t id)
         l->byte_tokens[bytes[0]] = id;
     if (kind == PIECE_BYTE || kind == PIECE_UNUSED || !piece.size)
         return;
-    int32_t *slot = piece_slot(l, piece.data, piece.size);
-    if (*slot == NO_TOKEN || (kind == PIECE_NORMAL && l->pieces[*slot].kind != PIECE_NORMAL))
-        *slot = id;
+    struct piece_slot *slot = piece_slot(l, piece.data, piece.size);
+    if (!slot->size || (kind == PIECE_NORMAL && l->pieces[slot->id].kind != PIECE_NORMAL))
+        *slot = (struct piece_slot){l->pieces[id].offset, piece.size, id};
     for (size_t i = 1; i < piece.size; i++)
         l->neighbours[bytes[i - 1]][bytes[i] / 8] |= 1 << bytes[i] % 8;
 }
@@ -187,11 +193,10 @@ bool lexicon_index(struct lexicon *l, size_t merge_count, struct error *err)
     l->seed = random_next(&l->seed);
     l->slot_mask = table_size(l->count) - 1;
     l->merge_mask = table_size(merge_count) - 1;
-    l->slots = malloc((l->slot_mask + 1) * sizeof *l->slots);
+    l->slots = calloc(l->slot_mask + 1, sizeof *l->slots);
     l->merges = calloc(l->merge_mask + 1, sizeof *l->merges);
     if (!l->slots || !l->merges)
         return fail_memory(err);
-    memset(l->slots, NO_TOKEN, (l->slot_mask + 1) * sizeof *l->slots);
     memset(l->byte_tokens, NO_TOKEN, sizeof l->byte_tokens);
     for (int32_t id = 0; id < l->count; id++)
         index_piece(l, id);

@@ -51,7 +51,7 @@ struct lexicon {
 
     /* Two hash tables. A seed of the moment keeps a file from arranging collisions. */
     uint64_t seed;
-    int32_t *slots;
+    struct piece_slot *slots;
     struct merge *merges;
     size_t slot_mask, merge_mask;
     int merge_count;
