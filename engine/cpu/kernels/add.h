@@ -27,8 +27,7 @@ INLINE struct multipliers make_multipliers(const struct adding *a, const float *
 {
     vfloat scaled[ADD_ROWS], peak = {0}, spread = {0}, centres = {0};
     float middle = (float)(1 << (c.bits - 1));
-    UNROLLED for (int i = 0; i < ADD_ROWS; i++)
-    {
+    unrolled_for (int i = 0; i < ADD_ROWS; i++) {
         struct scales s = load_scales(a->list->rows[i], a->groups, a->group, c);
         scaled[i] = s.scale[half] * amounts[i];
         if (c.scaling == SCALING_OFFSET)
@@ -44,8 +43,7 @@ INLINE struct multipliers make_multipliers(const struct adding *a, const float *
         m.unit = larger(m.unit, spread * (1 / room));
     vfloat factor = steps_per_unit(m.unit, 1);
     vword total = {0};
-    UNROLLED for (int pair = 0; pair < ADD_PAIRS; pair++)
-    {
+    unrolled_for (int pair = 0; pair < ADD_PAIRS; pair++) {
         /* The low bits of each sum are the rounded product. */
         vword first = (vword)fused(scaled[2 * pair], factor, splat(0x1.8p23F));
         vword second = (vword)fused(scaled[2 * pair + 1], factor, splat(0x1.8p23F));
@@ -91,21 +89,18 @@ INLINE void add_wide_groups(struct adding *a, const struct multipliers *m, float
 {
     for (int quad = 0; quad < QUADS; quad++) {
         vword columns[4] = {{0}};
-        UNROLLED for (int pair = 0; pair < ADD_PAIRS; pair++)
-        {
+        unrolled_for (int pair = 0; pair < ADD_PAIRS; pair++) {
             if (pair % 4 == 0)
                 fetch_next(a, 8);
             vword paired[2][QUADS];
             pair_line(a, pair, quad, 8, paired);
-            UNROLLED for (int j = 0; j < 4; j++)
-            {
+            unrolled_for (int j = 0; j < 4; j++) {
                 vshort both = (vshort)paired[j / 2][quad];
                 vword codes = (vword)(j % 2 ? both >> 8 : both & 0xff);
                 columns[j] = pair_products(columns[j], codes, m->pairs[pair]);
             }
         }
-        UNROLLED for (int j = 0; j < 4; j++)
-        {
+        unrolled_for (int j = 0; j < 4; j++) {
             add_column(sum, quad * 4 + j, columns[j], m->unit, m->offset);
         }
     }
@@ -115,30 +110,24 @@ INLINE void add_narrow_groups(struct adding *a, const struct multipliers *m[2], 
                               int bits)
 {
     vword paired[ADD_PAIRS][2][QUADS];
-    UNROLLED for (int pair = 0; pair < ADD_PAIRS; pair++)
-    {
-        UNROLLED for (int line = 4; line < bits; line++)
-        {
+    unrolled_for (int pair = 0; pair < ADD_PAIRS; pair++) {
+        unrolled_for (int line = 4; line < bits; line++) {
             pair_line(a, pair, line, bits, paired[pair]);
         }
     }
-    UNROLLED for (int line = 0; line < 4; line++)
-    {
+    unrolled_for (int line = 0; line < 4; line++) {
         vword sums[2][2] = {{{0}}}; /* [half of the group][even or odd codes] */
-        UNROLLED for (int pair = 0; pair < ADD_PAIRS; pair++)
-        {
+        unrolled_for (int pair = 0; pair < ADD_PAIRS; pair++) {
             if (pair % 2 == 0)
                 fetch_next(a, bits);
             pair_line(a, pair, line, bits, paired[pair]);
-            UNROLLED for (int i = 0; i < 4; i++)
-            {
+            unrolled_for (int i = 0; i < 4; i++) {
                 vword codes = quad_codes(paired[pair][i % 2], line + i / 2 * 4, bits);
                 sums[i / 2][i % 2] =
                     byte_products(sums[i / 2][i % 2], codes, m[i / 2]->pairs[pair]);
             }
         }
-        UNROLLED for (int i = 0; i < 4; i++)
-        {
+        unrolled_for (int i = 0; i < 4; i++) {
             /* Each 16-bit sum is read as the top of a word. What lies below is under one unit. */
             int column = (line + i / 2 * 4) * 4 + i % 2;
             vfloat unit = m[i / 2]->unit * 0x1p-16F;

@@ -30,25 +30,21 @@ INLINE void sum_block(const uint8_t *block, size_t row_bytes, const float *const
     /* A lone query has too few sums to hide their latency, so odd rows get their own. */
     int chains = r.queries == 1 ? 2 : 1;
     memset(sums, 0, sizeof(block_sums));
-    UNROLLED for (int row = 0; row < KV_TILE; row++)
-    {
+    unrolled_for (int row = 0; row < KV_TILE; row++) {
         if (row * KV_TILE * element_bytes(r) % 64 == 0) {
             __builtin_prefetch(*ahead);
             *ahead += 64;
         }
-        UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-        {
+        unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
             const uint8_t *from = block + row * row_bytes + v * LANES * element_bytes(r);
             vfloat x = r.type == KV_F16 ? load_halves(from) : to_floats(load_signed_bytes(from));
-            UNROLLED for (int q = 0; q < r.queries; q++)
-            {
+            unrolled_for (int q = 0; q < r.queries; q++) {
                 vfloat *sum = &sums[q + row % chains][v];
                 *sum = fused(x, splat(weights[q][first + row]), *sum);
             }
         }
     }
-    UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-    {
+    unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
         if (chains == 2)
             sums[0][v] += sums[1][v];
     }
@@ -59,8 +55,7 @@ INLINE void score_tile(const uint8_t *keys, int head_dim, const struct glance *g
 {
     const uint8_t *scales = keys + head_dim * KV_TILE;
     const float *queries[ATTEND_QUERIES];
-    UNROLLED for (int q = 0; q < r.queries; q++)
-    {
+    unrolled_for (int q = 0; q < r.queries; q++) {
         queries[q] = glances[q].query;
     }
     memset(scores, 0, sizeof(block_sums));
@@ -68,11 +63,9 @@ INLINE void score_tile(const uint8_t *keys, int head_dim, const struct glance *g
         block_sums sums;
         size_t row_bytes = KV_TILE * element_bytes(r);
         sum_block(keys + dim * row_bytes, row_bytes, queries, dim, sums, ahead, r);
-        UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-        {
+        unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
             vfloat scale = r.type == KV_Q8 ? load_halves(scales + (dim + v * LANES) * 2) : splat(1);
-            UNROLLED for (int q = 0; q < r.queries; q++)
-            {
+            unrolled_for (int q = 0; q < r.queries; q++) {
                 scores[q][v] = fused(sums[q][v], scale, scores[q][v]);
             }
         }
@@ -85,8 +78,7 @@ INLINE float weigh_tile(struct glance *g, int position, const vfloat *scores, co
 {
     vint seen[BLOCK_VECTORS];
     vfloat best = splat(g->peak);
-    UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-    {
+    unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
         seen[v] = lanes_between(g->first - position - v * LANES, g->end - position - v * LANES);
         best = larger(best, keep_where(seen[v], scores[v]) + keep_where(~seen[v], splat(NO_SCORE)));
     }
@@ -96,8 +88,7 @@ INLINE float weigh_tile(struct glance *g, int position, const vfloat *scores, co
         *total *= shrink;
         g->peak = peak;
     }
-    UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-    {
+    unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
         /* Weights too small to matter are dropped: they would breed denormals, which are slow. */
         vint kept = seen[v] & (scores[v] > peak - 40);
         vfloat weight = exponential(scores[v] - peak);
@@ -123,17 +114,14 @@ INLINE void attend_tile(const uint8_t *tile, int position, int head_dim, struct 
 
     float weights[ATTEND_QUERIES][KV_TILE], shrink[ATTEND_QUERIES];
     const float *rows[ATTEND_QUERIES];
-    UNROLLED for (int q = 0; q < r.queries; q++)
-    {
+    unrolled_for (int q = 0; q < r.queries; q++) {
         shrink[q] = weigh_tile(&glances[q], position, sums[q], scales, &totals[q], weights[q]);
         rows[q] = weights[q];
     }
     for (int dim = 0; dim < head_dim; dim += KV_TILE) {
         sum_block(values + dim * element_bytes(r), row_bytes, rows, 0, sums, &ahead, r);
-        UNROLLED for (int q = 0; q < r.queries; q++)
-        {
-            UNROLLED for (int v = 0; v < BLOCK_VECTORS; v++)
-            {
+        unrolled_for (int q = 0; q < r.queries; q++) {
+            unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
                 float *mix = glances[q].mix + dim + v * LANES;
                 store_floats(mix, fused(load_floats(mix), splat(shrink[q]), sums[q][v]));
             }

@@ -27,8 +27,7 @@ _Static_assert(sizeof(struct rounded) == ROUNDED_VECTORS * sizeof(vfloat), "see 
 /* Lanes past the row's last group read whatever follows, which must then go unused. */
 INLINE void load_lines(const uint8_t *row, size_t groups, size_t group, int bits, vword *lines)
 {
-    UNROLLED for (int line = 0; line < bits; line++)
-    {
+    unrolled_for (int line = 0; line < bits; line++) {
         lines[line] = load_words(row + (line * groups + group) * 4);
     }
 }
@@ -104,8 +103,7 @@ KERNEL void round_lanes(const float *values, size_t stride, void *rounded)
     vword sum = {0};
     for (int quad = 0; quad < QUADS; quad++) {
         vword bytes = {0};
-        UNROLLED for (int i = 0; i < 4; i++)
-        {
+        unrolled_for (int i = 0; i < 4; i++) {
             vword code = to_words(load_floats(values + (quad * 4 + i) * stride) * factor);
             sum += code;
             bytes |= (code & 0xffU) << (8 * i);

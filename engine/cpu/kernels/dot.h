@@ -9,8 +9,7 @@ INLINE vfloat dot_groups(const uint8_t *row, size_t groups, size_t group, const 
 {
     vword lines[QUADS], running[2] = {{0}, {0}};
     load_lines(row, groups, group, c.bits, lines);
-    UNROLLED for (int quad = 0; quad < QUADS; quad++)
-    {
+    unrolled_for (int quad = 0; quad < QUADS; quad++) {
         int half = c.scaling == SCALING_SPLIT ? quad / 4 : 0;
         vword codes = biased(quad_codes(lines, quad, c.bits), c.bits);
         running[half] = products(running[half], codes, x->quads[quad], c.bits);
@@ -59,14 +58,12 @@ INLINE void dot_halves(const struct row_list *list, const float *input, float *o
         vfloat sums[SUMS] = {{0}};
         for (int at = 0; at < list->width; at += GROUP_WEIGHTS) {
             fetch_some(&fetch, 1);
-            UNROLLED for (int j = 0; j < SUMS; j++)
-            {
+            unrolled_for (int j = 0; j < SUMS; j++) {
                 vfloat weights = load_halves(list->rows[i] + (at + j * LANES) * 2);
                 sums[j] = fused(weights, load_floats(input + at + j * LANES), sums[j]);
             }
         }
-        UNROLLED for (int j = 1; j < SUMS; j++)
-        {
+        unrolled_for (int j = 1; j < SUMS; j++) {
             sums[0] += sums[j];
         }
         out[i] = lanes_total(sums[0]);

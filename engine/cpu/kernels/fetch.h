@@ -24,8 +24,7 @@ INLINE size_t fetch_step(const struct row_list *list, size_t fetches)
 
 INLINE void fetch_some(struct fetch *f, int count)
 {
-    UNROLLED for (int i = 0; i < count; i++)
-    {
+    unrolled_for (int i = 0; i < count; i++) {
         __builtin_prefetch(f->at);
         f->at += f->step;
     }

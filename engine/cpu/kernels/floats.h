@@ -12,8 +12,7 @@ INLINE vfloat exponential(vfloat x)
     vfloat rest = fused(whole, splat(2.12194440e-4F), fused(whole, splat(-0.693359375F), x));
     static const float series[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
     vfloat sum = splat(1.0F / 720);
-    UNROLLED for (size_t i = 0; i < COUNT_OF(series); i++)
-    {
+    unrolled_for (size_t i = 0; i < COUNT_OF(series); i++) {
         sum = fused(sum, rest, splat(series[i]));
     }
     return sum * (vfloat)((power + 127) << 23);
@@ -80,12 +79,10 @@ KERNEL uint32_t read_bytes(const uint8_t *bytes, size_t size)
     enum { STREAMS = 4, STEP_BYTES = 64, AHEAD_BYTES = 1024 };
     vword sum = {0};
     for (size_t at = 0; at < size / STREAMS; at += STEP_BYTES) {
-        UNROLLED for (int stream = 0; stream < STREAMS; stream++)
-        {
+        unrolled_for (int stream = 0; stream < STREAMS; stream++) {
             const uint8_t *from = bytes + size / STREAMS * stream + at;
             __builtin_prefetch(from + AHEAD_BYTES);
-            UNROLLED for (size_t i = 0; i < STEP_BYTES; i += sizeof sum)
-            {
+            unrolled_for (size_t i = 0; i < STEP_BYTES; i += sizeof sum) {
                 sum += load_words(from + i);
             }
         }

@@ -15,8 +15,7 @@ INLINE void multiply_group(const struct product *p, int output, int group, const
                            vfloat sums[TILE_ROWS][TILE_VECTORS], struct tiling t)
 {
     const struct rounded *x[TILE_VECTORS];
-    UNROLLED for (int v = 0; v < t.vectors; v++)
-    {
+    unrolled_for (int v = 0; v < t.vectors; v++) {
         x[v] = (const struct rounded *)(input + v * p->input_stride) + group;
     }
     int per_output = t.from_columns ? 1 : PANEL_GROUPS, per_group = t.from_columns ? PANEL_ROWS : 1;
@@ -25,23 +24,18 @@ INLINE void multiply_group(const struct product *p, int output, int group, const
         p->panel->quads +
         (t.from_columns ? group * QUADS * per_group + output : output * QUADS * per_output + group);
     vword running[TILE_ROWS][TILE_VECTORS] = {{{0}}};
-    UNROLLED for (int quad = 0; quad < QUADS; quad++)
-    {
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-        {
+    unrolled_for (int quad = 0; quad < QUADS; quad++) {
+        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
             uint32_t word = quads[quad * per_quad + (t.from_columns ? r : r * QUADS * per_output)];
-            UNROLLED for (int v = 0; v < t.vectors; v++)
-            {
+            unrolled_for (int v = 0; v < t.vectors; v++) {
                 running[r][v] =
                     products(running[r][v], word + (vword){0}, x[v]->quads[quad], t.bits);
             }
         }
     }
-    UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-    {
+    unrolled_for (int r = 0; r < TILE_ROWS; r++) {
         int at = (output + r) * per_output + group * per_group;
-        UNROLLED for (int v = 0; v < t.vectors; v++)
-        {
+        unrolled_for (int v = 0; v < t.vectors; v++) {
             vfloat whole = to_floats(products_total(running[r][v], t.bits)) * x[v]->scale;
             sums[r][v] = fused(whole, splat(p->panel->scales[at]), sums[r][v]);
             if (!code_bias(t.bits))
@@ -56,10 +50,8 @@ INLINE void multiply_floats(const struct product *p, int output, const uint8_t *
     int per_output = t.from_columns ? 1 : PANEL_WIDTH, per_input = t.from_columns ? PANEL_ROWS : 1;
     const float *weights = p->panel->floats + output * per_output;
     for (int at = 0; at < p->groups * GROUP_WEIGHTS; at++, weights += per_input) {
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-        {
-            UNROLLED for (int v = 0; v < t.vectors; v++)
-            {
+        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
+            unrolled_for (int v = 0; v < t.vectors; v++) {
                 vfloat x = ((const vfloat *)(input + v * p->input_stride))[at];
                 sums[r][v] = fused(x, splat(weights[r * per_output]), sums[r][v]);
             }
@@ -80,10 +72,8 @@ INLINE void multiply_tokens(const struct product *p, int first, struct tiling t)
         else
             for (int group = 0; group < p->groups; group++)
                 multiply_group(p, output, group, input, sums, t);
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-        {
-            UNROLLED for (int v = 0; v < t.vectors; v++)
-            {
+        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
+            unrolled_for (int v = 0; v < t.vectors; v++) {
                 float *out = p->out + ((output + r) * p->token_vectors + first + v) * LANES;
                 store_floats(out, load_floats(out) + sums[r][v]);
             }

@@ -21,8 +21,7 @@ struct regrid {
 INLINE vfloat largest_weight(const struct scales *s, int bits)
 {
     vfloat peak = {0}, top = splat((float)((1 << bits) - 1));
-    UNROLLED for (int half = 0; half < 2; half++)
-    {
+    unrolled_for (int half = 0; half < 2; half++) {
         peak = larger(peak, magnitude(s->offset[half]));
         peak = larger(peak, magnitude(fused(s->scale[half], top, -s->offset[half])));
     }
@@ -73,8 +72,7 @@ INLINE void unpack_groups(const uint8_t *row, size_t groups, size_t group, struc
     load_lines(row, groups, group, c.bits, lines);
     struct scales s = load_scales(row, groups, group, c);
     vfloat peak = largest_weight(&s, c.bits), factor = steps_per_unit(peak, INT8_MAX * 256);
-    UNROLLED for (int quad = 0; quad < QUADS; quad++)
-    {
+    unrolled_for (int quad = 0; quad < QUADS; quad++) {
         vword codes = quad_codes(lines, quad, c.bits);
         if (c.scaling == SCALING_SPLIT) {
             struct regrid r = make_regrid(&s, quad / 4, factor, c.bits);
@@ -123,17 +121,14 @@ INLINE void unpack_four(const uint8_t *const *rows, size_t groups, size_t group,
                             ? regrids[i][0]
                             : make_regrid(&scales[i], 1, factor * factors[i], c.bits);
     }
-    UNROLLED for (int quad = 0; quad < QUADS; quad++)
-    {
+    unrolled_for (int quad = 0; quad < QUADS; quad++) {
         vshort columns[2][4];
-        UNROLLED for (int i = 0; i < 4; i++)
-        {
+        unrolled_for (int i = 0; i < 4; i++) {
             vword codes = quad_codes(lines[i], quad, c.bits);
             columns[0][i] = regrid_even(codes, regrids[i][quad / 4]);
             columns[1][i] = regrid_odd(codes, regrids[i][quad / 4]);
         }
-        UNROLLED for (int j = 0; j < 4; j++)
-        {
+        unrolled_for (int j = 0; j < 4; j++) {
             vword low = high_bytes(columns[j % 2][0], columns[j % 2][1]);
             vword high = high_bytes(columns[j % 2][2], columns[j % 2][3]);
             vword codes = j < 2 ? blend_halves(low, high << 16) : blend_halves(low >> 16, high);

@@ -13,8 +13,10 @@
 
 #define INLINE static inline TARGET __attribute__((always_inline))
 #define KERNEL static TARGET
-#ifndef UNROLLED
-#define UNROLLED _Pragma("GCC unroll 16")
+#ifdef KERNELS_ROLLED /* slower, but far quicker to compile */
+#define unrolled_for(...) for (__VA_ARGS__)
+#else
+#define unrolled_for(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif
 
 #define VECTOR_OF(type) type __attribute__((vector_size(LANES * 4)))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "tests/support/activation.h"
 
 enum { WIDEST = 2048, LONGEST = 512 };
 
@@ -93,22 +94,6 @@ static void attend(const struct shape *s, const struct layer *l, struct token *t
     normalize(s, &l->attention_post_norm, out, s->width, out);
 }
 
-static double activate(const struct shape *s, double z)
-{
-    switch (s->activation) {
-    case ACTIVATION_SILU:
-        return z / (1 + exp(-z));
-    case ACTIVATION_GELU_TANH:
-        return z / 2 * (1 + tanh(sqrt(2 / M_PI) * (z + 0.044715 * z * z * z)));
-    case ACTIVATION_GELU_ERF:
-        return z / 2 * (1 + erf(z / M_SQRT2));
-    case ACTIVATION_RELU_SQUARED:
-        return z > 0 ? z * z : 0;
-    default:
-        return z > 0 && z >= s->activation_threshold ? z : 0;
-    }
-}
-
 static void route(const struct shape *s, const struct layer *l, const double *x, double *weights)
 {
     double scores[WIDEST], total = 0;
@@ -138,7 +123,7 @@ static void feed_forward(const struct shape *s, const struct layer *l, const str
         out[i] = l->down.bias ? l->down.bias[i] : 0;
     for (int n = 0; n < s->neurons; n++) {
         double up = row_dot(&l->up, n, x),
-               gate = activate(s, s->gated ? row_dot(&l->gate, n, x) : up);
+               gate = reference_activation(s, s->gated ? row_dot(&l->gate, n, x) : up);
         double value = gate * (!s->gated                                 ? 1
                                : s->activation == ACTIVATION_DOUBLE_RELU ? fmax(up, 0)
                                                                          : up);
