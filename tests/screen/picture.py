@@ -36,7 +36,12 @@ def draw_cell(pen, fonts, cell, x, y, theme):
 
     def fill(shape, shade):
         left, top, right, bottom = shape
-        corners = (x + left * WIDTH, y + top * HEIGHT, x + right * WIDTH - 1, y + bottom * HEIGHT - 1)
+        corners = (
+            x + left * WIDTH,
+            y + top * HEIGHT,
+            x + right * WIDTH - 1,
+            y + bottom * HEIGHT - 1,
+        )
         pen.rectangle([round(corner) for corner in corners], fill=shade)
 
     fill((0, 0, 1, 1), paper)

@@ -221,13 +221,19 @@ static bool tell_token(struct script *s, const char *text, size_t size,
     return going;
 }
 
-static bool recite(struct script *s, const char *text, struct reply_figures *figures,
-                   struct error *err)
+static useconds_t read_pace(void)
 {
     struct buffer pace = {0};
     take_file("pace", true, &pace);
-    useconds_t microseconds = (useconds_t)(strtod(buffer_text(&pace), NULL) * 1e6);
+    double seconds = strtod(buffer_text(&pace), NULL);
     buffer_free(&pace);
+    return (useconds_t)(seconds * 1e6);
+}
+
+static bool recite(struct script *s, const char *text, struct reply_figures *figures,
+                   struct error *err)
+{
+    useconds_t microseconds = read_pace();
     while (*text) {
         if (*text == FAIL)
             return fail(err, "the disk could not be read");
@@ -236,6 +242,7 @@ static bool recite(struct script *s, const char *text, struct reply_figures *fig
                                     .done = 1, .total = 2};
             if (!wait_to_go(s, reading, err))
                 return false;
+            microseconds = read_pace();
             text++;
             continue;
         }

@@ -40,6 +40,10 @@ class Home:
         draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
         return draft.rename(path)
 
+    def use_own_models(self):
+        """Shares the downloads and preparations of whoever runs this."""
+        self.env["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+
     def go(self):
         self.write("go", "")
 
@@ -189,7 +193,12 @@ class Terminal(Home):
         self.enter(text)
         wait_until(lambda: len(self.requests()) > count, self.text)
         if WAIT not in (reply or ""):
-            wait_until(lambda: self.query("SELECT 1 FROM messages WHERE stop IS NOT NULL AND id = (SELECT max(id) FROM messages)"), self.text)
+            wait_until(
+                lambda: self.query(
+                    "SELECT 1 FROM messages WHERE stop IS NOT NULL AND id = (SELECT max(id) FROM messages)"
+                ),
+                self.text,
+            )
             return self.see(without=["Ctrl-C stop", "▌"])
 
     def quit(self):

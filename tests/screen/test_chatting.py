@@ -22,8 +22,12 @@ class Chatting(ScreenTest):
         t.start("-c", model=None)
         t.see("Good morning to you", "42.5 tok/s · hit 90%", "context 6/4096", "tiny q4")
         t.say("More")
-        self.assertEqual(t.stored(), ["Hello there", "Good morning to you", "More", "Reply 1 to: More"])
-        self.assertEqual([turn[0] for turn in t.requests()[-1]["turns"]], ["user", "assistant", "user"])
+        self.assertEqual(
+            t.stored(), ["Hello there", "Good morning to you", "More", "Reply 1 to: More"]
+        )
+        self.assertEqual(
+            [turn[0] for turn in t.requests()[-1]["turns"]], ["user", "assistant", "user"]
+        )
 
     def test_control_c_at_every_stage(self):
         t = self.t

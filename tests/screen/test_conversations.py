@@ -65,7 +65,12 @@ class Conversations(ScreenTest):
     def test_search_jumps_to_the_hit(self):
         t = self.t
         filler = "".join(f"filler{n}\n\n" for n in range(80))
-        t.add_chat("Long", f"{filler}Use c++ with 中文字 here\n\n{filler}", "And", "<think>hidden gem</think>No")
+        t.add_chat(
+            "Long",
+            f"{filler}Use c++ with 中文字 here\n\n{filler}",
+            "And",
+            "<think>hidden gem</think>No",
+        )
         t.add_chat("Other", "c is enough")
         t.start()
         t.enter("/search c")

@@ -22,7 +22,10 @@ class Models(ScreenTest):
 
     def test_a_bad_model_at_the_start_is_one_message(self):
         self.t.start(model="broken", ready="exit 1")
-        self.assertEqual(self.t.text().split("\n")[:2], ["hearth: broken is cut short; download it again", "exit 1"])
+        self.assertEqual(
+            self.t.text().split("\n")[:2],
+            ["hearth: broken is cut short; download it again", "exit 1"],
+        )
 
     def test_changing_the_model(self):
         t = self.t
@@ -57,7 +60,16 @@ class Panel(ScreenTest):
         screen = t.say("Hi")
         groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+ +\d+% +90%", screen)]
         self.assertEqual([n for a, b in groups for n in range(a, b + 1)], list(range(80)))
-        t.see("no GPU", "42.5 tok/s", "250 tok/s", "300 ms", "12.5 GB/s", "1.2 GB", "■hot", without=["VRAM", "■GPU"])
+        t.see(
+            "no GPU",
+            "42.5 tok/s",
+            "250 tok/s",
+            "300 ms",
+            "12.5 GB/s",
+            "1.2 GB",
+            "■hot",
+            without=["VRAM", "■GPU"],
+        )
         t.match(r"tok/s +[▁-█]+$")
         t.resize(60, 12)
         t.see("42.5 tok/s · no GPU · computed 53% · hit 90%", without=["Engine"])

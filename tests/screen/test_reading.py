@@ -21,9 +21,19 @@ class Reading(ScreenTest):
     def test_markdown_is_rendered_as_it_streams(self):
         t = self.t
         t.start(size=(100, 30))
-        reply = "# Title\n\n- **bold** item\n\n> quoted\n\n|a|b|\n|-|-:|\n|left|22|\n\n```c\nreturn 0;"
+        reply = (
+            "# Title\n\n- **bold** item\n\n> quoted\n\n|a|b|\n|-|-:|\n|left|22|\n\n```c\nreturn 0;"
+        )
         t.say("Go", reply + WAIT + "\n```")
-        t.see(" Title", " • bold item", " │ quoted", " a    │  b", " left │ 22", "▎ return 0;", without=["**", "```", "#"])
+        t.see(
+            " Title",
+            " • bold item",
+            " │ quoted",
+            " a    │  b",
+            " left │ 22",
+            "▎ return 0;",
+            without=["**", "```", "#"],
+        )
         t.match(r"\033\[1m(\033\[\d+m)*bold", colours=True)
         t.match(r"38;5;133m(\033\[\d+m)*return", colours=True)
 
@@ -87,7 +97,9 @@ class Reading(ScreenTest):
         t.say("Go", "a\033]0;owned\007b \033[2Jc\rd\be \u202ef &#27;[1m")
         t.paste("/rename t\033]2;owned\007 \u202ex")
         t.press("Enter")
-        screen = t.see("a^[]0;owned^Gb ^[[2Jc^Md^He <U+202E>f ^[[1m", "]2;owned", without=["/rename"])
+        screen = t.see(
+            "a^[]0;owned^Gb ^[[2Jc^Md^He <U+202E>f ^[[1m", "]2;owned", without=["/rename"]
+        )
         t.press("F2")
         screen += t.see("Chats", "]2;owned")
         self.assertNotIn("\u202e", screen)
@@ -95,7 +107,13 @@ class Reading(ScreenTest):
 
     def test_poor_terminals_and_locales(self):
         t = self.t
-        settings = [{"LC_ALL": "C"}, {"LC_ALL": "xx_YY.UTF-8"}, {"TERM": "vt100"}, {"TERM": "screen"}, {"TERM": "never-heard-of"}]
+        settings = [
+            {"LC_ALL": "C"},
+            {"LC_ALL": "xx_YY.UTF-8"},
+            {"TERM": "vt100"},
+            {"TERM": "screen"},
+            {"TERM": "never-heard-of"},
+        ]
         for chat, variables in enumerate(settings, 1):
             with self.subTest(variables):
                 t.start(**variables)
@@ -107,10 +125,17 @@ class Reading(ScreenTest):
     def test_ascii_draws_nothing_else(self):
         t = self.t
         t.start("--ascii", model="gpu-disk", size=(100, 30))
-        t.write("reply", "<think>hm</think>\n- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99)
+        t.write(
+            "reply", "<think>hm</think>\n- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99
+        )
         t.enter("Go")
         screens = t.see("hit 90%")
-        for key, text in [("F4", "token"), ("Enter", "precision"), ("F2", "Search"), ("F1", "Writing")]:
+        for key, text in [
+            ("F4", "token"),
+            ("Enter", "precision"),
+            ("F2", "Search"),
+            ("F1", "Writing"),
+        ]:
             t.press(key)
             screens += t.see(text)
         self.assertEqual({c for c in screens if not c.isascii()}, set())

@@ -10,7 +10,9 @@ class Writing(ScreenTest):
         t = self.t
         t.start()
         t.type("one two three")
-        t.press("C-w", "C-a", "DC", "C-y", "End", "M-Enter", "x", "y", "Up", "!", "Down", "C-j", "z")
+        t.press(
+            "C-w", "C-a", "DC", "C-y", "End", "M-Enter", "x", "y", "Up", "!", "Down", "C-j", "z"
+        )
         t.see_draft("th!reene two", "xy", "z")
         t.type(b"\033[99;9~\033[?1;2c\033[6;5~\033[<0;3;4M.")
         t.see_draft("th!reene two", "xy", "z.")
@@ -139,7 +141,13 @@ class Writing(ScreenTest):
         t.write("long", "word " * 5000)
         os.mkfifo(t.home / "pipe")
         t.start(size=(120, 30))
-        causes = {"binary": "binary", "huge": "limit", "gone": "No such file", "pipe": "a pipe", ".": "a folder"}
+        causes = {
+            "binary": "binary",
+            "huge": "limit",
+            "gone": "No such file",
+            "pipe": "a pipe",
+            ".": "a folder",
+        }
         for name, cause in causes.items():
             t.enter(f"\025/file {name}")
             t.match(rf"^ ! .*{name}.*{cause}")
