@@ -37,6 +37,3 @@ $(BUILD)/kernels/avx512.o: engine/cpu/kernels/avx512.c $(KERNEL_HEADERS)
 $(BUILD)/kernels/arm64: $(KERNEL_CHECKS) $(KERNEL_SOURCES) $(KERNEL_HEADERS)
 	@mkdir -p $(@D)
 	$(ARM_CC) -I. -D_GNU_SOURCE -std=c11 -O2 $(WARNINGS) -static -o $@ $(filter %.c,$^) -lm
-
-.PHONY: check-threads
-check-threads: check-pool
