@@ -10,13 +10,6 @@
 
 #define SET_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
 
-static uint64_t neuron_bytes(const struct layer *layer, int neurons)
-{
-    return (matrix_bytes(&layer->gate.matrix) + matrix_bytes(&layer->up.matrix) +
-            matrix_bytes(&layer->down.matrix)) /
-           neurons;
-}
-
 static struct model_facts describe_model(const struct runtime *r, const struct planning *plan)
 {
     const struct loaded_model *m = r->model;
@@ -37,6 +30,7 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
         .vram_bytes = plan->vram_bytes,
         .vram_budget_bytes = plan->vram_budget,
         .ram_bytes = plan->ram_bytes,
+        .disk_bytes = plan->disk_bytes,
         .predicted_tokens_per_s = plan->predicted_tokens_per_s,
     };
     SET_TEXT(facts.name, m->name);
@@ -44,9 +38,6 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
     SET_TEXT(facts.weights, m->weights);
     const char *level = cpu_level(&(struct error){0});
     SET_TEXT(facts.cpu, level ? level : "");
-    for (int i = 0; plan->placement.layers && i < shape->layers; i++)
-        facts.disk_bytes += neuron_bytes(&m->model->layers[i], shape->neurons) *
-                            plan->placement.layers[i].disk_neurons;
     return facts;
 }
 

@@ -16,7 +16,8 @@ static bool decide(struct study *s, struct plan *p, struct planning *out, struct
         return false;
     out->vram_bytes = account_total(&p->vram);
     out->ram_bytes = account_total(&p->ram);
-    out->disk_cache_bytes = account_total(&p->disk) ? workload_disk_cache_bytes(&s->workload) : 0;
+    out->disk_bytes = account_total(&p->disk);
+    out->disk_cache_bytes = out->disk_bytes ? workload_disk_cache_bytes(&s->workload) : 0;
     out->predicted_tokens_per_s = 1 / p->seconds;
     return true;
 }

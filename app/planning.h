@@ -34,6 +34,7 @@ struct planning {
     struct placement placement;
     int context, batch;             /* the request's, unless they shrank */
     uint64_t vram_bytes, ram_bytes; /* what the placement takes; 0 VRAM leaves the GPU unused */
+    uint64_t disk_bytes;            /* the weights that are not resident */
     uint64_t vram_budget, ram_budget;
     uint64_t disk_cache_bytes;     /* for the session: 0 unless something is on disk */
     double predicted_tokens_per_s; /* NAN where there was nothing to decide or measure */

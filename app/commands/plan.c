@@ -11,11 +11,22 @@
 #include "cuda/gpu.h"
 #include "data/paths.h"
 
+enum { LONGEST_LABEL = 40 };
+
+/* The end of a long path. */
+static const char *label_of(const char *path)
+{
+    const char *slash;
+    while (strlen(path) > LONGEST_LABEL && (slash = strchr(path, '/')) && slash[1])
+        path = slash + 1;
+    return path;
+}
+
 /* Finds what describes the model. Of one that is not here yet, only that is downloaded. */
 static bool find_description(const char *name, struct stored_model *stored, struct error *err)
 {
     if (file_exists(name)) {
-        *stored = (struct stored_model){.source = strdup(name), .label = strdup(name)};
+        *stored = (struct stored_model){.source = strdup(name), .label = strdup(label_of(name))};
         return (stored->source && stored->label) || fail_memory(err);
     }
     if (!store_find(name, STORE_WEIGHTS, stored, err))

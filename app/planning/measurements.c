@@ -13,7 +13,7 @@
 #include "engine/disk/rates.h"
 
 #define FILE_NAME "measurements.json"
-enum { FILE_LIMIT_BYTES = 1 << 20, MOST_FIGURES = 3 };
+enum { FILE_LIMIT_BYTES = 1 << 20, MOST_FIGURES = 3, SPARE_BYTES = 64 << 20 };
 
 /* Something that is measured as a whole. The file maps its key to an object of its figures. */
 struct subject {
@@ -22,6 +22,7 @@ struct subject {
         const char *name;
         double *value;
     } figures[MOST_FIGURES + 1];
+    /* NULL where measuring would break the budget. */
     bool (*measure)(const struct planning_request *request, struct machine *m, struct error *err);
 };
 
@@ -57,10 +58,12 @@ static bool measure_disk(const struct planning_request *request, struct machine 
 
 static bool recall(const json_t *known, const struct subject *s)
 {
-    for (const struct figure *f = s->figures; f->name; f++)
-        if (!json_get_number(json_object_get(known, s->key), f->name, f->value) ||
-            !(*f->value >= 1e-9 && *f->value <= 1e15))
+    for (const struct figure *f = s->figures; f->name; f++) {
+        double value = json_number_value(json_object_get(json_object_get(known, s->key), f->name));
+        if (!(value >= 1e-9 && value <= 1e15))
             return false;
+        *f->value = value;
+    }
     return true;
 }
 
@@ -90,10 +93,10 @@ static bool take(const struct planning_request *request, const struct subject *s
     if (!known)
         known = json_object();
     bool ok = recall(known, s);
-    if (!ok && (ok = s->measure(request, m, err)) && folder)
+    if (!ok && s->measure && (ok = s->measure(request, m, err)) && folder)
         remember(known, s, folder);
     json_decref(known);
-    return ok;
+    return ok || !s->measure;
 }
 
 bool measurements_take(const struct planning_request *request, bool with_disk, struct machine *m,
@@ -105,6 +108,8 @@ bool measurements_take(const struct planning_request *request, bool with_disk, s
                           .measure = measure_ram};
     snprintf(ram.key, sizeof ram.key, "%s: RAM, %d threads", host.nodename,
              pool_threads(request->pool));
+    if (m->ram_bytes < bandwidth_buffer_bytes() + SPARE_BYTES)
+        ram.measure = NULL;
     if (!take(request, &ram, m, err))
         return false;
 

@@ -45,7 +45,10 @@ static void print_machine(const struct report *r)
 {
     const struct machine *m = &r->study.machine;
     printf("\n%s\n", r->study.request.machine ? "Rates, from rated figures" : "Rates, as measured");
-    printf("  RAM   %7.1f GB/s\n", m->ram_bytes_per_s / 1e9);
+    printf("  RAM   %7.1f GB/s%s\n", m->ram_bytes_per_s / 1e9,
+           r->study.request.machine || r->study.ram_is_measured
+               ? ""
+               : " (assumed: the budget is too small to measure in)");
     if (m->vram_bytes)
         printf("  VRAM  %7.1f GB/s, %.0f us for each layer, %.0f us for a hand-off\n",
                m->vram_bytes_per_s / 1e9, m->launch_seconds * 1e6, m->handoff_seconds * 1e6);
@@ -63,17 +66,16 @@ static void print_assumptions(const struct report *r)
     if (!activity_is_assumed(request))
         return;
     struct typical t = typical_layer(shape, request->sparsity);
+    printf("\nAssumed, not measured, as typical of %s layers:\n", t.kind);
     if (shape->experts)
-        printf("\nAssumed, not measured: %s of the routings go to %s of the experts.\n",
+        printf("  %s of the routings go to %s of the experts\n",
                format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.hot_share).text);
     else if (request->preparation)
-        printf("\nAssumed until `hearth prepare` has fitted selectors: %s of the neurons are "
-               "computed.\n",
+        printf("  %s of the neurons are computed; `hearth prepare` finds the real share\n",
                format_share(t.chosen.mean).text);
     else
-        printf("\nAssumed, not measured, as typical of %s layers: %s of the neurons fire,\n"
-               "%s give %s of the firings, and %s are computed.\n",
-               t.kind, format_share(t.firing.mean).text, format_share(t.firing.hot_share).text,
+        printf("  %s of the neurons fire, %s give %s of the firings, and %s are computed\n",
+               format_share(t.firing.mean).text, format_share(t.firing.hot_share).text,
                format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.mean).text);
 }
 
@@ -165,7 +167,7 @@ void report_print(const struct report *r)
     printf(" (%s) on ", r->weights);
     console_write(stdout, r->study.machine_name);
     const char *level = sparsity_name(request->sparsity);
-    printf(": context %d, sparsity ", request->context);
+    printf("\nContext %d, sparsity ", request->context);
     if (level)
         puts(level);
     else

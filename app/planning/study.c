@@ -12,6 +12,7 @@
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
 
+#define USUAL_RAM_GB_PER_S 20
 enum { LEAST_SHRUNK_CONTEXT = 512, RAM_PER_KV = 8, LEAST_SHRUNK_BATCH = 64, RAM_PER_BATCH = 64 };
 
 /* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
@@ -42,6 +43,7 @@ static bool find_this_machine(struct study *s, struct error *err)
 {
     const struct planning_request *request = &s->request;
     struct rating usual = rating_default();
+    usual.ram_gb_per_s = USUAL_RAM_GB_PER_S;
     s->machine = machine_from_rating(&usual);
     s->machine.ram_bytes = request->ram_bytes != BUDGET_AUTOMATIC
                                ? request->ram_bytes
@@ -130,8 +132,11 @@ bool study_fits_in_ram(const struct study *s)
 
 bool study_measure(struct study *s, struct error *err)
 {
-    return s->request.machine ||
-           measurements_take(&s->request, !study_fits_in_ram(s), &s->machine, err);
+    double usual = s->machine.ram_bytes_per_s;
+    bool ok = s->request.machine ||
+              measurements_take(&s->request, !study_fits_in_ram(s), &s->machine, err);
+    s->ram_is_measured = s->machine.ram_bytes_per_s != usual;
+    return ok;
 }
 
 /* In whole megabytes, so that what the user is told to type is enough. */

@@ -5,7 +5,8 @@
 
 struct study {
     struct planning_request request; /* with the context and the selectors that are planned for */
-    struct machine machine;          /* its rates are unset until study_measure() */
+    struct machine machine;          /* its rates are guesses until study_measure() */
+    bool ram_is_measured;
     char machine_name[96];
     struct layer_activity *activity;
     struct workload workload;

@@ -1,0 +1,85 @@
+"""hearth plan, and running with less RAM than the model takes."""
+
+import json
+import re
+
+import harness
+
+SHAPES = harness.ROOT / "tests/bench/shapes"
+TRAINED = harness.ROOT / "tests/fixtures/trained-opt"
+
+
+class Plan(harness.CommandTest):
+    def plan(self, shape, *words, machine="pc-low"):
+        return self.json("plan", SHAPES / f"{shape}.json", "--machine", machine, *words)
+
+    def test_a_config_alone_is_planned_within_the_budget(self):
+        plan = self.plan("llama-2-13b", "--vram", "5G", "--weights", "q8")
+        self.assertTrue(4.99e9 < plan["vram_bytes"] <= 5e9)
+        self.assertEqual(plan["vram_bytes"], sum(plan["bytes"]["vram"].values()))
+        neurons = plan["bytes"]["vram"]["neurons"] + plan["bytes"]["ram"]["neurons"]
+        self.assertAlmostEqual(neurons / (40 * 3 * 5120 * 13824 * 34 / 32), 1, delta=0.01)
+        self.assertEqual(len(plan["layers"]), 40)
+        for layer in plan["layers"]:
+            self.assertEqual(layer["gpu_neurons"] + layer["cpu_neurons"], 13824)
+        speeds = [entry["predicted_tokens_per_s"] for entry in plan["placements"].values()]
+        self.assertEqual(plan["predicted_tokens_per_s"], max(speeds))
+
+    def test_a_dense_model_on_the_cpu_is_predicted_from_its_bytes(self):
+        plan = self.plan("llama-2-13b", "--vram", 0, "--weights", "f16", "--sparsity", "off")
+        read = 2 * (40 * (4 * 5120 + 3 * 13824 + 2 * 256) + 32000) * 5120
+        self.assertAlmostEqual(plan["predicted_tokens_per_s"], 0.85 * 38.4e9 / read, delta=0.001)
+
+    def test_guesses_are_labelled(self):
+        output, _ = self.hearth("plan", SHAPES / "bamboo-7b.json", "--machine", "pc-high")
+        self.assertIn("Assumed, not measured", output)
+        self.assertIn("Predicted, not measured", output)
+        self.assertLessEqual(max(map(len, output.splitlines())), 80)
+
+    def test_experts_are_placed_whole_and_hot_ones_beat_whole_layers(self):
+        plan = self.plan("qwen3-30b-a3b", machine=SHAPES / "12gb-card.ini")
+        self.assertEqual({layer["gpu_neurons"] % 768 for layer in plan["layers"]}, {0})
+        self.assertGreater(plan["predicted_gain"], 1.2)
+
+    def test_a_cached_plan_is_never_stale_and_may_be_damaged(self):
+        small = self.plan("bamboo-7b", "--vram", "2G")
+        large = self.plan("bamboo-7b", "--vram", "3G")
+        self.assertTrue(small["vram_bytes"] <= 2e9 < large["vram_bytes"] <= 3e9)
+        self.assertEqual(self.plan("bamboo-7b", "--vram", "2G"), small)
+        files = list(self.cache.rglob("*.plan"))
+        self.assertTrue(files)
+        for path in files:
+            path.write_bytes(path.read_bytes()[:40].ljust(path.stat().st_size, b"\x7f"))
+        self.assertEqual(self.plan("bamboo-7b", "--vram", "2G"), small)
+
+    def test_this_computer_is_measured_once(self):
+        words = ["plan", harness.model(), "--sparsity", "off"]
+        first = self.json(*words)
+        path = next(self.cache.rglob("measurements.json"))
+        known = json.loads(path.read_text())
+        for figures in known.values():
+            figures["bytes_per_s"] *= 2
+        path.write_text(json.dumps(known))
+        ratio = self.json(*words)["predicted_tokens_per_s"] / first["predicted_tokens_per_s"]
+        self.assertAlmostEqual(ratio, 2, places=5)
+
+    def test_bad_machines_and_configs_are_refused(self):
+        config = SHAPES / "opt-13b.json"
+        self.assertIn("pc-high", self.refusal("plan", config, "--machine", "pc", status=2))
+        box = self.write("box", "ram = 8G\nram-speed = fast\n")
+        self.assertIn("line 2", self.refusal("plan", config, "--machine", box))
+        self.assertIn("mamba", self.refusal("plan", self.write("c.json", '{"model_type":"mamba"}')))
+
+
+class Disk(harness.CommandTest):
+    def test_the_least_ram_that_a_refusal_names_gives_the_same_reply(self):
+        shape = ["--weights", "f16", "--context", 64]
+        self.hearth("prepare", TRAINED, "--weights", "f16")
+        message = self.refusal("ask", "-m", TRAINED, *shape, "--ram", "1M", "The")
+        least = re.search(r"use --ram (\d+)M", message)[1]
+        self.refusal("ask", "-m", TRAINED, *shape, "--ram", f"{int(least) - 1}M", "The")
+        tight = self.ask(*shape, "--raw", "--ram", f"{least}M", "The", using=TRAINED, tokens=24)
+        roomy = self.ask(*shape, "--raw", "The", using=TRAINED, tokens=24)
+        self.assertEqual(tight["ids"], roomy["ids"])
+        self.assertTrue(any(layer["disk_neurons"] for layer in tight["layers"]))
+        self.assertFalse(any(layer["disk_neurons"] for layer in roomy["layers"]))
