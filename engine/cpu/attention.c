@@ -251,8 +251,10 @@ void attention_run(struct cpu *c, int layer)
     if (l->attention_post_norm.weight)
         norm_run(c, &l->attention_post_norm, c->result, tokens, c->result);
 
-    if (s->parallel)
+    if (s->parallel) {
+        memcpy(c->unnormed, c->residual, sizeof(float) * tokens * s->width);
         norm_run(c, &l->ffn_norm, c->residual, tokens, c->ffn_input);
+    }
     c->kernels->accumulate(c->residual, c->result, 1, tokens * s->width);
     if (!s->parallel)
         norm_run(c, &l->ffn_norm, c->residual, tokens, c->ffn_input);

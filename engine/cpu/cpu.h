@@ -53,6 +53,7 @@ struct cpu {
     struct glance *spans; /* [heads][MAX_KV_SPANS], when decoding */
 
     float *residual, *normed, *result; /* [token][width] */
+    float *unnormed;                   /* the FFN's input before its norm; often `residual` */
     float *ffn_input;                  /* [token][width] */
     float *q, *k, *v, *mix;            /* [token][head][head_dim] */
     float *projected;                  /* [token][rank] */

@@ -157,6 +157,7 @@ static void lay_out_ffn(struct cpu *c, size_t tokens)
 {
     const struct shape *s = c->shape;
     size_t neurons = (size_t)s->neurons, sum = (size_t)sum_length(c->kernels, s->width);
+    c->unnormed = s->parallel ? take_floats(c, tokens * s->width) : c->residual;
     c->ffn_input = take_floats(c, tokens * s->width);
     c->projected = take_floats(c, tokens * MAX_PREDICTOR_RANK);
     c->scores = take_floats(c, tokens * neurons);

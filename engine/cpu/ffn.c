@@ -18,7 +18,7 @@ static struct selector selector_of(const struct cpu *c, int layer)
 static void predict(struct cpu *c, const struct predictor *p)
 {
     int tokens = c->step->tokens, rank = p->project.matrix.rows;
-    operand_set(c, p->reads_residual ? c->residual : c->ffn_input, tokens, c->shape->width);
+    operand_set(c, p->reads_residual ? c->unnormed : c->ffn_input, tokens, c->shape->width);
     linear_run(c, &(struct linear_job){&p->project, c->projected}, 1);
     for (int i = 0; p->rectified && i < tokens * rank; i++)
         c->projected[i] = MAX(c->projected[i], 0);
