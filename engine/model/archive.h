@@ -52,7 +52,6 @@ void archive_writer_close(struct archive_writer *w);
 uint64_t archive_reserve(struct archive_writer *w, uint64_t size);
 bool archive_name_matrix(struct archive_writer *w, const char *name, uint64_t offset,
                          const struct matrix *m, struct error *err);
-/* The one call that threads may make at once. `offset` is a multiple of 4, and no byte is written
- * twice. */
+/* `offset` is a multiple of 4, and lies past all that was written or added before. */
 bool archive_write_at(struct archive_writer *w, uint64_t offset, const void *bytes, size_t size,
                       struct error *err);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <openssl/sha.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -11,14 +10,18 @@
 #include "engine/base/numbers.h"
 #include "engine/model/archive_format.h"
 
-enum { BLOB_ALIGNMENT = 64, EARLY_FLUSH_BYTES = 1 << 20 };
+/* The kernel caches a file in huge pages only where each was written whole, in one call. */
+enum { BLOB_ALIGNMENT = 64, CHUNK_BYTES = 2 << 20 };
 
 struct archive_writer {
     struct new_file file;
     struct archive_header header;
     json_t *entries;
     uint64_t end; /* of the room given out so far */
-    _Atomic uint64_t sum;
+    uint64_t sum;
+    uint64_t chunk_offset;
+    size_t chunk_used;
+    uint8_t chunk[CHUNK_BYTES]; /* not yet in the file */
 };
 
 struct archive_writer *archive_create(const char *path, const char *kind, struct error *err)
@@ -59,17 +62,39 @@ uint64_t archive_reserve(struct archive_writer *w, uint64_t size)
     return reserve(w, size, ARCHIVE_PAGE_BYTES);
 }
 
+static bool flush_chunk(struct archive_writer *w, size_t size, struct error *err)
+{
+    if (!new_file_write_at(&w->file, w->chunk_offset, w->chunk, size, err))
+        return false;
+    /* The disk works meanwhile, and not all at the commit. */
+    sync_file_range(w->file.descriptor, (off_t)w->chunk_offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    memset(w->chunk, 0, w->chunk_used);
+    w->chunk_used = 0;
+    return true;
+}
+
+static bool put(struct archive_writer *w, uint64_t offset, const uint8_t *bytes, size_t size,
+                struct error *err)
+{
+    assert(!size || offset >= w->chunk_offset + w->chunk_used);
+    for (size_t step; size; offset += step, bytes += step, size -= step) {
+        if (offset >= w->chunk_offset + CHUNK_BYTES && !flush_chunk(w, CHUNK_BYTES, err))
+            return false;
+        size_t within = offset % CHUNK_BYTES;
+        step = MIN(size, CHUNK_BYTES - within);
+        memcpy(w->chunk + within, bytes, step);
+        w->chunk_offset = offset - within;
+        w->chunk_used = within + step;
+    }
+    return true;
+}
+
 bool archive_write_at(struct archive_writer *w, uint64_t offset, const void *bytes, size_t size,
                       struct error *err)
 {
     assert(offset % 4 == 0 && offset + size <= w->end);
     w->sum += archive_sum(offset, bytes, size);
-    struct new_file own = w->file; /* writing updates its size, which threads must not share */
-    if (!new_file_write_at(&own, offset, bytes, size, err))
-        return false;
-    if (size >= EARLY_FLUSH_BYTES) /* let the disk work meanwhile, and not all at the commit */
-        sync_file_range(own.descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
-    return true;
+    return put(w, offset, bytes, size, err);
 }
 
 static bool add_entry(struct archive_writer *w, const char *name, json_t *entry, struct error *err)
@@ -119,19 +144,17 @@ static char *table_text(struct archive_writer *w, json_t *metadata)
 
 bool archive_commit(struct archive_writer *w, json_t *metadata, struct error *err)
 {
-    static const uint8_t zeros[ARCHIVE_PAGE_BYTES];
     struct archive_header *header = &w->header;
     char *text = table_text(w, metadata);
     if (!text)
         return fail_memory(err);
     header->table_offset = round_up(w->end + WEIGHT_SLACK_BYTES, BLOB_ALIGNMENT);
     header->table_bytes = strlen(text);
-    uint64_t end = header->table_offset + header->table_bytes;
-    bool ok =
-        (SHA256((uint8_t *)text, header->table_bytes, header->table_hash) || fail_memory(err)) &&
-        new_file_write_at(&w->file, header->table_offset, text, header->table_bytes, err) &&
-        new_file_write_at(&w->file, end, zeros, round_up(end, sizeof zeros) - end, err) &&
-        new_file_write_at(&w->file, 0, header, sizeof *header, err);
+    const uint8_t *bytes = (const uint8_t *)text;
+    bool ok = (SHA256(bytes, header->table_bytes, header->table_hash) || fail_memory(err)) &&
+              put(w, header->table_offset, bytes, header->table_bytes, err) &&
+              flush_chunk(w, round_up(w->chunk_used, ARCHIVE_PAGE_BYTES), err) &&
+              new_file_write_at(&w->file, 0, header, sizeof *header, err);
     free(text);
     if (!ok)
         return false;

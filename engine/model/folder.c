@@ -37,7 +37,7 @@ static int is_gguf_model(const struct dirent *entry)
 {
     const char *name = entry->d_name;
     return name[0] != '.' && is_named(name, "*.gguf") && !is_named(name, "*mmproj*") &&
-           !is_named(name, "imatrix*") && !is_named(name, "*imatrix.gguf") &&
+           !is_named(name, "imatrix*") && !is_named(name, "*.imatrix.gguf") &&
            !is_named(name, "mtp-*") &&
            (!is_named(name, "*-[0-9][0-9][0-9][0-9][0-9]-of-*") || is_named(name, "*-00001-of-*"));
 }

@@ -155,13 +155,13 @@ static bool is_sound(const struct rope *rope)
 }
 
 /* Newer configs may hold one object for each kind of layer. Older ones scale only full layers. */
-static const json_t *find_parameters(struct config *c, bool own_base)
+static const json_t *find_parameters(struct config *c, bool windowed, bool own_base)
 {
     const json_t *parameters = config_find(c, KEYS("rope_scaling", "rope_parameters"));
     if (parameters && !json_is_object(parameters))
         config_reject(c, "rope_scaling", "an object");
     if (json_has(parameters, "full_attention") || json_has(parameters, "sliding_attention"))
-        return json_object_get(parameters, own_base ? "sliding_attention" : "full_attention");
+        return json_object_get(parameters, windowed ? "sliding_attention" : "full_attention");
     return own_base ? NULL : parameters;
 }
 
@@ -172,7 +172,7 @@ void rope_read(struct rope *rope, struct config *c, const struct family *family,
     if (family->traits & LEARNED_POSITIONS)
         return;
     bool own_base = windowed && family->windows == WINDOWS_MOSTLY;
-    struct config inner = config_within(c, find_parameters(c, own_base));
+    struct config inner = config_within(c, find_parameters(c, windowed, own_base));
     refuse_unknown_keys(&inner);
     struct scaling s = {.config = &inner, .max_positions = shape->max_positions};
     s.base = family->rotary_base > 0 ? family->rotary_base : DEFAULT_BASE;
