@@ -162,7 +162,8 @@ def rounded(matrix: torch.Tensor, matrix_type) -> torch.Tensor:
 
 def llamas(f: Fixtures) -> None:
     f.save("llama", build("llama", **NARROW | {"head_dim": 48}), LONG)
-    f.convert("llama")
+    quantized = Path(shutil.copy(f.convert("llama"), f.root / "llama-q4_0.gguf"))
+    files.rewrite_gguf(quantized, "llama", lambda *_: None, Q4_0)
     f.convert(
         "llama",
         "--split-max-tensors",

@@ -59,13 +59,13 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def rewrite_gguf(path: Path, architecture: str, edit) -> None:
+def rewrite_gguf(path: Path, architecture: str, edit, matrix_type=None) -> None:
     """`edit` changes dictionaries of the numeric keys and of the tensors, in place."""
     reader = gguf.GGUFReader(path)
     keys = {k: f.contents() for k, f in reader.fields.items() if k.startswith(architecture)}
     tensors = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
     edit(keys, tensors)
-    write_gguf(path, architecture, keys, tensors)
+    write_gguf(path, architecture, keys, tensors, matrix_type)
 
 
 def write_gguf(path: Path, architecture: str, keys: dict, tensors: dict, matrix_type=None) -> None:

@@ -59,6 +59,23 @@ Test(archive, what_is_written_is_read_back_by_name_and_size)
     assert_fails(archive_matrix(&archive, "word", 0, 0, &m, &err), "word");
 }
 
+Test(archive, blobs_may_be_of_any_length)
+{
+    const size_t sizes[] = {(2 << 20) - 128, 1, (5 << 20) + 3, 70};
+    const char *const names[] = {"a", "b", "c", "d"};
+    uint8_t *bytes = malloc(sizes[2]);
+    for (size_t i = 0; i < sizes[2]; i++)
+        bytes[i] = (uint8_t)(i % 251 + 1);
+    struct archive_writer *w = archive_create(scratch_path("long"), "test 1", &err);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        cr_assert(archive_add_blob(w, names[i], bytes, sizes[i], &err));
+    cr_assert(archive_commit(w, NULL, &err) && reopen(scratch_path("long")), "%s", err.message);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        cr_assert_arr_eq(archive_blob(&archive, names[i], sizes[i], &err), bytes, sizes[i]);
+    archive_writer_close(w);
+    free(bytes);
+}
+
 Test(archive, the_identity_follows_the_contents)
 {
     char first[sizeof archive.identity];

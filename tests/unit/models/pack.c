@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #include "engine/base/numbers.h"
-#include "engine/model/parts.h"
+#include "engine/model/convert.h"
+#include "engine/model/source_parts.h"
 #include "tests/support/families.h"
 #include "tests/support/model_files.h"
 #include "tests/support/scratch.h"
@@ -101,6 +102,66 @@ Test(pack, its_bytes_do_not_depend_on_the_threads)
     model_close(a);
     model_close(b);
     pool_close(single);
+}
+
+/* How far a stored matrix is from the source's, as a share of its size. */
+static double relative_error(const struct matrix *m, const struct view *v)
+{
+    float all[MAX_ROW][MAX_ROW], stored[MAX_ROW];
+    for (int first = 0, tile = view_tile_rows(v); first < v->rows; first += tile)
+        view_read(v, first, MIN(tile, v->rows - first), all[first], MAX_ROW);
+    double error = 0, size = 0;
+    for (int row = 0; row < m->rows; row++) {
+        row_decode(m->type, matrix_row(m, row), m->width, stored);
+        for (int i = 0; i < m->width; i++) {
+            error += (stored[i] - all[row][i]) * (stored[i] - all[row][i]);
+            size += all[row][i] * all[row][i];
+        }
+    }
+    return sqrt(error / size);
+}
+
+Test(pack, a_quantised_source_keeps_its_values_but_for_down)
+{
+    const char *path = FAMILIES_FOLDER "llama-q4_0.gguf";
+    struct source *source = source_open(path, &err);
+    struct model *m = pack_and_open(path, NULL, pool);
+    const enum part parts[] = {PART_HEAD, PART_Q,  PART_K,   PART_OUTPUT,
+                               PART_GATE, PART_UP, PART_DOWN};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const struct matrix *stored = part_slot(m, 0, parts[i]).matrix;
+        double error = relative_error(stored, source_part(source, 0, parts[i])->pieces);
+        /* 32 normal weights span about 4.2 deviations; a step of 1/31 of that errs by 0.04. */
+        cr_expect(error <= (parts[i] == PART_DOWN ? 0.045 : 0), "part %d: %g", parts[i], error);
+        cr_expect_eq(weight_formats[stored->type].bits, parts[i] == PART_DOWN ? 5 : 4);
+    }
+    model_close(m);
+    source_close(source);
+}
+
+/* Only a layer of over 256 MiB is made in pieces. */
+Test(pack, shuffled_rows_made_in_pieces_equal_those_made_at_once)
+{
+    enum { ROWS = 96, STRIDE = 64, SPLIT = 41 };
+    struct source *source = source_open(FAMILIES_FOLDER "llama", &err);
+    int32_t place[ROWS];
+    for (int n = 0; n < ROWS; n++)
+        place[n] = (7 * n + 3) % ROWS;
+    uint8_t whole[ROWS * STRIDE], pieces[ROWS * STRIDE] = {0};
+    struct conversion c = {
+        .part = source_part(source, 1, PART_DOWN),
+        .target = {.type = WEIGHT_F16, .width = 32, .stride = STRIDE},
+        .place = place,
+        .end = ROWS,
+        .out = whole,
+    };
+    cr_assert(convert_rows(&c, pool, "", &err));
+    c.end = SPLIT, c.out = pieces;
+    cr_assert(convert_rows(&c, pool, "", &err));
+    c.first = SPLIT, c.end = ROWS, c.out += SPLIT * STRIDE;
+    cr_assert(convert_rows(&c, pool, "", &err));
+    cr_assert_arr_eq(pieces, whole, sizeof whole);
+    source_close(source);
 }
 
 /* The squared error of the first column, over all rows. */
