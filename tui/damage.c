@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { JUMP_BYTES = 6, STYLE_BYTES = 14, SCROLL_BYTES = 120, LONGEST_SCROLL = 12 };
+enum { JUMP_BYTES = 6, STYLE_BYTES = 14, SCROLL_BYTES = 120 };
 
 static bool cell_equals(const struct cell *a, const struct cell *b)
 {
@@ -48,7 +48,7 @@ static size_t frame_bytes(const struct canvas *old, const struct canvas *new, in
 struct damage damage_between(const struct canvas *old, const struct canvas *new)
 {
     struct damage best = {0, frame_bytes(old, new, 0, SIZE_MAX)};
-    for (int rows = 1; rows <= LONGEST_SCROLL && rows < new->scroll_rows / 2; rows++)
+    for (int rows = 1; rows < new->scroll_rows * 2 / 3; rows++)
         for (int scroll = rows; scroll >= -rows; scroll -= 2 * rows) {
             size_t bytes = frame_bytes(old, new, scroll, best.bytes);
             if (bytes < best.bytes)

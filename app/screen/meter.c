@@ -73,6 +73,7 @@ static void update_view(struct meter *m)
     view->prompt_tokens_per_s = m->figures.prompt_tokens_per_s;
     view->first_token_s = m->figures.first_token_s;
     view->gb_per_s = m->figures.gb_per_s;
+    view->context_used = m->figures.context_used;
     view->prompt_tokens = m->figures.prompt_tokens;
     view->cached_tokens = m->figures.cached_tokens;
     view->computed = all.tokens ? m->figures.computed : NAN;

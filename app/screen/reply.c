@@ -5,7 +5,7 @@
 #include "app/screen/state.h"
 #include "engine/base/clock.h"
 
-static const double SAVE_EVERY_S = 0.5;
+static const double SAVE_EVERY_S = 0.75;
 
 bool reply_is_pending(const struct screen *s)
 {
@@ -104,8 +104,12 @@ static void finish(struct screen *s)
 {
     struct open_reply *reply = &s->reply;
     reply->request = 0;
+    if (s->saver)
+        saver_settle(s->saver);
     s->reply_ended_s = clock_seconds();
     activity_set(&s->foreground, "", 0, 0);
+    if (reply->figures.context_used)
+        s->chat.context_used = reply->figures.context_used;
     if (reply->figures.prompt_tokens)
         meter_set_figures(&s->meter, &reply->figures);
     if (report(s, store(s, reply) && chat_reload(s)))
@@ -136,6 +140,7 @@ static void hear_prompt(struct screen *s, const struct reply_figures *figures)
                "The context is full, so the model no longer sees the oldest messages. They stay in "
                "the chat.");
     s->chat.dropped = figures->dropped_messages;
+    s->chat.context_used = figures->context_used;
     activity_set(&s->foreground, "", 0, 0);
 }
 
@@ -155,8 +160,7 @@ static void hear_done(struct screen *s, const struct event *event)
 void reply_hear(struct screen *s, const struct event *event)
 {
     s->reply.figures = event->figures;
-    if (event->figures.context_used)
-        s->chat.context_used = event->figures.context_used;
+
     if (event->kind == EVENT_PROMPT) {
         hear_prompt(s, &event->figures);
     } else if (event->kind == EVENT_TOKEN) {
@@ -171,12 +175,12 @@ void reply_hear(struct screen *s, const struct event *event)
 double reply_keep_safe(struct screen *s, double now)
 {
     struct open_reply *reply = &s->reply;
-    if (!reply->request || reply->saved_size == reply->text.size)
+    if (!s->saver || !reply->request || reply->saved_size == reply->text.size)
         return INFINITY;
     if (now < reply->saved_s + SAVE_EVERY_S)
         return reply->saved_s + SAVE_EVERY_S;
     reply->saved_s = now;
     reply->saved_size = reply->text.size;
-    report(s, chats_save_partial(s->db, reply->message, buffer_text(&reply->text), &s->error));
+    report(s, saver_offer(s->saver, reply->message, buffer_text(&reply->text), &s->error));
     return INFINITY;
 }

@@ -14,7 +14,7 @@
 
 /* A key is answered at once. The engine's news is drawn no more often than these allow, which
  * leaves the processor to the model and the line to a slow connection. */
-static const double FRAME_S = 0.05, DRAWING_SHARE = 0.02, BURST_S = 0.5;
+static const double FRAME_S = 0.05, DRAWING_SHARE = 0.05, BURST_S = 0.5, LONGEST_REST_S = 0.75;
 static const double CHAT_BYTES_PER_S = 8000, NEURON_BYTES_PER_S = 100000;
 
 struct pace {
@@ -32,14 +32,15 @@ static double processor_seconds(void)
 static void draw(struct screen *s, struct pace *pace, bool for_user)
 {
     double start = processor_seconds();
-    size_t bytes = view_show(s);
+    size_t bytes = view_show(s, pace->sent_until_s > clock_seconds() - BURST_S / 2);
     double now = clock_seconds(), cost = processor_seconds() - start;
     if (for_user)
         return;
     double rate = s->mode == MODE_NEURONS ? NEURON_BYTES_PER_S : CHAT_BYTES_PER_S;
     pace->sent_until_s = fmax(pace->sent_until_s, now - BURST_S) + (double)bytes / rate;
-    pace->next_frame_s = fmax(now + fmax(FRAME_S, cost / DRAWING_SHARE), pace->sent_until_s);
-    pace->next_frame_s = fmin(pace->next_frame_s, now + BURST_S);
+    double rest = fmax(fmax(FRAME_S, cost / DRAWING_SHARE), pace->sent_until_s - now);
+    pace->next_frame_s = now + fmin(rest, LONGEST_REST_S);
+    pace->sent_until_s = fmin(pace->sent_until_s, pace->next_frame_s);
 }
 
 static void read_terminal(struct screen *s)
@@ -154,7 +155,8 @@ static bool open_screen(struct screen *s, const struct settings *settings,
     bool ascii = !terminal_choose_locale() || settings->ascii;
     if (!editor_open())
         return fail_errno(&s->error, "cannot start the line editor");
-    if (!open_chats(s) || !(s->worker = worker_open(backend, settings, &s->error)) ||
+    if (!open_chats(s) || !(settings->no_save || (s->saver = saver_open(&s->error))) ||
+        !(s->worker = worker_open(backend, settings, &s->error)) ||
         !(s->terminal = terminal_open(ascii, settings->mouse, &s->error)))
         return false;
     s->detected_background = background_from_variable(getenv("COLORFGBG"));
@@ -185,6 +187,7 @@ static void close_screen(struct screen *s)
     terminal_close(s->terminal);
     worker_close(s->worker);
     editor_close();
+    saver_close(s->saver);
     chats_close(s->db);
     chat_close(&s->chat);
     reply_forget(&s->reply);

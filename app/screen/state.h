@@ -5,6 +5,7 @@
 
 #include "app/screen/meter.h"
 #include "app/screen/offers.h"
+#include "app/screen/saver.h"
 #include "app/worker.h"
 #include "data/chats.h"
 #include "tui/keys/input.h"
@@ -77,6 +78,7 @@ struct timed_activity {
 struct screen {
     struct settings settings;
     struct chats *db;
+    struct saver *saver; /* NULL with --no-save */
     struct worker *worker;
     struct terminal *terminal;
     struct input input;
@@ -228,5 +230,6 @@ bool dispatch_command(struct screen *s, const char *line);
 /* hearing.c: takes the event. */
 void hear_event(struct screen *s, struct event *event);
 
-/* view.c: draws a frame, and returns about how many bytes that sent. */
-size_t view_show(struct screen *s);
+/* view.c: draws a frame, and returns about how many bytes that sent. A thrifty one scrolls a
+ * reply several rows at a time, which sends fewer. */
+size_t view_show(struct screen *s, bool thrifty);

@@ -80,7 +80,7 @@ static struct activity describe_activity(const struct screen *s)
     return behind;
 }
 
-size_t view_show(struct screen *s)
+size_t view_show(struct screen *s, bool thrifty)
 {
     const struct model_facts *model = meter_model(&s->meter);
     char heading[sizeof model->title + sizeof model->weights] = "";
@@ -97,7 +97,8 @@ size_t view_show(struct screen *s)
         .busy = reply_is_pending(s) || s->model.request,
         .renaming = s->chooser.renaming,
         .shows_panel = s->settings.panel,
-        .context_used = s->chat.context_used,
+        .context_used = s->reply.request && s->meter.token_count ? s->meter.real.context_used
+                                                                 : s->chat.context_used,
         .context = model ? model->context : 0,
         .engine = s->meter.preview ? &s->meter.predicted : &s->meter.real,
         .activity = describe_activity(s),
@@ -108,6 +109,7 @@ size_t view_show(struct screen *s)
         view.list = describe_list(s);
     if (s->mode == MODE_NEURONS)
         view.neurons = neuron_view_describe(s);
+    view.transcript.strides = thrifty;
     view.notices = s->notices;
     view.notice_count = s->notice_count;
 

@@ -193,12 +193,8 @@ class Terminal(Home):
         self.enter(text)
         wait_until(lambda: len(self.requests()) > count, self.text)
         if WAIT not in (reply or ""):
-            wait_until(
-                lambda: self.query(
-                    "SELECT 1 FROM messages WHERE stop IS NOT NULL AND id = (SELECT max(id) FROM messages)"
-                ),
-                self.text,
-            )
+            last_stop = "SELECT stop FROM messages ORDER BY id DESC LIMIT 1"
+            wait_until(lambda: self.query(last_stop) != [(None,)], self.text)
             return self.see(without=["Ctrl-C stop", "▌"])
 
     def quit(self):

@@ -36,7 +36,7 @@ struct engine_view {
     double predicted_tokens_per_s;
 
     double tokens_per_s, prompt_tokens_per_s, first_token_s, gb_per_s;
-    int prompt_tokens, cached_tokens;
+    int prompt_tokens, cached_tokens, context_used;
     float speeds[SPARKLINE_POINTS]; /* tokens/s, oldest first */
     int speed_count;
     double computed, recall;

@@ -84,9 +84,23 @@ static void set_width(struct pane p, int width)
 {
     struct transcript *t = p.t;
     int before = t->detached && t->width && width != t->width ? height_of(p, t->top.message) : 0;
+    t->ahead &= width == t->width;
     t->width = width;
     if (before)
         t->top.row = (int)((int64_t)t->top.row * height_of(p, t->top.message) / before);
+}
+
+static void follow(struct pane p, struct position end)
+{
+    struct transcript *t = p.t;
+    struct position farthest = moved(p, end, t->height / 3);
+    if (is_before(t->top, end))
+        t->ahead = p.view->strides;
+    else if (t->ahead && !is_before(farthest, t->top))
+        return;
+    else
+        t->ahead = false;
+    t->top = t->ahead ? farthest : end;
 }
 
 static void settle(struct pane p)
@@ -95,7 +109,10 @@ static void settle(struct pane p)
     int last = p.view->count - 1;
     struct position end = moved(p, (struct position){last, height_of(p, last)}, -t->height);
     if (!t->detached)
-        t->top = end;
+        follow(p, end);
+    if (t->ahead && !t->seeking && !t->pending_rows)
+        return;
+    t->ahead = false;
     if (t->seeking)
         seek(p);
     t->top = moved(p, t->top, t->pending_rows);
@@ -198,7 +215,7 @@ void transcript_scroll_pages(struct transcript *t, int pages)
 
 void transcript_follow(struct transcript *t)
 {
-    t->detached = false;
+    t->detached = t->ahead = false;
     t->pending_rows = 0;
     t->seeking = SEEK_NOTHING;
 }

@@ -20,6 +20,7 @@ struct transcript_view {
     int selected; /* -1 for none */
     int dropped;  /* the first so many are not in the model's context */
     bool unfolded;
+    bool strides;       /* following the end, move on by several rows at a time */
     const char *marked; /* text to highlight; may be empty */
 };
 
@@ -37,6 +38,7 @@ struct transcript {
     size_t cache_count, cache_capacity;
     struct position top;
     bool detached; /* `top` stays put, however the end moves */
+    bool ahead;    /* a stride has left blank rows below the end */
     int width, height;
     int pending_rows;
     enum { SEEK_NOTHING, SEEK_MESSAGE, SEEK_MARK } seeking;
