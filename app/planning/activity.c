@@ -57,7 +57,9 @@ static struct layer_activity typical_activity(const struct planning_request *req
 {
     double sparsity = request->sparsity > 0 ? request->sparsity : SPARSITY_SAFE;
     struct typical typical = typical_layer(&request->model->shape, sparsity);
-    struct layer_activity a = {.firing = skewed_curve(r, typical.firing), .added_share = 1};
+    struct layer_activity a = {.added_share = 1};
+    if (!request->preparation)
+        a.firing = skewed_curve(r, typical.firing);
     a.chosen = activity_is_assumed(request) ? skewed_curve(r, typical.chosen)
                                             : curve_level(1, r->step_count);
     return a;

@@ -10,8 +10,8 @@
 
 enum {
     SECTOR_BYTES = 512,
-    PROGRAM_BYTES = 24 << 20, /* the code, its libraries, the screen and the database */
-    TOKEN_BYTES = 256,        /* the tokenizer's and the sampler's, for each token that they know */
+    PROGRAM_BYTES = 21 << 20, /* the code, its libraries, the screen and the database */
+    TOKEN_BYTES = 128,        /* the tokenizer's and the sampler's, for each token that they know */
     NEURON_BYTES = 48,        /* biases, lengths, the profile and the selectors' own */
     RECORDS_PER_CACHE = 100,
 };

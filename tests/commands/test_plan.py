@@ -72,14 +72,28 @@ class Plan(harness.CommandTest):
 
 
 class Disk(harness.CommandTest):
-    def test_the_least_ram_that_a_refusal_names_gives_the_same_reply(self):
-        shape = ["--weights", "f16", "--context", 64]
-        self.hearth("prepare", TRAINED, "--weights", "f16")
-        message = self.refusal("ask", "-m", TRAINED, *shape, "--ram", "1M", "The")
-        least = re.search(r"use --ram (\d+)M", message)[1]
-        self.refusal("ask", "-m", TRAINED, *shape, "--ram", f"{int(least) - 1}M", "The")
-        tight = self.ask(*shape, "--raw", "--ram", f"{least}M", "The", using=TRAINED, tokens=24)
-        roomy = self.ask(*shape, "--raw", "The", using=TRAINED, tokens=24)
+    def check_least_ram(self, *words, tokens):
+        """Replies within the least RAM that a refusal names, and as with plenty. Returns that."""
+        words = ["--weights", "f16", "--context", 64, "--raw", *words, "The cat"]
+        message = self.refusal("ask", "-m", TRAINED, *words, "--ram", "1M")
+        least = int(re.search(r"use --ram (\d+)M", message)[1])
+        self.refusal("ask", "-m", TRAINED, *words, "--ram", f"{least - 1}M")
+        tight = self.ask(*words, "--ram", f"{least}M", using=TRAINED, tokens=tokens)
+        roomy = self.ask(*words, using=TRAINED, tokens=tokens)
         self.assertEqual(tight["ids"], roomy["ids"])
         self.assertTrue(any(layer["disk_neurons"] for layer in tight["layers"]))
         self.assertFalse(any(layer["disk_neurons"] for layer in roomy["layers"]))
+        return tight
+
+    def test_the_least_ram_gives_the_same_reply(self):
+        self.check_least_ram("--sparsity", "off", tokens=24)
+
+    def test_a_gpu_and_the_disk_share_a_model(self):
+        self.program = harness.BUILD / "emulator/hearth"
+        del self.env["CUDA_VISIBLE_DEVICES"]
+        self.env["LD_LIBRARY_PATH"] = str(harness.BUILD / "emulator")
+        words = ["--sparsity", "off", "--placement", "tensors"]
+        whole = self.json("plan", TRAINED, *words, "--weights", "f16", "--context", 64)
+        vram = whole["vram_bytes"] - whole["bytes"]["vram"]["neurons"]
+        reply = self.check_least_ram(*words, "--vram", vram, tokens=3)
+        self.assertTrue(all(layer["gpu_attention"] for layer in reply["layers"]))
