@@ -112,9 +112,8 @@ static bool run_steps(struct loading *l, enum prepared step, struct error *err)
 {
     struct loaded_model *m = l->m;
     if (!l->announced)
-        listener_notice(l->listener, "Preparing %s (%s), once; it needs up to %s of disk.",
-                        m->title, m->weights,
-                        format_bytes(prepare_peak_bytes(&l->recipe, l->goal)).text);
+        listener_notice(l->listener, "Preparing %s (%s); that takes up to %s of disk.", m->title,
+                        m->weights, format_bytes(prepare_peak_bytes(&l->recipe, l->goal)).text);
     l->announced = true;
     close_weights(m);
     if (!gpu_loan_prepare(&l->recipe, step, l->settings, l->listener, err))

@@ -7,7 +7,7 @@
 enum {
     RUNS_PER_CONTEXT = 3,
     TURN_OVERHEAD_TOKENS = 4,
-    HOPELESS_BYTES_PER_TOKEN = 16, /* a chat this much longer than the context is not tried whole */
+    HOPELESS_BYTES_PER_TOKEN = 16, /* text this much longer than the context is not even tried */
     LONGEST_RESPELLING = 64,       /* in tokens */
 };
 
@@ -16,6 +16,7 @@ struct fitter {
     const struct loaded_model *model;
     const struct reply_request *request;
     bool raw;
+    int context, wanted;
     int oldest;              /* the first turn after the system prompt */
     struct chat_turn *turns; /* room for all of the request's */
 };
@@ -47,6 +48,26 @@ static bool render(struct fitter *f, int first, struct error *err)
                   : chat_format_render(f->model->format, &chat, &f->prompt->rendered, err);
 }
 
+static bool is_hopeless(const struct fitter *f, size_t bytes)
+{
+    return bytes > (size_t)f->context * HOPELESS_BYTES_PER_TOKEN;
+}
+
+/* Sets `*fits` for a prompt that starts at the turn `first`, and if it does fit, has rendered it.
+ */
+static bool try_start(struct fitter *f, int first, bool *fits, struct error *err)
+{
+    size_t bytes = 0;
+    for (int i = first; i < f->request->turn_count; i++)
+        bytes += strlen(f->request->turns[i].content);
+    *fits = false;
+    if (is_hopeless(f, bytes))
+        return true;
+    bool ok = render(f, first, err);
+    *fits = ok && f->prompt->rendered.tokens.count <= f->wanted;
+    return ok;
+}
+
 static bool is_user(const struct turn *turn)
 {
     return strcmp(turn->role, "user") == 0;
@@ -54,21 +75,26 @@ static bool is_user(const struct turn *turn)
 
 /* Lists where a prompt may start: the oldest turn, the first user turn of each later run, and,
  * since those may all be too early, every user turn after the last of them. */
-static bool list_starts(const struct fitter *f, int run_tokens, int *starts, int *run_count,
-                        int *count, struct error *err)
+static bool list_starts(const struct fitter *f, int *starts, int *run_count, int *count,
+                        struct error *err)
 {
     const struct turn *turns = f->request->turns;
     struct token_list scratch = {0};
+    int run_tokens = f->context / RUNS_PER_CONTEXT;
     bool ok = true;
     *count = 0;
-    for (int i = f->oldest, since_start = run_tokens; ok && i < f->request->turn_count; i++) {
-        if (since_start >= run_tokens && (is_user(&turns[i]) || i == f->oldest)) {
+    for (int i = f->oldest, since_start = 0; ok && i < f->request->turn_count; i++) {
+        if (i == f->oldest || (since_start >= run_tokens && is_user(&turns[i]))) {
             starts[(*count)++] = i;
             since_start = 0;
         }
+        size_t bytes = strlen(turns[i].content);
         scratch.count = 0;
-        ok = tokenizer_encode(f->model->tokenizer, turns[i].content, strlen(turns[i].content),
-                              ENCODE_PLAIN, &scratch, err);
+        if (is_hopeless(f, bytes))
+            since_start += run_tokens;
+        else
+            ok = tokenizer_encode(f->model->tokenizer, turns[i].content, bytes, ENCODE_PLAIN,
+                                  &scratch, err);
         since_start += scratch.count + TURN_OVERHEAD_TOKENS;
     }
     token_list_free(&scratch);
@@ -79,41 +105,32 @@ static bool list_starts(const struct fitter *f, int run_tokens, int *starts, int
     return ok;
 }
 
-static bool fit_latest(struct fitter *f, int context, int wanted, int *starts, struct error *err)
+/* From the last run, goes on to the first start that fits, or back to the earliest that does. */
+static bool fit_latest(struct fitter *f, int *starts, struct error *err)
 {
-    const int *length = &f->prompt->rendered.tokens.count;
     int run_count, count;
-    if (!list_starts(f, MAX(context / RUNS_PER_CONTEXT, 1), starts, &run_count, &count, err))
-        return false;
+    bool fits = false;
+    bool ok = list_starts(f, starts, &run_count, &count, err) &&
+              try_start(f, starts[run_count - 1], &fits, err);
     int at = run_count - 1;
-    if (!render(f, starts[at], err))
-        return false;
-    if (*length > wanted) {
-        while (*length > wanted && at + 1 < count)
-            if (!render(f, starts[++at], err))
-                return false;
-        return true;
-    }
-    while (*length <= wanted && at > 0)
-        if (!render(f, starts[--at], err))
-            return false;
-    return *length <= wanted || render(f, starts[at + 1], err);
+    if (fits)
+        while (at > 0 && (ok = try_start(f, starts[at - 1], &fits, err)) && fits)
+            at--;
+    else
+        while (ok && !fits && at + 1 < count)
+            ok = try_start(f, starts[++at], &fits, err);
+    return ok && (fits || render(f, starts[at], err));
 }
 
-static bool fit(struct fitter *f, int context, int wanted, struct error *err)
+static bool fit(struct fitter *f, struct error *err)
 {
-    size_t bytes = 0;
-    for (int i = 0; i < f->request->turn_count; i++)
-        bytes += strlen(f->request->turns[i].content);
-    bool single = f->request->turn_count <= f->oldest + 1;
-    if (single || bytes <= (size_t)context * HOPELESS_BYTES_PER_TOKEN) {
-        if (!render(f, f->oldest, err))
-            return false;
-        if (single || f->prompt->rendered.tokens.count <= wanted)
-            return true;
-    }
+    if (f->request->turn_count <= f->oldest + 1)
+        return render(f, f->oldest, err);
+    bool fits;
+    if (!try_start(f, f->oldest, &fits, err) || fits)
+        return fits;
     int *starts = calloc(f->request->turn_count, sizeof *starts);
-    bool ok = starts ? fit_latest(f, context, wanted, starts, err) : fail_memory(err);
+    bool ok = starts ? fit_latest(f, starts, err) : fail_memory(err);
     free(starts);
     return ok;
 }
@@ -128,9 +145,11 @@ bool prompt_fit(struct prompt *p, const struct loaded_model *model,
                        model,
                        request,
                        raw,
-                       strcmp(request->turns[0].role, "system") == 0,
-                       calloc(request->turn_count, sizeof *f.turns)};
-    bool ok = f.turns ? fit(&f, context, wanted, err) : fail_memory(err);
+                       context,
+                       wanted,
+                       .oldest = strcmp(request->turns[0].role, "system") == 0};
+    f.turns = calloc(request->turn_count, sizeof *f.turns);
+    bool ok = f.turns ? fit(&f, err) : fail_memory(err);
     free(f.turns);
     return ok;
 }

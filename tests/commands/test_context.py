@@ -1,5 +1,7 @@
 """Continuing a chat: what is read again, and what happens when the context fills."""
 
+import json
+
 from harness import VARIED, CommandTest, model
 
 LONG = "0123456789" * 200  # a token for each digit
@@ -84,6 +86,12 @@ class Filling(CommandTest):
             self.assertGreater(reply["cached_tokens"], 100)
             self.assertEqual(reply["dropped_messages"] % 2, 0)
         self.assertEqual(len(self.json("chats", "show", 1)["messages"]), 2 * 25)
+
+    def test_a_huge_message_in_the_past_is_stepped_over(self):
+        texts = ["Early", "Yes", "x " * 2_000_000, "Too long", "Late", "Yes"]
+        turns = [{"role": ["user", "assistant"][i % 2], "content": t} for i, t in enumerate(texts)]
+        self.hearth("chats", "import", self.write("chat.json", json.dumps(turns)))
+        self.assertEqual(self.ask("-c", "More")["dropped_messages"], 4)
 
     def test_old_turns_give_way_in_the_middle_of_a_reply(self):
         self.ask(LONG[:120])

@@ -25,7 +25,8 @@ Test(config, forms_that_people_write)
 {
     setenv("HOME", "/home/user", 1);
     parse("# comment\n; comment\n\n[engine]\n  Top_K: 7\n\tthreads=3   # cores\n"
-          "--vram = \"2 GB\" ; quoted\nmouse = No\nmodel = ~/my models/a#1.gguf\nascii = true");
+          "--vram = \"2 GB\" ; quoted\nmouse\u00a0=\u00a0No\nmodel = ~/my models/a#1.gguf\nascii = "
+          "true");
     cr_assert_null(s.config_problems, "%s", s.config_problems);
     cr_assert(s.sampling.top_k == 7 && s.threads == 3 && s.vram == 2000000000);
     cr_assert(!s.mouse && s.ascii);
