@@ -12,12 +12,14 @@ static enum weight_type type_for_floats(enum precision precision, enum part part
 }
 
 /* Rows that cannot be moved, above all those of the transposed down matrix, are rounded a second
- * time, and so into more bits. */
-static enum weight_type type_for_quantized(const struct view *v)
+ * time, and so into more bits. Down rows get plain scales, with which they are summed faster. */
+static enum weight_type type_for_quantized(const struct view *v, enum part part)
 {
     if (view_exact_type(v) != WEIGHT_TYPE_COUNT)
         return view_exact_type(v);
     int bits = tensor_formats[v->type].bits;
+    if (part == PART_DOWN && bits > 2 && bits <= 6)
+        return bits <= 4 ? WEIGHT_Q5 : WEIGHT_Q6;
     return bits <= 2 ? WEIGHT_Q4M : bits <= 4 ? WEIGHT_Q5M : bits <= 6 ? WEIGHT_Q6S : WEIGHT_Q8;
 }
 
@@ -32,7 +34,7 @@ static enum weight_type choose_type(const struct source *s, enum precision preci
     if (part == PART_ROUTER || part == PART_POSITIONS)
         return WEIGHT_F16;
     if (tensor_type_is_quantized(finest->type))
-        return type_for_quantized(finest);
+        return type_for_quantized(finest, part);
     bool serves_as_head = part == PART_EMBEDDING && s->binding.tied_head;
     return type_for_floats(source_precision(s, precision), serves_as_head ? PART_HEAD : part);
 }
