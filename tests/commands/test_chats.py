@@ -79,4 +79,5 @@ class Chats(CommandTest):
             self.assert_holds(export)
             shutil.copy(export.with_suffix(".db"), self.data / "chats.db")
             self.assert_holds(export)
+            self.assertIn("SmolLM2-360M", self.refusal("ask", "Which was the last model?"))
             shutil.rmtree(self.data)
