@@ -49,7 +49,7 @@ static json_t *layer_object(const struct shape *shape, struct layer_placement pl
                         ? json_integer(selector->predictor.project.matrix.rows)
                         : json_null();
     /* clang-format off */
-    return json_pack("{si si si sb ss sb so so so so so}",
+    return json_pack("{si si si sb ss sb so so so so so so}",
         "gpu_neurons", place.gpu_neurons,
         "cpu_neurons", shape->neurons - place.gpu_neurons - place.disk_neurons,
         "disk_neurons", place.disk_neurons,
@@ -60,7 +60,8 @@ static json_t *layer_object(const struct shape *shape, struct layer_placement pl
         "computed", output_number(tally_computed(tally)),
         "firing", output_number(tally_firing(tally)),
         "recall", output_number(tally_recall(tally)),
-        "precision", output_number(tally_precision(tally)));
+        "precision", output_number(tally_precision(tally)),
+        "ffn_bytes", output_number(tally->tokens ? (double)tally->bytes / tally->tokens : NAN));
     /* clang-format on */
 }
 

@@ -69,7 +69,7 @@ static json_t *layer_details(const struct inspection *in, int layer)
     for (int i = 0; i < JSON_CURVE_POINTS; i++)
         json_array_append_new(curve, output_number(shares[i]));
     /* clang-format off */
-    return json_pack("{so so so so so so so so sI so}",
+    return json_pack("{so so so so so so so so so sI so}",
         "firing", output_number(s->firing_share),
         "firing_level", output_number(s->firing_level),
         "hot_share", output_number(s->hot_share),
@@ -78,6 +78,7 @@ static json_t *layer_details(const struct inspection *in, int layer)
         "added", output_number(f.added),
         "recall", output_number(f.recall),
         "precision", output_number(f.precision),
+        "ffn_bytes", output_number(f.bytes),
         "predictor_bytes", (json_int_t)predictor_bytes(in, layer),
         "curve", curve);
     /* clang-format on */

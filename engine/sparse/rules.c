@@ -9,6 +9,7 @@
  * to find out, and then down only if it is worth it, pays above this multiple of down's threshold:
  * the s for which the mean of max(s^2 z^2 - 1, 0) is 1. */
 #define GATE_THRESHOLD_RATIO 1.27F
+#define SMOOTH_ALLOWANCE 0.05
 
 static enum selector_kind plain_kind(const struct shape *shape, enum selector_kind forced)
 {
@@ -75,24 +76,29 @@ void rules_close(struct rules *r)
     *r = (struct rules){0};
 }
 
+/* In a smooth layer the neurons that score lowest are not the cheapest to lose, so the best point
+ * for a price can leap across the range. Such a layer gets an allowance instead. */
+static float predictor_threshold(const struct shape *shape, const struct tradeoff *t, double level,
+                                 double budget)
+{
+    double price = level * level * (shape->gated ? 3 : 2) * shape->neurons; /* of all its rows */
+    return tradeoff_threshold(t, activation_is_sparse(shape->activation)
+                                     ? tradeoff_cheapest(t, price, tradeoff_limit(t, budget))
+                                     : tradeoff_within(t, SMOOTH_ALLOWANCE * price));
+}
+
 void rules_apply(const struct rules *r, double level, double budget, struct selector *selectors)
 {
     const struct shape *shape = &r->model->shape;
-    bool smooth = !activation_is_sparse(shape->activation);
-    double all_rows = (shape->gated ? 3.0 : 2.0) * shape->neurons;
     for (int l = 0; l < shape->layers; l++) {
         const struct layer_rule *rule = &r->layers[l];
         struct selector *s = &selectors[l];
         *s = rule->selector;
-        if (smooth && s->kind != SELECTOR_ROUTER)
+        if (!activation_is_sparse(shape->activation) && s->kind != SELECTOR_ROUTER)
             s->down_threshold = (float)(level * rule->residual_size);
         if (s->kind == SELECTOR_GATE)
             s->threshold = GATE_THRESHOLD_RATIO * s->down_threshold;
-        if (s->kind == SELECTOR_PREDICTOR) {
-            const struct tradeoff *t = rule->tradeoff;
-            int last = smooth ? TRADEOFF_POINTS - 1 : tradeoff_limit(t, budget);
-            s->threshold =
-                tradeoff_threshold(t, tradeoff_cheapest(t, level * level * all_rows, last));
-        }
+        if (s->kind == SELECTOR_PREDICTOR)
+            s->threshold = predictor_threshold(shape, rule->tradeoff, level, budget);
     }
 }

@@ -123,3 +123,11 @@ int tradeoff_cheapest(const struct tradeoff *t, double price, int last)
     }
     return best;
 }
+
+int tradeoff_within(const struct tradeoff *t, double loss)
+{
+    int last = TRADEOFF_POINTS - 1;
+    while (last > 0 && !(t->points[last].residual_loss <= loss))
+        last--;
+    return last;
+}

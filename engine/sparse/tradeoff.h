@@ -35,3 +35,5 @@ float tradeoff_threshold(const struct tradeoff *t, int point);
 int tradeoff_limit(const struct tradeoff *t, double budget);
 /* Of the points up to `last`, the one with the least residual_loss + price * chosen. */
 int tradeoff_cheapest(const struct tradeoff *t, double price, int last);
+/* The last point whose residual_loss is at most `loss`. */
+int tradeoff_within(const struct tradeoff *t, double loss);
