@@ -117,7 +117,8 @@ static bool set(struct parser *p, const struct key *key, const char *value, stru
     void *field = (char *)p->rating + key->offset;
     switch (key->kind) {
     case KEY_NAME:
-        set_name(p->rating, value);
+        if (*value)
+            set_name(p->rating, value);
         return true;
     case KEY_LIKE:
         return set_like(p, value, err);
@@ -143,6 +144,8 @@ static int take_pair(void *context, const char *section, const char *name, const
 /* inih gets one line at a time, so that it takes no indented line for the rest of a value. */
 static bool parse_line(struct parser *p, char *line)
 {
+    for (char *no_break; (no_break = strstr(line, "\u00a0"));)
+        no_break[0] = no_break[1] = ' ';
     char *quoted = strcspn(line, "\"") < strcspn(line, "#;") ? strrchr(line, '"') : NULL;
     char *comment = strpbrk(quoted ? quoted : line, "#;");
     while (comment && comment > line && !isblank((unsigned char)comment[-1]))

@@ -11,9 +11,16 @@
 #include "engine/base/memory.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
+#include "planner/cost.h"
 
 #define USUAL_RAM_GB_PER_S 20
-enum { LEAST_SHRUNK_CONTEXT = 512, RAM_PER_KV = 8, LEAST_SHRUNK_BATCH = 64, RAM_PER_BATCH = 64 };
+enum {
+    SHORT_CONTEXT = 512,
+    LEAST_CONTEXT = 256,
+    RAM_PER_KV = 8,
+    LEAST_BATCH = 64,
+    RAM_PER_BATCH = 64
+};
 
 /* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
 static uint64_t steadied(uint64_t bytes)
@@ -78,22 +85,37 @@ static void fill_workload(struct study *s)
     workload_fill(&s->workload, &s->request, s->activity, s->machine.vram_bytes > 0);
 }
 
-/* Where weights have to go to disk, a long context is not worth much of the memory. */
-static bool should_shrink_context(const struct study *s)
+/* What both memories can hold between them. Attention moves whole, so VRAM may have a gap. */
+static uint64_t room_bytes(const struct study *s)
 {
-    uint64_t memory = s->machine.ram_bytes + s->machine.vram_bytes;
-    return s->request.context_may_shrink && s->request.context > LEAST_SHRUNK_CONTEXT &&
-           workload_bytes(&s->workload) > memory &&
-           workload_kv_bytes(&s->workload) > memory / RAM_PER_KV;
+    const struct workload *w = &s->workload;
+    uint64_t lost = w->vram_scratch_bytes + cost_attention_bytes(&w->layers[0]);
+    return s->machine.ram_bytes + s->machine.vram_bytes - MIN(lost, s->machine.vram_bytes);
 }
 
-/* Nor are a prompt's large steps, though each step reads the disk again. */
-static bool should_shrink_batch(const struct study *s)
+/* Where weights have to go to disk, neither a long context nor a prompt's large steps are worth
+ * much of the memory. Even modest ones yield to the weights that every token reads. */
+static bool shrink(struct study *s)
 {
-    const struct planning_request *request = &s->request;
-    return !s->machine.vram_bytes && request->batch > LEAST_SHRUNK_BATCH && !study_fits_in_ram(s) &&
-           cpu_scratch_bytes(request->model, request->batch, 1) >
-               s->machine.ram_bytes / RAM_PER_BATCH;
+    struct planning_request *request = &s->request;
+    const struct workload *w = &s->workload;
+    uint64_t room = room_bytes(s);
+    if (workload_bytes(w) <= room)
+        return false;
+    bool cramped = workload_core_bytes(w) > room;
+    bool context = request->context_may_shrink && request->context / 2 >= LEAST_CONTEXT;
+    bool batch = !s->machine.vram_bytes && request->batch > LEAST_BATCH;
+    bool long_context =
+        context && request->context > SHORT_CONTEXT && workload_kv_bytes(w) > room / RAM_PER_KV;
+    bool large_batch =
+        batch && cpu_scratch_bytes(request->model, request->batch, 1) > room / RAM_PER_BATCH;
+    if (!long_context && (large_batch || (batch && cramped)))
+        request->batch = MAX(request->batch / 2, LEAST_BATCH);
+    else if (long_context || (context && cramped))
+        request->context /= 2;
+    else
+        return false;
+    return true;
 }
 
 bool study_open(struct study *s, const struct planning_request *request, struct error *err)
@@ -106,14 +128,11 @@ bool study_open(struct study *s, const struct planning_request *request, struct 
     s->workload.layers = calloc((size_t)request->model->shape.layers, sizeof(struct layer_load));
     if (!s->workload.layers || !foresee_selectors(s) || !(s->activity = activity_find(&s->request)))
         return fail_memory(err);
-    for (fill_workload(s); should_shrink_context(s); fill_workload(s))
-        s->request.context = MAX(s->request.context / 2, LEAST_SHRUNK_CONTEXT);
-    if (s->machine.vram_bytes && s->machine.vram_bytes <= s->workload.vram_scratch_bytes) {
+    fill_workload(s);
+    if (s->machine.vram_bytes && s->machine.vram_bytes <= s->workload.vram_scratch_bytes)
         s->machine.vram_bytes = 0;
-        fill_workload(s);
-    }
-    for (; should_shrink_batch(s); fill_workload(s))
-        s->request.batch = MAX(s->request.batch / 2, LEAST_SHRUNK_BATCH);
+    for (fill_workload(s); shrink(s); fill_workload(s))
+        continue;
     return true;
 }
 

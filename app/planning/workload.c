@@ -82,12 +82,14 @@ static void fill_head(struct workload *w, const struct planning_request *request
     w->head_bytes = linear_bytes(&request->model->head);
     w->head_gpu_read_bytes = w->head_cpu_read_bytes = w->head_disk_bytes = (double)w->head_bytes;
     w->head_disk_reads = w->head_disk_bytes / DISK_LONGEST_READ_BYTES;
-    struct head_forecast head = {0};
-    if (request->preparation)
-        head = preparation_head_forecast(request->preparation, request->sparsity);
+    if (!request->preparation)
+        return;
+    /* Like the predictors, the sketch has its room at any budget, since that can change mid-chat.
+     */
+    w->ram_scratch_bytes += preparation_head_forecast(request->preparation, INFINITY).sketch_bytes;
+    struct head_forecast head = preparation_head_forecast(request->preparation, request->sparsity);
     if (!head.sketch_bytes)
         return;
-    w->ram_scratch_bytes += head.sketch_bytes;
     w->head_cpu_read_bytes = head.read_bytes;
     w->head_disk_reads = head.exact_rows;
     w->head_disk_bytes = head.exact_rows * (double)(row_size(&request->model->head) + SECTOR_BYTES);
@@ -98,12 +100,17 @@ static uint64_t small_bytes(const struct shape *shape)
     return (uint64_t)shape->layers * (uint64_t)shape->neurons * NEURON_BYTES;
 }
 
-uint64_t workload_disk_cache_bytes(const struct workload *w)
+static uint64_t record_bytes(const struct workload *w)
 {
-    uint64_t records = w->head_bytes;
+    uint64_t records = 0;
     for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
         records += (l->step_bytes - l->pinned_bytes) * (uint64_t)l->steps;
-    return records / RECORDS_PER_CACHE + 1;
+    return records;
+}
+
+uint64_t workload_disk_cache_bytes(const struct workload *w)
+{
+    return (record_bytes(w) + w->head_bytes) / RECORDS_PER_CACHE + 1;
 }
 
 static void take_gpu_sizes(struct workload *w, const struct planning_request *request)
@@ -142,7 +149,7 @@ void workload_fill(struct workload *w, const struct planning_request *request,
     int threads = request->pool ? pool_threads(request->pool) : 1;
     w->ram_scratch_bytes += PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +
                             cpu_scratch_bytes(model, request->batch, threads) +
-                            matrix_bytes(&model->positions) + small_bytes(shape);
+                            model->positions.stride * (size_t)request->context + small_bytes(shape);
     w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w);
     if (with_gpu)
         take_gpu_sizes(w, request);
@@ -154,6 +161,13 @@ uint64_t workload_bytes(const struct workload *w)
     for (int i = 0; i < w->layer_count; i++)
         bytes += cost_layer_ram(&w->layers[i], (struct layer_split){0});
     return bytes;
+}
+
+uint64_t workload_core_bytes(const struct workload *w)
+{
+    bool head_is_skipped = w->head_cpu_read_bytes < w->head_gpu_read_bytes;
+    return workload_bytes(w) + w->disk_scratch_bytes - record_bytes(w) -
+           (head_is_skipped ? w->head_bytes : 0);
 }
 
 uint64_t workload_kv_bytes(const struct workload *w)

@@ -63,6 +63,11 @@ class Plan(harness.CommandTest):
         ratio = self.json(*words)["predicted_tokens_per_s"] / first["predicted_tokens_per_s"]
         self.assertAlmostEqual(ratio, 2, places=5)
 
+    def test_the_least_ram_is_enough_though_it_would_afford_a_longer_context(self):
+        words = ["plan", SHAPES / "yi-34b.json", "--machine", "pc-low", "--vram", 0, "--ram"]
+        least = re.search(r"use --ram (\d+M)", self.refusal(*words, "1G"))[1]
+        self.assertGreater(self.json(*words, least)["disk_bytes"], 0)
+
     def test_bad_machines_and_configs_are_refused(self):
         config = SHAPES / "opt-13b.json"
         self.assertIn("pc-high", self.refusal("plan", config, "--machine", "pc", status=2))

@@ -14,7 +14,7 @@ Test(machine_file, is_read_as_people_write_it)
     struct rating r;
     struct error err;
     cr_assert(parse("\xef\xbb\xbf# mine\r\n[machine]\r\nName = \"Box #2\"\r\n\r\n  RAM: 32 GiB\r\n"
-                    "ram_speed=51.2 GB/s ; dual channel\r\nvram = 12G\r\nvram speed = 360\r\n",
+                    "ram_speed=51.2 GB/s ; dual channel\r\nvram =\u00a012G\r\nvram speed = 360\r\n",
                     &r, &err),
               "%s", err.message);
     cr_assert_str_eq(r.name, "Box #2");
