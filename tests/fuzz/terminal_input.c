@@ -2,21 +2,26 @@
 #include <assert.h>
 #include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include <readline/readline.h>
+
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
+#include "tests/screen/library_leaks.h"
 #include "tui/keys/actions.h"
 #include "tui/keys/editor.h"
 #include "tui/text/draft.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Readline's counts and macros repeat work without bound, at the user's own wish. */
+/* A count of several digits repeats work without bound, at the user's own wish. */
 static bool repeats_work(const struct stroke *stroke)
 {
-    return strncmp(stroke->name, "Alt-", 4) == 0 && strchr("0123456789-", stroke->name[4]);
+    const char *last = stroke->bytes + (*stroke->bytes == '\033');
+    return *last >= '1' && *last <= '9' && RL_ISSTATE(RL_STATE_NUMERICARG);
 }
 
 static void press(const struct stroke *stroke)
@@ -47,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         setenv("INPUTRC", "/dev/null", 1);
         opened = setlocale(LC_CTYPE, "") && editor_open();
     }
+    rl_variable_bind("editing-mode", size && data[0] & 32 ? "vi" : "emacs");
     struct input in = {0};
     struct stroke stroke;
     double now = 0;

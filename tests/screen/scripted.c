@@ -14,6 +14,7 @@
 #include "engine/base/file.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
+#include "tests/screen/library_leaks.h"
 
 enum { WAIT = 1, FAIL = 2, NEURONS = 1000, MOST_LAYERS = 80 };
 

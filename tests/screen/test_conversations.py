@@ -62,6 +62,16 @@ class Conversations(ScreenTest):
         t.enter("/undo")
         t.see("hearth  Soup", "Beets first")
 
+    def test_deleting_a_chat_forgets_what_was_typed_in_it(self):
+        t = self.t
+        t.start()
+        t.say("my secret")
+        t.press("F2", "DC", "F2", "C-r")
+        t.type("secret")
+        t.see("failed reverse-i-search", without=["my secret\n"])
+        t.press("C-g", "Up", "!")
+        t.see_draft("!")
+
     def test_search_jumps_to_the_hit(self):
         t = self.t
         filler = "".join(f"filler{n}\n\n" for n in range(80))

@@ -22,6 +22,7 @@ class Writing(ScreenTest):
     def test_vi_mode_and_bindings_from_inputrc(self):
         t = self.t
         t.write(".inputrc", 'set editing-mode vi\n$if hearth\n"\\C-t": "from inputrc"\n$endif\n')
+        t.write(".inputrc", (t.home / ".inputrc").read_text() + '"jk": vi-movement-mode\n')
         t.start()
         t.type("alpha beta 世界")
         t.press("Escape")
@@ -29,11 +30,18 @@ class Writing(ScreenTest):
         t.type("0dwfarXA ")
         t.press("C-t")
         t.see_draft("betX 世界 from inputrc")
-        t.type("\033bcwhere\033")
+        t.type("\033bcwherejk")
         t.see(" : betX 世界 from here")
         t.say("")
-        t.type("dd")
-        t.see_draft("dd")
+        t.type("dd jam\033d\033[D0ma$`ax")
+        t.see_draft("d jam")
+
+    def test_a_prefix_key_may_end_a_search(self):
+        t = self.t
+        t.start()
+        t.say("hello")
+        t.press("C-r", "h", "C-x", "C-Left", "C-c", "!")
+        t.match("^ › .*!")
 
     def test_wide_characters_and_stored_history(self):
         t = self.t

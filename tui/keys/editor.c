@@ -7,46 +7,15 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
+#include "tui/keys/line_reader.h"
 #include "tui/text/draft.h"
 
-/* Readline's callbacks take no context. */
-static struct {
-    FILE *nowhere;
-    const char *unread; /* of the key being pressed */
-    char *accepted;
-    enum editor_result result;
-} editor;
-
-static int next_byte(FILE *stream)
-{
-    (void)stream;
-    return *editor.unread ? (unsigned char)*editor.unread++ : EOF;
-}
-
-static int has_bytes(void)
-{
-    return *editor.unread != '\0';
-}
-
-static void do_nothing(void)
-{
-}
-
-static void leave_terminal_alone(int eight_bits)
-{
-    (void)eight_bits;
-}
-
-static void accept_line(char *line)
-{
-    free(editor.accepted);
-    editor.accepted = line;
-}
+static bool wants_editor; /* readline's commands take no context */
 
 static int ask_for_editor(int count, int key)
 {
     (void)count, (void)key;
-    editor.result = EDITOR_EXTERNAL;
+    wants_editor = true;
     return 0;
 }
 
@@ -69,21 +38,12 @@ static void bind_keys(Keymap map)
 
 bool editor_open(void)
 {
-    editor.unread = "";
-    editor.nowhere = fopen("/dev/null", "r+e");
-    if (!editor.nowhere)
-        return false;
     rl_readline_name = "hearth";
-    rl_instream = rl_outstream = editor.nowhere;
-    rl_catch_signals = rl_catch_sigwinch = rl_change_environment = 0;
-    rl_prep_term_function = leave_terminal_alone;
-    rl_deprep_term_function = rl_redisplay_function = do_nothing;
-    rl_getc_function = next_byte;
-    rl_input_available_hook = has_bytes;
     rl_inhibit_completion = 1;
     rl_add_defun("edit-draft", ask_for_editor, -1);
     rl_bind_key_in_map('v', ask_for_editor, vi_movement_keymap);
-    rl_callback_handler_install("", accept_line);
+    if (!line_reader_open())
+        return false;
     rl_variable_bind("convert-meta", "off");
     rl_variable_bind("enable-bracketed-paste", "off");
     rl_variable_bind("show-mode-in-prompt", "off");
@@ -96,30 +56,18 @@ bool editor_open(void)
 
 void editor_close(void)
 {
-    if (!editor.nowhere)
-        return;
-    rl_callback_handler_remove();
-    editor_forget_all();
-    fclose(editor.nowhere);
-    editor.nowhere = rl_instream = rl_outstream = NULL;
+    line_reader_close();
+    clear_history();
 }
 
 bool editor_is_busy(void)
 {
-    return RL_ISSTATE(RL_STATE_ISEARCH | RL_STATE_NSEARCH | RL_STATE_NUMERICARG |
-                      RL_STATE_VIMOTION | RL_STATE_MULTIKEY | RL_STATE_CHARSEARCH);
+    return line_reader_is_busy();
 }
 
 bool editor_is_inserting(void)
 {
     return rl_get_keymap() == vi_insertion_keymap;
-}
-
-static void feed(const char *bytes)
-{
-    for (editor.unread = bytes; *editor.unread;)
-        rl_callback_read_char();
-    editor.unread = "";
 }
 
 static bool move_between_rows(const char *key, int width)
@@ -136,48 +84,45 @@ static bool move_between_rows(const char *key, int width)
     return true;
 }
 
+static bool is_sequence(const char *bytes)
+{
+    return bytes[0] == '\033' && bytes[1] == '[';
+}
+
 /* Of a sequence that it does not know, readline would type the tail. */
 static bool is_unknown_sequence(const char *bytes)
 {
-    return bytes[0] == '\033' && bytes[1] == '[' && !rl_function_of_keyseq(bytes, NULL, NULL);
+    return is_sequence(bytes) && !rl_function_of_keyseq(bytes, NULL, NULL);
 }
 
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
-    editor.result = EDITOR_EDITING;
     if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
         return EDITOR_EDITING;
-    feed(stroke->bytes);
-    if (!editor.accepted)
-        return editor.result;
-    editor_set(editor.accepted);
-    accept_line(NULL);
+    if (is_sequence(stroke->bytes)) /* a command that wants one more key would take only the ESC */
+        line_reader_abandon_command();
+    wants_editor = false;
+    char *accepted = line_reader_feed(stroke->bytes);
+    if (!accepted)
+        return wants_editor ? EDITOR_EXTERNAL : EDITOR_EDITING;
+    editor_insert(accepted);
+    free(accepted);
     return EDITOR_ACCEPTED;
-}
-
-static void give_up_command(void)
-{
-    if (RL_ISSTATE(RL_STATE_ISEARCH))
-        feed("\n");
-    rl_callback_sigcleanup();
-    rl_clear_message();
 }
 
 void editor_insert(const char *text)
 {
-    give_up_command();
+    line_reader_abandon_command();
     rl_insert_text(text);
 }
 
 void editor_set(const char *text)
 {
-    give_up_command();
-    /* Accepting the line, unheard, is how readline is made to tidy its history and undo list. */
-    char *accepted = editor.accepted, *copy = strdup(text);
-    editor.accepted = NULL;
-    feed("\n");
-    accept_line(accepted);
-    rl_insert_text(copy ? copy : "");
+    char *copy = strdup(text); /* it may be the draft itself */
+    if (!copy)
+        return;
+    line_reader_restart();
+    rl_insert_text(copy);
     free(copy);
 }
 
@@ -207,8 +152,9 @@ void editor_remember(const char *text)
     using_history();
 }
 
+/* Not rl_clear_history, which leaves freed entries where the next search will read them. */
 void editor_forget_all(void)
 {
-    rl_free_undo_list();
-    rl_clear_history();
+    editor_set(editor_text());
+    clear_history();
 }

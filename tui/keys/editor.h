@@ -3,7 +3,7 @@
 
 #include "tui/keys/input.h"
 
-/* Reads ~/.inputrc. Readline never touches the terminal: it is handed keys, and asked its state. */
+/* Reads ~/.inputrc, and starts a thread, which has the caller's signal mask. */
 bool editor_open(void);
 void editor_close(void);
 
