@@ -7,6 +7,7 @@
 #include "app/gpu_loan.h"
 #include "data/paths.h"
 #include "data/recent.h"
+#include "engine/base/guard.h"
 
 /* For a model whose publisher gives no advice. */
 static const struct sampling default_sampling = {
@@ -92,6 +93,8 @@ static enum selector_kind selector_named(const char *name)
 static void close_weights(struct loaded_model *m)
 {
     preparation_close(m->preparation);
+    if (m->model)
+        guard_release(&m->model->file);
     model_close(m->model);
     m->preparation = NULL;
     m->model = NULL;
@@ -101,6 +104,8 @@ static void open_best(struct loading *l)
 {
     close_weights(l->m);
     l->m->prepared = prepare_open(&l->recipe, &l->m->model, &l->m->preparation);
+    if (l->m->model)
+        guard_mapping(&l->m->model->file);
 }
 
 static bool has_reached(const struct loading *l, enum prepared step)

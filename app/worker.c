@@ -10,6 +10,7 @@
 
 #include "app/job.h"
 #include "engine/base/buffer.h"
+#include "engine/base/guard.h"
 
 struct worker {
     struct listener listener;
@@ -142,8 +143,7 @@ static void *serve(void *context)
 
 static bool start_thread(struct worker *w, struct error *err)
 {
-    sigset_t all, before;
-    sigfillset(&all);
+    sigset_t all = guard_blockable_signals(), before;
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int cause = pthread_create(&w->thread, NULL, serve, w);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

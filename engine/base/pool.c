@@ -1,5 +1,7 @@
 #include "engine/base/pool.h"
 
+#include "engine/base/guard.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -117,8 +119,7 @@ struct pool *pool_open(int threads, struct error *err)
         .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .threads = 1};
     threads = threads > 0 ? MIN(threads, POOL_MAX_THREADS) : pool_default_threads();
 
-    sigset_t all, before;
-    sigfillset(&all);
+    sigset_t all = guard_blockable_signals(), before;
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = 0;
     while (p->threads < threads && !failure) {

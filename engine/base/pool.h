@@ -13,7 +13,7 @@ typedef void pool_task(void *context, int item, int thread);
 /* Physical cores that this process may use, within its affinity and its cgroup's quota. */
 int pool_default_threads(void);
 
-/* `threads` counts the caller; 0 means the default. Workers block every signal, and sleep when
+/* `threads` counts the caller; 0 means the default. Workers block outside signals, and sleep when
  * there has been no work for a moment. NULL on failure, with `err` set. */
 struct pool *pool_open(int threads, struct error *err);
 void pool_close(struct pool *p);

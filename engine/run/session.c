@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "engine/base/guard.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 #include "engine/cpu/device.h"
@@ -227,6 +228,12 @@ static bool report_logits(struct session *s, const struct reading *r, struct err
     return true;
 }
 
+static bool check_weights(const struct session *s, struct error *err)
+{
+    return !guard_has_tripped(&s->model->file) ||
+           fail(err, "%s can no longer be read; check the disk, then start again", s->model->path);
+}
+
 /* Appends tokens to the cache; and if `predicts`, leaves the logits that follow them. */
 static bool append(struct session *s, const int32_t *tokens, struct reading *r, bool predicts,
                    struct error *err)
@@ -244,7 +251,8 @@ static bool append(struct session *s, const int32_t *tokens, struct reading *r, 
             return false;
         bool last = predicts && r->done + count == r->count;
         if (!(last ? forward_head(&s->forward, count - 1, 1, s->logits, err)
-                   : forward_end(&s->forward, err)))
+                   : forward_end(&s->forward, err)) ||
+            !check_weights(s, err))
             return false;
         report_marks(s, r);
         for (int i = s->step.dense_tokens; i < count; i++)

@@ -1,12 +1,20 @@
 """hearth plan, and running with less RAM than the model takes."""
 
+import fcntl
 import json
+import os
 import re
+import sys
+import termios
 
 import harness
 
 SHAPES = harness.ROOT / "tests/bench/shapes"
 TRAINED = harness.ROOT / "tests/fixtures/trained-opt"
+
+
+def waiting_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 class Plan(harness.CommandTest):
@@ -92,6 +100,22 @@ class Disk(harness.CommandTest):
 
     def test_the_least_ram_gives_the_same_reply(self):
         self.check_least_ram("--sparsity", "off", tokens=24)
+
+    def test_a_pack_that_cannot_be_read_ends_the_reply_and_keeps_the_chat(self):
+        words = ["-m", harness.model(), "--sparsity", "off", "--temperature", 0]
+        reading, writing = os.pipe()  # nearly full, so that the reply starts and then must wait
+        filled = os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ) - 16))
+        process = self.start("ask", *words, "--max-tokens", 200, "Remember me", stdout=writing)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            self.wait_until(lambda: waiting_bytes(pipe) > filled)
+            os.truncate(next(self.cache.rglob("*.draft")), 4096)
+            pipe.read()
+        self.assertIn("can no longer be read", self.finish(process, status=1)[1])
+        messages = self.json("chats", "show", 1)["messages"]
+        self.assertEqual([m["role"] for m in messages[-2:]], ["user", "assistant"])
+        self.assertEqual(messages[-2]["content"], "Remember me")
+        self.ask("Is it rebuilt?", "--sparsity", "off")
 
     def test_a_gpu_and_the_disk_share_a_model(self):
         self.program = harness.BUILD / "emulator/hearth"

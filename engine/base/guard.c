@@ -1,0 +1,81 @@
+#include "engine/base/guard.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+enum { MOST_GUARDS = 8 };
+
+/* A signal handler can reach nothing but globals. */
+static struct guard {
+    _Atomic(const uint8_t *) start;
+    atomic_size_t size;
+    atomic_bool tripped;
+} guards[MOST_GUARDS];
+static struct sigaction earlier;
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    bool is_fault = info->si_code > 0;
+    for (struct guard *g = guards; is_fault && g < guards + MOST_GUARDS; g++) {
+        const uint8_t *start = g->start;
+        if (!start || (uintptr_t)info->si_addr - (uintptr_t)start >= g->size)
+            continue;
+        g->tripped = true;
+        if (mmap((void *)start, g->size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                 0) != MAP_FAILED)
+            return;
+    }
+    sigaction(number, &earlier, NULL);
+    if (!is_fault) /* a fault comes again by itself */
+        raise(number);
+}
+
+void guard_mapping(const struct mapping *m)
+{
+    struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, found;
+    if (sigaction(SIGBUS, &ours, &found) == 0 && found.sa_sigaction != on_fault)
+        earlier = found;
+    for (struct guard *g = guards; g < guards + MOST_GUARDS; g++) {
+        const uint8_t *none = NULL;
+        if (atomic_compare_exchange_strong(&g->start, &none, m->data)) {
+            g->size = m->size;
+            return;
+        }
+    }
+}
+
+static struct guard *guard_of(const struct mapping *m)
+{
+    for (struct guard *g = guards; m->data && g < guards + MOST_GUARDS; g++)
+        if (g->start == m->data)
+            return g;
+    return NULL;
+}
+
+void guard_release(const struct mapping *m)
+{
+    struct guard *g = guard_of(m);
+    if (!g)
+        return;
+    g->size = 0;
+    g->tripped = false;
+    g->start = NULL;
+}
+
+bool guard_has_tripped(const struct mapping *m)
+{
+    const struct guard *g = guard_of(m);
+    return g && g->tripped;
+}
+
+sigset_t guard_blockable_signals(void)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGBUS);
+    sigdelset(&signals, SIGSEGV);
+    sigdelset(&signals, SIGFPE);
+    sigdelset(&signals, SIGILL);
+    return signals;
+}
