@@ -1,10 +1,14 @@
 # The calibration text is assembled into the program. `make check-firings` holds a profile to
-# PyTorch's.
+# PyTorch's, and `make check-gpu-preparation` prepares a model on the emulated GPU.
 
 $(BUILD)/engine/sparse/corpus.o: $(wildcard engine/sparse/calibration/*.txt)
 
-.PHONY: check-firings
+.PHONY: check-firings check-gpu-preparation
 check-oracles: check-firings
+check-slow: check-gpu-preparation
 
 check-firings: $(BUILD)/hearth
 	$(RUN_ORACLE) tests/oracles/firings.py
+
+check-gpu-preparation: $(BUILD)/emulator/hearth
+	$(RUN_COMMAND_TESTS) -p gpu_preparation.py

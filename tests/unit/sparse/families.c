@@ -202,11 +202,15 @@ static void expect_own_predictors_used(bool parallel)
     struct predictor own[2];
     for (int l = 0; l < 2; l++)
         own[l] = powerinfer_predictor(&model->layers[l]);
+    static const float counts[2 * NEURONS]; /* the stored order is taken to follow them */
     model->predictors = own;
+    model->activation_counts = counts;
 
     struct subject s = subject_synthetic(model, SELECTOR_DENSE, NULL);
     struct verdict v = judge_at(&s, SAFE);
     for (int l = 0; l < 2; l++) {
+        cr_expect_arr_eq(preparation_profile(s.preparation)->layers[l].pack.order,
+                         model->layers[l].source_index, NEURONS * sizeof(int32_t));
         cr_expect_eq(preparation_selectors(s.preparation, SAFE)[l].predictor.score.matrix.data,
                      own[l].score.matrix.data);
         cr_expect_float_eq(tally_recall(&v.layers[l]), 0.99, 0.005, "%g",
