@@ -23,4 +23,4 @@ $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS)
 .SECONDEXPANSION:
 $(BUILD)/suites/%: $$(call suite_objects,$$*) $(BUILD)/libsupport.a $(BUILD)/libhearth.a
 	@mkdir -p $(@D)
-	@$(LINK) -o $@ $(filter %.o %.a,$^) -lcriterion $(LIBRARY_LIBS)
+	@$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lcriterion $(LIBRARY_LIBS)

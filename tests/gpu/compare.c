@@ -1,0 +1,216 @@
+#include "tests/gpu/compare.h"
+
+#include <stdlib.h>
+
+#include "engine/base/numbers.h"
+#include "engine/run/session.h"
+
+enum { DECODED = 3, SCORED = 4, TAPS = TAP_HEAD_INPUT };
+
+bool compare_values(struct comparison *c, const char *what, const float *got, const float *want,
+                    size_t count, double tolerance)
+{
+    double error = 0, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        error += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
+        size += (double)want[i] * want[i];
+    }
+    double difference = sqrt(error / size);
+    c->worst = fmax(c->worst, difference / tolerance);
+    return difference <= tolerance || fail(&c->err, "%s: %s differs by %.3g, and may by %.3g",
+                                           c->subject->description.name, what, difference, tolerance);
+}
+
+/* With f16 weights the devices differ by the order of their sums, and by the few keys and values
+ * that this rounds to the neighbouring half or byte. With integers the CPU also rounds to 8 bits
+ * what it multiplies by, up to three times over, and each time costs about 0.6%. */
+double compare_tolerance(const struct subject *s)
+{
+    const struct gpu_case *c = &s->description;
+    return c->spec.type != WEIGHT_F16 || c->spec.mixed_types ? 0.025 : c->kv == KV_Q8 ? 2e-3 : 3e-4;
+}
+
+static struct session *open_session(struct comparison *c, struct device *gpu)
+{
+    const struct gpu_job *job = &c->subject->job;
+    struct session_options options = {.context = job->context,
+                                      .batch = job->batch,
+                                      .kv = job->kv,
+                                      .pool = job->pool,
+                                      .placement = gpu ? job->placement : NULL,
+                                      .gpu = gpu};
+    return session_open(job->model, &options, &c->err);
+}
+
+static int32_t *make_tokens(const struct subject *s)
+{
+    int32_t *tokens = calloc(s->job.context, sizeof *tokens);
+    for (int i = 0; tokens && i < s->job.context; i++)
+        tokens[i] = (i * 89 + i / 7) % s->model->shape.vocabulary;
+    return tokens;
+}
+
+/* Selectors that choose every neuron, or none, by turns. Sparse activations make that choice
+ * themselves, and a neuron that rounding tips over is then next to zero. */
+static struct selector *make_steady_selectors(const struct subject *s)
+{
+    int layers = s->model->shape.layers;
+    struct selector *steady = calloc(layers, sizeof *steady);
+    for (int i = 0; steady && i < layers; i++) {
+        steady[i] = s->selectors[i];
+        steady[i].down_threshold = 0;
+        steady[i].threshold = steady[i].kind == SELECTOR_GATE ? 0 : i % 3 == 2 ? 1e9F : -1e9F;
+    }
+    return steady;
+}
+
+struct record {
+    float *logits;
+    size_t count, vocabulary;
+};
+
+static void keep_logits(void *context, int index, const float *logits)
+{
+    (void)index;
+    struct record *r = context;
+    memcpy(r->logits + r->count, logits, r->vocabulary * sizeof *logits);
+    r->count += r->vocabulary;
+}
+
+static bool converse(struct comparison *c, struct device *gpu, struct record *r)
+{
+    const struct subject *s = c->subject;
+    int prompt = s->description.depth + s->description.batch;
+    struct session *session = open_session(c, gpu);
+    struct selector *selectors = make_steady_selectors(s);
+    int32_t *tokens = make_tokens(s);
+    bool ok = session && ((selectors && tokens && r->logits) || fail_memory(&c->err));
+    if (ok)
+        session_set_selectors(session, selectors);
+    for (int i = 0; ok && i <= DECODED; i++) {
+        ok = i ? session_decode(session, tokens[prompt + i], &c->err)
+               : session_sync(session, tokens, prompt, NULL, &c->err);
+        if (ok)
+            keep_logits(r, 0, session_logits(session));
+    }
+    struct scoring scoring = {.dense_tokens = 1, .logits = keep_logits, .context = r};
+    ok = ok && session_score(session, tokens, SCORED + 1, &scoring, &c->err);
+    session_close(session);
+    free(selectors);
+    free(tokens);
+    return ok;
+}
+
+bool compare_passes(struct comparison *c)
+{
+    size_t vocabulary = c->subject->model->shape.vocabulary;
+    size_t count = (1 + DECODED + SCORED) * vocabulary;
+    struct record cpu = {calloc(count, sizeof(float)), 0, vocabulary};
+    struct record split = {calloc(count, sizeof(float)), 0, vocabulary};
+    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
+    bool ok = gpu && converse(c, NULL, &cpu) && converse(c, gpu, &split) &&
+              compare_values(c, "a whole pass", split.logits, cpu.logits, count,
+                             3 * compare_tolerance(c->subject));
+    if (gpu)
+        gpu->ops->close(gpu);
+    free(cpu.logits);
+    free(split.logits);
+    return ok;
+}
+
+/* All that preparation learns from a run of layers. */
+struct notes {
+    const struct shape *shape;
+    struct buffer taps[TAPS], marks, residuals, cosines; /* floats */
+};
+
+static void note_tap(void *context, enum tap tap, int layer, const float *values, size_t stride,
+                     int tokens)
+{
+    (void)layer;
+    struct notes *n = context;
+    bool by_neuron = tap >= TAP_GATE && tap <= TAP_NEURONS;
+    int width = tap == TAP_ATTENTION_MIX ? n->shape->heads * n->shape->head_dim : n->shape->width;
+    for (int row = 0; row < (by_neuron ? n->shape->neurons : tokens); row++)
+        buffer_append(&n->taps[tap], values + row * stride,
+                      (by_neuron ? tokens : width) * sizeof *values);
+}
+
+static void note_marks(void *context, int index, const uint8_t *marks)
+{
+    (void)index;
+    struct notes *n = context;
+    for (int i = 0; i < n->shape->layers * n->shape->neurons; i++)
+        buffer_append(&n->marks, &(float){marks[i]}, sizeof(float));
+}
+
+static bool observe(struct comparison *c, struct device *gpu, struct notes *n)
+{
+    const struct subject *s = c->subject;
+    int count = s->description.batch + 3;
+    struct session *session = open_session(c, gpu);
+    int32_t *tokens = make_tokens(s);
+    float *residual = calloc((size_t)count * n->shape->width, sizeof *residual);
+    struct scoring scoring = {.dense_tokens = 1,
+                              .compare_outputs = true,
+                              .observer = &(struct observer){note_tap, n},
+                              .marks = note_marks,
+                              .context = n};
+    bool ok = session && ((tokens && residual) || fail_memory(&c->err));
+    if (ok)
+        session_set_selectors(session, s->selectors);
+    /* Every layer reads the embeddings, so that a tipped choice does not spread. */
+    for (int layer = 0; ok && layer < n->shape->layers; layer++) {
+        ok = session_embed(session, tokens, count, residual, &c->err) &&
+             session_run_layer(session, layer, residual, count, &scoring, &c->err);
+        const struct tally *t = &session_tallies(session)[layer];
+        float cosines[] = {(float)t->cosine_sum, (float)t->cosine_tokens};
+        buffer_append(&n->cosines, cosines, sizeof cosines);
+        buffer_append(&n->residuals, residual, (size_t)count * n->shape->width * sizeof *residual);
+    }
+    session_close(session);
+    free(tokens);
+    free(residual);
+    return ok;
+}
+
+static bool compare_notes(struct comparison *c, const char *what, struct buffer *got,
+                          struct buffer *want, double tolerance)
+{
+    if (got->size != want->size)
+        return fail(&c->err, "%s: %s has %zu bytes, not %zu", c->subject->description.name, what,
+                    got->size, want->size);
+    return !want->size || compare_values(c, what, (float *)got->data, (float *)want->data,
+                                         want->size / sizeof(float), tolerance);
+}
+
+static void notes_free(struct notes *n)
+{
+    for (int tap = 0; tap < TAPS; tap++)
+        buffer_free(&n->taps[tap]);
+    buffer_free(&n->marks);
+    buffer_free(&n->residuals);
+    buffer_free(&n->cosines);
+}
+
+bool compare_observations(struct comparison *c)
+{
+    static const char *const names[TAPS] = {"attention's input", "attention's mix", "the FFN's input",
+                                            "gate", "up", "the neurons", "the FFN's output"};
+    /* One choice in ten thousand may tip, which moves a sum by 1% and the marks by as much. */
+    double exact = 3 * compare_tolerance(c->subject), chosen = exact + 0.02;
+    struct notes cpu = {.shape = &c->subject->model->shape}, seen = cpu;
+    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
+    bool ok = gpu && observe(c, NULL, &cpu) && observe(c, gpu, &seen);
+    for (int tap = 0; ok && tap < TAPS; tap++)
+        ok = compare_notes(c, names[tap], &seen.taps[tap], &cpu.taps[tap],
+                           tap == TAP_FFN_OUTPUT ? chosen : exact);
+    ok = ok && compare_notes(c, "the residual", &seen.residuals, &cpu.residuals, chosen) &&
+         compare_notes(c, "the marks", &seen.marks, &cpu.marks, 2 * chosen) &&
+         compare_notes(c, "the cosine", &seen.cosines, &cpu.cosines, exact);
+    if (gpu)
+        gpu->ops->close(gpu);
+    notes_free(&cpu);
+    notes_free(&seen);
+    return ok;
+}

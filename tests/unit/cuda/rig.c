@@ -1,0 +1,74 @@
+#include "tests/unit/cuda/rig.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct emulator *rig_emulator(void)
+{
+    const char *build = getenv("HEARTH_BUILD");
+    char path[4096];
+    snprintf(path, sizeof path, "%s/emulator/libcuda.so.1", build ? build : "build");
+    /* Once it is loaded, it answers to its soname. */
+    void *library = dlopen(path, RTLD_NOW);
+    cr_assert(library, "%s", dlerror());
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    return ((struct emulator * (*)(void)) dlsym(library, "emulator_get"))();
+}
+
+struct pool *rig_pool(void)
+{
+    static struct pool *pool; /* each test is a process */
+    struct error err;
+    pool = pool ? pool : pool_open(1, &err);
+    cr_assert(pool, "%s", err.message);
+    return pool;
+}
+
+struct gpu *rig_gpu(void)
+{
+    rig_emulator();
+    struct error err;
+    enum gpu_fault fault;
+    struct gpu *g = gpu_open(0, &fault, &err);
+    cr_assert(g, "%s", err.message);
+    return g;
+}
+
+void rig_close(struct gpu *g)
+{
+    gpu_close(g);
+    cr_assert_eq(rig_emulator()->error, 0);
+    cr_assert_eq(rig_emulator()->leaks, 0);
+}
+
+struct gpu_case rig_case(const char *name)
+{
+    struct gpu_case c;
+    for (int i = 0; gpu_case_get(i, &c); i++)
+        if (strncmp(c.name, name, strlen(name)) == 0)
+            return c;
+    cr_assert_fail("there is no case %s", name);
+    return c;
+}
+
+struct gpu_case rig_tiny_case(void)
+{
+    struct gpu_case c = rig_case("as Llama");
+    c.spec.shape.width = 32;
+    c.spec.shape.heads = 2;
+    c.spec.shape.neurons = 128;
+    c.spec.shape.vocabulary = 40;
+    c.depth = 1;
+    c.batch = 4;
+    return c;
+}
+
+struct subject *rig_subject(struct gpu_case c)
+{
+    struct error err;
+    struct subject *s = subject_open(&c, rig_pool(), &err);
+    cr_assert(s, "%s", err.message);
+    return s;
+}
