@@ -3,16 +3,7 @@
 
 static struct selector selector_of(const struct cpu *c, int layer)
 {
-    const struct step *step = c->step;
-    struct selector s = step->selectors ? step->selectors[layer] : (struct selector){0};
-    if (c->shape->experts)
-        s.kind = SELECTOR_ROUTER;
-    else if (step->dense_tokens >= step->tokens || (s.kind == SELECTOR_GATE && !c->shape->gated))
-        s.kind = SELECTOR_DENSE;
-    s.down_threshold = MAX(s.down_threshold, 0);
-    if (s.kind == SELECTOR_DENSE || s.kind == SELECTOR_ROUTER)
-        s.down_threshold = -1; /* even zeros are added */
-    return s;
+    return step_selector(c->step, c->shape, layer);
 }
 
 static void predict(struct cpu *c, const struct predictor *p)

@@ -49,6 +49,22 @@ struct step {
     uint64_t *head_bytes;    /* what it reads is added here */
 };
 
+/* The rule that a step applies to a layer. Its down threshold is negative if it skips nothing. */
+static inline struct selector step_selector(const struct step *step, const struct shape *shape,
+                                            int layer)
+{
+    struct selector s = step->selectors ? step->selectors[layer] : (struct selector){0};
+    if (shape->experts)
+        s.kind = SELECTOR_ROUTER;
+    else if (step->dense_tokens >= step->tokens || (s.kind == SELECTOR_GATE && !shape->gated))
+        s.kind = SELECTOR_DENSE;
+    if (s.kind == SELECTOR_DENSE || s.kind == SELECTOR_ROUTER)
+        s.down_threshold = -1; /* even zeros are added */
+    else if (s.down_threshold < 0)
+        s.down_threshold = 0;
+    return s;
+}
+
 /* What a device needs to compute some neurons of a layer whose attention ran elsewhere. */
 struct handoff {
     const float *input;  /* [token][width], after the FFN's norm */
