@@ -167,8 +167,7 @@ static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct
             return false;
         shelve_layer(d, &shelf, i);
     }
-    courier_deliver(&d->courier);
-    CARD_DO(d->gpu, cuStreamSynchronize, d->gpu->work);
+    CARD_DO(d->gpu, cuStreamSynchronize, d->gpu->copies);
     return card_check(d->gpu, err);
 }
 

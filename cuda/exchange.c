@@ -76,10 +76,7 @@ void gpu_load(struct device *base, const struct step *step, const float *residua
 bool gpu_store(struct device *base, float *residual, struct error *err)
 {
     struct gpu_device *d = as_gpu(base);
-    if (residual)
-        gpu_fetch(d, residual, d->scratch.residual, step_bytes(d));
-    else
-        wait_for_work(d);
+    gpu_fetch(d, residual, d->scratch.residual, step_bytes(d));
     gpu_report_step(d);
     return card_check(d->gpu, err);
 }

@@ -160,7 +160,7 @@ struct gpu *gpu_open(int index, enum gpu_fault *fault, struct error *err)
 void gpu_close(struct gpu *g)
 {
     if (g && g->context) {
-        card_drain(g);
+        g->driver.cuCtxSetCurrent(g->context);
         if (g->work)
             g->driver.cuStreamDestroy_v2(g->work);
         if (g->copies)

@@ -15,19 +15,6 @@ struct products {
     struct stopwatch *stopwatch;
 };
 
-struct selector gpu_selector(const struct gpu_device *d, int layer)
-{
-    const struct step *step = d->step;
-    struct selector s = step->selectors ? step->selectors[layer] : (struct selector){0};
-    if (d->shape->experts)
-        s.kind = SELECTOR_ROUTER;
-    else if (!step_tallies(step) || (s.kind == SELECTOR_GATE && !d->shape->gated))
-        s.kind = SELECTOR_DENSE;
-    if (s.kind == SELECTOR_DENSE || s.kind == SELECTOR_ROUTER)
-        s.down_threshold = -1;
-    return s;
-}
-
 struct stopwatch *gpu_stopwatch(const struct gpu_device *d, int layer)
 {
     return d->step->tallies ? &d->scratch.counts[layer].stopwatch : NULL;

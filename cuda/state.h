@@ -67,6 +67,11 @@ static inline bool step_tallies(const struct step *step)
     return step->dense_tokens < step->tokens;
 }
 
+static inline struct selector gpu_selector(const struct gpu_device *d, int layer)
+{
+    return step_selector(d->step, d->shape, layer);
+}
+
 /* device.c */
 void gpu_visit(struct gpu_device *d, int layer);
 /* A shelf for weights that pass through. Release it once the work that reads them is queued. */
@@ -94,8 +99,6 @@ void gpu_select(struct device *base, int layer);
 void gpu_ffn(struct device *base, int layer, int first, int end);
 void gpu_add(struct device *base, int layer, const float *partial);
 bool gpu_head(struct device *base, int first, int count, float *logits, struct error *err);
-/* The rule that this step applies to a layer. */
-struct selector gpu_selector(const struct gpu_device *d, int layer);
 struct stopwatch *gpu_stopwatch(const struct gpu_device *d, int layer);
 
 /* report.c: what observers, tallies and marks get. */

@@ -49,12 +49,18 @@ DEVICE int member_token(const struct members *m, int index)
     return m->list ? m->list[index] : index;
 }
 
+/* In a short batch most warps have no token, and only help to fill the panels. */
+DEVICE bool has_tokens(int members)
+{
+    return (int)blockIdx.y * TILE + tile_token() < members;
+}
+
 /* sums[token].at[output] */
-DEVICE void float_panels_multiply(struct floats *sums, const struct float_panels *p)
+DEVICE void float_panels_multiply(struct floats *sums, const struct float_panels *p, bool busy)
 {
     block_sync();
     UNROLLED_BY_4
-    for (int k = 0; k < GROUP_WEIGHTS; k++) {
+    for (int k = 0; busy && k < GROUP_WEIGHTS; k++) {
         struct floats w = load_floats(&p->weights[k][tile_output()]);
         struct floats x = load_floats(&p->inputs[k][tile_token()]);
         UNROLLED
@@ -71,6 +77,7 @@ DEVICE void half_tile(struct floats *sums, struct float_panels *p, const struct 
     const uint8_t *row = row_start(rows, smaller((int)blockIdx.x * TILE + slot, rows->count - 1));
     const float *values =
         input->values + (size_t)member_token(members, (int)blockIdx.y * TILE + slot) * rows->width;
+    bool busy = has_tokens(members_count(members));
     for (int column = k; column < rows->width; column += GROUP_WEIGHTS) {
         struct words halves = load_words_fixed(row + 2 * column);
         struct floats x[2] = {load_floats_fixed(values + column),
@@ -80,7 +87,7 @@ DEVICE void half_tile(struct floats *sums, struct float_panels *p, const struct 
             p->weights[k + i][slot] = from_half(halves.at[i / 2] >> (i % 2 * 16));
             p->inputs[k + i][slot] = x[i / 4].at[i % 4];
         }
-        float_panels_multiply(sums, p);
+        float_panels_multiply(sums, p, busy);
     }
 }
 
@@ -162,11 +169,12 @@ DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struc
     int slot = thread_number() / 4, panel = thread_number() % 4;
     int row = smaller((int)blockIdx.x * TILE + slot, rows->count - 1);
     int token = member_token(members, (int)blockIdx.y * TILE + slot);
+    bool busy = has_tokens(members_count(members));
     for (int group = 0; group < padded_groups(rows->width); group += 4) {
         weight_panel_fill(&p->weights[panel], slot, rows, row, group + panel);
         input_panel_fill(&p->inputs[panel], slot, input, token, group + panel);
         block_sync();
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; busy && i < 4; i++)
             byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], rows->scaling);
         block_sync();
     }
@@ -222,7 +230,7 @@ KERNEL(accumulate, BLOCK)
             store_floats(&panels.inputs[k][tile_output()],
                          member < members ? load_floats_fixed(values + member) : floats_zero());
         }
-        float_panels_multiply(sums, &panels);
+        float_panels_multiply(sums, &panels, has_tokens(members));
     }
     UNROLLED
     for (int t = 0; t < 4; t++) {

@@ -343,8 +343,8 @@ int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, struct CUstre
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, struct CUstream_st *stream)
 {
     ENTER(NEEDS_CONTEXT);
-    return queue_bytes(stream,
-                       (struct work){.kind = WORK_DOWNLOAD, .to = to, .from = from, .bytes = bytes});
+    return queue_bytes(
+        stream, (struct work){.kind = WORK_DOWNLOAD, .to = to, .from = from, .bytes = bytes});
 }
 
 int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, struct CUstream_st *stream)
@@ -378,7 +378,7 @@ int cuStreamQuery(struct CUstream_st *stream)
 
 static bool wait_is_kept(void)
 {
-    return ++emulated.waits != emulated.ignored_wait;
+    return !emulated.ignored_wait || strcmp(emulated.ignored_wait, emulated.last_call) != 0;
 }
 
 int cuStreamSynchronize(struct CUstream_st *stream)

@@ -20,16 +20,16 @@ struct emulator {
      * early as they may instead of as late. */
     bool reversed;
 
-    /* What goes wrong. Calls, launches and waits are numbered from 1; 0 is never. */
-    int init_result;         /* EMULATED_INIT: what cuInit returns */
-    uint64_t usable_bytes;   /* EMULATED_USABLE: less can be had than is said to be free */
-    uint64_t failing_call;   /* EMULATED_FAILING_CALL: it fails, and does nothing */
-    uint64_t failing_launch; /* EMULATED_FAILING_LAUNCH: it faults when it runs */
-    uint64_t ignored_wait;   /* it returns at once, as if it had been left out */
-    bool miscalculates;      /* EMULATED_MISCALCULATION=1: dp4a is wrong */
+    /* What goes wrong. Calls and launches are numbered from 1; 0 is never. */
+    int init_result;          /* EMULATED_INIT: what cuInit returns */
+    uint64_t usable_bytes;    /* EMULATED_USABLE: less can be had than is said to be free */
+    uint64_t failing_call;    /* EMULATED_FAILING_CALL: it fails, and does nothing */
+    uint64_t failing_launch;  /* EMULATED_FAILING_LAUNCH: it faults when it runs */
+    const char *ignored_wait; /* the call of this name waits for nothing */
+    bool miscalculates;       /* EMULATED_MISCALCULATION=1: dp4a is wrong */
 
     /* What it has seen. EMULATED_REPORT names a file that gets "peak_bytes launches" at exit. */
-    uint64_t calls, launches, waits;
+    uint64_t calls, launches;
     const char *last_call, *failed_call;
     int error;            /* that every call now returns */
     int image_capability; /* of the kernels that were loaded */

@@ -153,8 +153,8 @@ void fibres_run(const struct CUfunc_st *kernel, struct dimensions grid, const vo
     size_t blocks = (size_t)grid.x * grid.y * grid.z;
     for (size_t i = 0; i < blocks && !emulated.error; i++) {
         size_t block = emulated.reversed ? blocks - 1 - i : i;
-        blockIdx = (struct dimensions){block % grid.x, block / grid.x % grid.y,
-                                       block / grid.x / grid.y};
+        blockIdx =
+            (struct dimensions){block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
         run_block();
     }
 }

@@ -82,7 +82,7 @@ DEVICE int count_bits(uint32_t word)
 DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t choice)
 {
     uint64_t bytes = (uint64_t)high << 32 | low;
-#define CHOSEN(i) ((uint32_t)(bytes >> 8 * (choice >> 4 * (i) & 7) & 0xff) << 8 * (i))
+#define CHOSEN(i) ((uint32_t)(bytes >> 8 * (choice >> 4 * (i)&7) & 0xff) << 8 * (i))
     return CHOSEN(0) | CHOSEN(1) | CHOSEN(2) | CHOSEN(3);
 #undef CHOSEN
 }

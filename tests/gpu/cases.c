@@ -7,7 +7,8 @@
 
 enum { RANK = 96, ROOM_AFTER = 40 };
 
-static struct gpu_case based_on(const char *name, struct synthetic spec, enum selector_kind selector)
+static struct gpu_case based_on(const char *name, struct synthetic spec,
+                                enum selector_kind selector)
 {
     struct gpu_case c = {.spec = spec, .selector = selector, .depth = 9, .batch = 37};
     snprintf(c.name, sizeof c.name, "%s", name);

@@ -17,17 +17,21 @@ bool compare_values(struct comparison *c, const char *what, const float *got, co
     }
     double difference = sqrt(error / size);
     c->worst = fmax(c->worst, difference / tolerance);
-    return difference <= tolerance || fail(&c->err, "%s: %s differs by %.3g, and may by %.3g",
-                                           c->subject->description.name, what, difference, tolerance);
+    return difference <= tolerance ||
+           fail(&c->err, "%s: %s differs by %.3g, and may by %.3g", c->subject->description.name,
+                what, difference, tolerance);
 }
 
 /* With f16 weights the devices differ by the order of their sums, and by the few keys and values
  * that this rounds to the neighbouring half or byte. With integers the CPU also rounds to 8 bits
- * what it multiplies by, up to three times over, and each time costs about 0.6%. */
+ * what it multiplies by, up to three times over, and each time costs about 0.6%. In a
+ * batch it rounds weights with split scales too, which tips some choices. */
 double compare_tolerance(const struct subject *s)
 {
     const struct gpu_case *c = &s->description;
-    return c->spec.type != WEIGHT_F16 || c->spec.mixed_types ? 0.025 : c->kv == KV_Q8 ? 2e-3 : 3e-4;
+    if (c->spec.mixed_types || weight_formats[c->spec.type].scaling == SCALING_SPLIT)
+        return 0.05;
+    return c->spec.type != WEIGHT_F16 ? 0.025 : c->kv == KV_Q8 ? 2e-3 : 3e-4;
 }
 
 static struct session *open_session(struct comparison *c, struct device *gpu)
@@ -195,8 +199,9 @@ static void notes_free(struct notes *n)
 
 bool compare_observations(struct comparison *c)
 {
-    static const char *const names[TAPS] = {"attention's input", "attention's mix", "the FFN's input",
-                                            "gate", "up", "the neurons", "the FFN's output"};
+    static const char *const names[TAPS] = {
+        "attention's input", "attention's mix", "the FFN's input", "gate", "up",
+        "the neurons",       "the FFN's output"};
     /* One choice in ten thousand may tip, which moves a sum by 1% and the marks by as much. */
     double exact = 3 * compare_tolerance(c->subject), chosen = exact + 0.02;
     struct notes cpu = {.shape = &c->subject->model->shape}, seen = cpu;

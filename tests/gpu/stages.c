@@ -99,8 +99,8 @@ static bool compare_handoffs(struct bench *b)
     size_t scores = (size_t)b->cpu.step.tokens * (predicts ? b->shape->neurons : b->shape->experts);
     return compare_values(b->comparison, "the FFN's input", got->input, want->input, b->count,
                           b->tolerance) &&
-           (!scores || compare_values(b->comparison, "the scores", got->scores, want->scores, scores,
-                                      b->tolerance));
+           (!scores || compare_values(b->comparison, "the scores", got->scores, want->scores,
+                                      scores, b->tolerance));
 }
 
 static bool compare_count(struct bench *b, const char *what, uint64_t got, uint64_t want,
@@ -121,12 +121,13 @@ static bool compare_books(struct bench *b, int layer)
     uint64_t tipped = 0;
     for (size_t i = 0; i < marks; i++)
         tipped += b->gpu.step.marks[i] != b->cpu.step.marks[i];
-    uint64_t edge = 1 + (uint64_t)((double)want->offered * b->tolerance / 4);
+    uint64_t edge = 1 + (uint64_t)((double)want->offered * b->tolerance / 2);
 #define COUNT(name, slack) compare_count(b, "the tally of " #name, got->name, want->name, slack)
     return compare_count(b, "the number of wrong marks", tipped, 0, edge) && COUNT(tokens, 0) &&
            COUNT(offered, 0) && COUNT(chosen, tipped) && COUNT(added, edge) && COUNT(hits, edge) &&
            COUNT(dropped, edge) && COUNT(unseen, tipped) && COUNT(audited, tipped) &&
-           COUNT(audited_fired, tipped) && COUNT(bytes, (tipped * 3 + edge) * 2 * b->shape->width) &&
+           COUNT(audited_fired, tipped) &&
+           COUNT(bytes, (tipped * 3 + edge) * 2 * b->shape->width) &&
            compare_count(b, "the GPU's share", got->gpu_chosen, got->chosen, 0);
 #undef COUNT
 }

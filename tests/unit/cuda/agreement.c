@@ -1,42 +1,119 @@
-/* The GPU computes what the CPU does. */
-#include <stdio.h>
-#include <stdlib.h>
+/* The GPU computes what the CPU does, within the VRAM that it said it would take. */
+#include <criterion/criterion.h>
+#include <criterion/parameterized.h>
 
+#include "engine/base/buffer.h"
 #include "tests/unit/cuda/rig.h"
 
-static void compare_every_case(bool (*compare)(struct comparison *), bool reversed, double share,
-                               bool one_layer_at_a_time)
+static void expect_agreement(bool (*compare)(struct comparison *), struct gpu *g, struct subject *s)
 {
-    rig_emulator()->reversed = reversed;
-    struct gpu *g = rig_gpu();
+    struct emulator *emulator = rig_emulator();
+    struct comparison c = {.gpu = g, .subject = s};
+    emulator->peak_bytes = 0;
+    cr_expect(compare(&c), "%s", c.err.message);
+    cr_expect_eq(emulator->peak_bytes, s->job.budget_bytes, "%s", s->description.name);
+    cr_expect_eq(emulator->allocated_bytes, 0);
+}
+
+static struct criterion_test_params every_case(void)
+{
+    static int indexes[64];
+    int count = 0;
+    for (struct gpu_case c; gpu_case_get(count, &c); count++)
+        indexes[count] = count;
+    return cr_make_param_array(int, indexes, count);
+}
+
+ParameterizedTestParameters(agreement, each_case)
+{
+    return every_case();
+}
+
+ParameterizedTest(const int *index, agreement, each_case)
+{
     struct gpu_case description;
-    for (int i = 0; gpu_case_get(i, &description); i++) {
-        struct comparison c = {.gpu = g, .subject = rig_subject(description)};
-        c.subject->job.one_layer_at_a_time = one_layer_at_a_time;
-        subject_place(c.subject, 0, share, !one_layer_at_a_time);
-        cr_expect(compare(&c), "%s", c.err.message);
-        if (getenv("W")) fprintf(stderr, "%s %.2f\n", description.name, c.worst);
-        subject_close(c.subject);
+    gpu_case_get(*index, &description);
+    struct gpu *g = rig_gpu();
+    struct subject *s = rig_subject(description);
+    struct emulator *emulator = rig_emulator();
+    for (int order = 0; order < 2; order++) {
+        emulator->reversed = order;
+        subject_place(s, 0, 1, true);
+        expect_agreement(compare_stages, g, s);
     }
+    /* Integer weights take no other way through the host's code. */
+    if (description.spec.shape.layers > 1) {
+        emulator->reversed = *index % 2;
+        subject_place(s, description.depth > 100, 0.5, true);
+        expect_agreement(compare_passes, g, s);
+        emulator->reversed = !emulator->reversed;
+        s->job.one_layer_at_a_time = true;
+        subject_place(s, 0, 0.5, false);
+        expect_agreement(compare_observations, g, s);
+    }
+    subject_close(s);
     rig_close(g);
 }
 
-Test(agreement, stages_forward)
+static void try_budgets(struct gpu_case description)
 {
-    compare_every_case(compare_stages, false, 1, false);
+    static const struct {
+        int first_layer;
+        double share;
+        bool head;
+    } plans[] = {{3, 0, false},   {3, 0, true},    {2, 0, false}, {2, 1, true},
+                 {1, 0.3, false}, {0, 0.75, true}, {0, 1, false}, {0, 1, true}};
+    description.spec.shape.layers = 3;
+    description.spec.shape.width = 64;
+    description.batch = 33;
+    description.depth = 2;
+    struct gpu *g = rig_gpu();
+    struct subject *s = rig_subject(description);
+    for (size_t i = 0; i < COUNT_OF(plans); i++) {
+        rig_emulator()->reversed = i % 2;
+        subject_place(s, plans[i].first_layer, plans[i].share, plans[i].head);
+        expect_agreement(compare_passes, g, s);
+    }
+    subject_close(s);
+    rig_close(g);
 }
 
-Test(agreement, stages_reversed)
+Test(agreement, a_gated_model_at_budgets_from_nothing_to_everything)
 {
-    compare_every_case(compare_stages, true, 1, false);
+    try_budgets(rig_case("as Llama"));
 }
 
-Test(agreement, passes)
+Test(agreement, a_relu_model_at_budgets_from_nothing_to_everything)
 {
-    compare_every_case(compare_passes, false, 0.5, false);
+    struct gpu_case c = rig_case("as OPT");
+    c.spec.shape.neurons = 256;
+    try_budgets(c);
 }
 
-Test(agreement, observations)
+Test(agreement, a_card_with_many_multiprocessors)
 {
-    compare_every_case(compare_observations, true, 0.5, true);
+    rig_emulator()->processors = 82;
+    struct gpu *g = rig_gpu();
+    struct gpu_case c = rig_case("a long past");
+    c.spec.shape.layers = 1;
+    c.spec.shape.neurons = 800;
+    c.spec.window = 0;
+    struct subject *s = rig_subject(c);
+    subject_place(s, 0, 1, true);
+    expect_agreement(compare_stages, g, s);
+    subject_close(s);
+    rig_close(g);
+}
+
+Test(agreement, the_parts_of_a_job_add_up)
+{
+    struct subject *s = rig_subject(rig_case("mixed types"));
+    subject_place(s, 1, 0.5, true);
+    const struct gpu_job *job = &s->job;
+    uint64_t steps = s->placement.layers[1].gpu_neurons / GROUP_WEIGHTS;
+    cr_expect_eq(gpu_job_bytes(job), gpu_scratch_bytes(job) + gpu_head_bytes(job) +
+                                         gpu_kv_bytes(job) + gpu_attention_bytes(job, 1) +
+                                         gpu_predictor_bytes(job, 1) +
+                                         steps * gpu_neuron_bytes(job, 1, GROUP_WEIGHTS));
+    subject_close(s);
 }
