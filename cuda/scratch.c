@@ -9,6 +9,7 @@ enum {
     PAGE_BYTES = 2 << 20, /* the driver hands out large buffers in whole pages */
     MOST_PROCESSORS = 192,
     LEAST_BLOCK_NEURONS = 8,
+    LEAST_INNER_WIDTH = 128,
     MOST_CHUNK_NEURONS = 4096,
     MOST_SLOT_BYTES = 32 << 20,
 };
@@ -43,9 +44,11 @@ static struct input take_input(struct scratch *s, size_t tokens, int width)
 static int inner_width(const struct gpu_job *job)
 {
     const struct shape *shape = &job->model->shape;
-    int width = MAX(shape->width, shape->heads * shape->head_dim);
+    int width = MAX(MAX(shape->width, shape->heads * shape->head_dim), LEAST_INNER_WIDTH);
     for (int i = 0; job->selectors && i < shape->layers; i++)
         width = MAX(width, job->selectors[i].predictor.project.matrix.rows);
+    for (int i = 0; job->model->predictors && i < shape->layers; i++)
+        width = MAX(width, job->model->predictors[i].project.matrix.rows);
     return width;
 }
 

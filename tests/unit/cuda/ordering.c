@@ -1,6 +1,8 @@
 /* Waits: none is missing, and none keeps the devices from working at the same time.
  * tests/gpu/remove_waits.py takes each wait out of the source in turn, and these must then fail. */
+#include <criterion/criterion.h>
 #include <criterion/redirect.h>
+#include <string.h>
 
 #include "engine/base/buffer.h"
 #include "engine/cpu/device.h"
@@ -89,6 +91,7 @@ static void expect_needed(const char *wait)
     cr_redirect_stderr();
     rig_emulator()->ignored_wait = wait;
     cr_expect_not(all_traffic_agrees(g, &err));
+    cr_expect(strstr(err.message, "differs"), "%s", err.message);
     gpu_close(g);
 }
 

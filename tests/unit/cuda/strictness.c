@@ -1,4 +1,5 @@
 /* The emulator objects to what a real card would. */
+#include <criterion/criterion.h>
 #include <criterion/redirect.h>
 #include <signal.h>
 #include <sys/wait.h>
