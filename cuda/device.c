@@ -15,6 +15,25 @@ static void shelve_layer(struct gpu_device *d, struct shelf *shelf, int layer)
     l->neurons = shelve_neurons(shelf, &d->job.model->layers[layer], 0, l->place.gpu_neurons);
 }
 
+/* What stays in VRAM need not stay in RAM too. Only a pack's pages can come back. */
+static void release_rows(const struct model *model, const struct matrix *m, int count)
+{
+    if (model->path && m->data && count)
+        mapping_release(m->data, m->stride * count);
+}
+
+static void release_layer(const struct gpu_device *d, int layer)
+{
+    const struct layer *l = &d->job.model->layers[layer];
+    const struct linear *attention[] = {&l->q, &l->k, &l->v, &l->output};
+    const struct linear *neurons[] = {&l->gate, &l->up};
+    for (size_t i = 0; i < COUNT_OF(attention); i++)
+        release_rows(d->job.model, &attention[i]->matrix, attention[i]->matrix.rows);
+    /* Down rows lie between the up rows. */
+    for (size_t i = 0; i < COUNT_OF(neurons); i++)
+        release_rows(d->job.model, &neurons[i]->matrix, d->layers[layer].place.gpu_neurons);
+}
+
 void gpu_visit(struct gpu_device *d, int layer)
 {
     if (!d->job.one_layer_at_a_time || d->visitor == layer)
@@ -159,6 +178,7 @@ static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct
     struct shelf shelf = {.start = d->weights, .courier = &d->courier};
     if (job->placement->gpu_head)
         d->head = shelve_head(&shelf, job->model);
+    release_rows(job->model, &job->model->head.matrix, d->head.rows.count);
     d->head_bytes = shelf.used;
     for (int i = 0; i < d->shape->layers && !job->one_layer_at_a_time && !d->gpu->failed; i++) {
         if (!d->layers[i].place.gpu_attention)
@@ -166,6 +186,7 @@ static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct
         if (!progress_report(progress, "loading the GPU", (double)shelf.used, total, err))
             return false;
         shelve_layer(d, &shelf, i);
+        release_layer(d, i);
     }
     CARD_DO(d->gpu, cuStreamSynchronize, d->gpu->copies);
     return card_check(d->gpu, err);

@@ -10,18 +10,19 @@ GPU_CHECK_LIBS := -Wl,--gc-sections,--strip-debug -Wl,-Bstatic -lglpk -lamd -lco
 	-Wl,-Bdynamic -ldl -lm
 ON_EMULATOR = LD_LIBRARY_PATH=$(abspath $(BUILD))/emulator CUDA_VISIBLE_DEVICES=0
 
-.PHONY: gpu-check check-gpu-check check-gpu-families check-gpu-waits check-gpu-split
-check-slow: check-gpu-check check-gpu-families check-gpu-waits check-gpu-split
+GPU_SLOW_CHECKS := $(addprefix check-gpu-,check declarations families waits split)
+
+.PHONY: gpu-check $(GPU_SLOW_CHECKS)
+check-slow: $(GPU_SLOW_CHECKS)
 
 $(BUILD)/suites/cuda: $(GPU_COMPARISONS)
-check-commands: $(BUILD)/emulator/hearth
 
 gpu-check: $(BUILD)/gpu-check
 	$(if $(NVCC),,@echo "There is no nvcc, so $< has no kernels." >&2; exit 1)
 	@echo "Run $<, here or on any machine with an NVIDIA driver."
 
 $(BUILD)/gpu-check: $(GPU_CHECK) $(BUILD)/libhearth.a
-	$(LINK) -o $@ $^ $(GPU_CHECK_LIBS)
+	@$(LINK) -o $@ $^ $(GPU_CHECK_LIBS)
 
 $(BUILD)/emulator/gpu-check: $(GPU_CHECK) $(STAND_IN_IMAGES) $(BUILD)/libhearth.a | $(EMULATOR)
 	@$(LINK) -o $@ $^ $(GPU_CHECK_LIBS)
@@ -30,6 +31,9 @@ check-gpu-check: $(if $(NVCC),$(BUILD),$(BUILD)/emulator)/gpu-check $(EMULATOR)
 	test $$(wc -c <$<) -lt 30000000
 	! readelf -d $< | grep NEEDED | grep -Ev 'lib(c|m|dl|pthread|[a-z]*san)\.so|ld-linux'
 	$(ON_EMULATOR) $<
+
+check-gpu-declarations:
+	$(if $(NVCC),$(NVCC_COMPILE) -ptx -o /dev/null tests/gpu/declarations.cu,@echo "$@: skipped")
 
 $(BUILD)/emulator/families: $(call gpu_objects,families cases) $(BUILD)/tests/unit/cuda/rig.o \
 		$(STAND_IN_IMAGES) $(BUILD)/libsupport.a $(BUILD)/libhearth.a | $(EMULATOR)

@@ -179,6 +179,32 @@ bool gpu_case_get(int index, struct gpu_case *out)
     return true;
 }
 
+bool gpu_case_get_large(int index, struct gpu_case *out)
+{
+    static const struct {
+        struct gpu_case (*style)(void);
+        enum weight_type type;
+        int kv_heads, neurons;
+    } large[] = {{llama, WEIGHT_Q4, 8, 14336},
+                 {opt, WEIGHT_F16, 32, 16384},
+                 {mixtral, WEIGHT_F16, 4, 6 * 1408}};
+    if (index >= (int)COUNT_OF(large))
+        return false;
+    *out = large[index].style();
+    strncat(out->name, ", full size", sizeof out->name - strlen(out->name) - 1);
+    out->spec.type = large[index].type;
+    out->spec.shape.layers = 1;
+    out->spec.shape.width = 4096;
+    out->spec.shape.heads = 32;
+    out->spec.shape.head_dim = 128;
+    out->spec.shape.kv_heads = large[index].kv_heads;
+    out->spec.shape.neurons = large[index].neurons;
+    out->spec.shape.vocabulary = 70001;
+    out->depth = 600;
+    out->batch = 70;
+    return true;
+}
+
 /* Random predictors are as good a test as fitted ones. A second model has matrices of the right
  * shapes: q is [rank][width] if its heads are that wide, and output [rows][rank]. */
 static bool make_predictors(struct subject *s, struct error *err)

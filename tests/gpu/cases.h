@@ -18,6 +18,9 @@ struct gpu_case {
 /* False past the last. */
 bool gpu_case_get(int index, struct gpu_case *out);
 
+/* Likewise, layers of real size: only these fill a real card, and would show a race on it. */
+bool gpu_case_get_large(int index, struct gpu_case *out);
+
 /* A case, built. Its job places nothing until subject_place(). */
 struct subject {
     struct gpu_case description;

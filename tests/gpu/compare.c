@@ -122,6 +122,27 @@ bool compare_passes(struct comparison *c)
     return ok;
 }
 
+bool compare_repeats(struct comparison *c, int times, void (*between)(void))
+{
+    size_t vocabulary = c->subject->model->shape.vocabulary;
+    size_t bytes = (1 + DECODED + SCORED) * vocabulary * sizeof(float);
+    float *first = malloc(bytes), *later = malloc(bytes);
+    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
+    bool ok = gpu && converse(c, gpu, &(struct record){first, 0, vocabulary});
+    for (int i = 1; ok && i < times; i++) {
+        if (between)
+            between();
+        ok = converse(c, gpu, &(struct record){later, 0, vocabulary}) &&
+             (memcmp((void *)first, (void *)later, bytes) == 0 ||
+              fail(&c->err, "%s: the same pass gave other bits", c->subject->description.name));
+    }
+    if (gpu)
+        gpu->ops->close(gpu);
+    free(first);
+    free(later);
+    return ok;
+}
+
 /* All that preparation learns from a run of layers. */
 struct notes {
     const struct shape *shape;

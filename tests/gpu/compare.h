@@ -23,5 +23,8 @@ bool compare_stages(struct comparison *c);
  * Choices are compared by stage; here they are made so that rounding cannot tip one. */
 bool compare_passes(struct comparison *c);
 
+/* The same passes, several times as placed, give the same bits. `between` may be NULL. */
+bool compare_repeats(struct comparison *c, int times, void (*between)(void));
+
 /* Layer by layer under an observer, as preparation runs: taps, residuals, marks and cosines. */
 bool compare_observations(struct comparison *c);

@@ -13,7 +13,7 @@ static double split_error(struct gpu *g, const struct family_case *c, const stru
     cr_assert_leq(shape->layers, 16);
     for (int i = 0; i < shape->layers; i++)
         layers[i] = (struct layer_placement){true, (shape->neurons / step + 1) / 2 * step, 0};
-    struct placement placement = {layers, true};
+    struct placement placement = {.layers = layers, .gpu_head = true};
     struct gpu_job job = {.model = model,
                           .context = c->count,
                           .batch = 64,

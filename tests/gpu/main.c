@@ -32,6 +32,11 @@ static bool check_case(struct trial *t, const struct gpu_case *description)
         subject_place(c.subject, 0, checks[i].share, !checks[i].one_layer_at_a_time);
         ok = checks[i].compare(&c);
     }
+    if (ok && !t->small) {
+        c.subject->job.one_layer_at_a_time = false;
+        subject_place(c.subject, 0, 0.5, true);
+        ok = compare_repeats(&c, 5, NULL);
+    }
     if (ok)
         printf("ok, within %.0f%% of the tolerance\n", 100 * c.worst);
     else
@@ -48,6 +53,8 @@ static bool check_results(struct trial *t)
     struct gpu_case description;
     for (int i = 0; gpu_last_fault(t->gpu) == GPU_FINE && gpu_case_get(i, &description); i++)
         failures += !check_case(t, &description);
+    for (int i = 0; !t->small && gpu_case_get_large(i, &description); i++)
+        failures += gpu_last_fault(t->gpu) == GPU_FINE && !check_case(t, &description);
     double start = clock_seconds();
     if (!gpu_self_check(t->gpu, t->pool, UINT64_MAX, NULL, &t->err))
         return false;

@@ -90,7 +90,7 @@ static bool rig_open(struct rig *r, struct trial *t, const struct synthetic *spe
     struct gpu_job job = {.context = context,
                           .batch = t->small ? 8 : 256,
                           .kv = kv,
-                          .placement = &(struct placement){layers, false},
+                          .placement = &(struct placement){.layers = layers},
                           .budget_bytes = t->vram_bytes,
                           .pool = t->pool};
     size_t values = (size_t)job.batch * spec->shape.width;

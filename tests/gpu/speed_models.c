@@ -60,8 +60,8 @@ static bool converse(struct trial *t, struct session *session, const struct gpu_
 static bool find_pace(struct trial *t, const struct gpu_job *job, struct pace *pace)
 {
     *pace = (struct pace){0};
-    struct device *device = gpu_device_open(t->gpu, job, NULL, &t->err);
-    if (!device)
+    struct device *device = job->placement ? gpu_device_open(t->gpu, job, NULL, &t->err) : NULL;
+    if (job->placement && !device)
         return false;
     struct session_options options = {.context = job->context,
                                       .batch = job->batch,
@@ -72,7 +72,8 @@ static bool find_pace(struct trial *t, const struct gpu_job *job, struct pace *p
     struct session *session = session_open(job->model, &options, &t->err);
     bool ok = session && converse(t, session, job, pace);
     session_close(session);
-    device->ops->close(device);
+    if (device)
+        device->ops->close(device);
     return ok;
 }
 
@@ -125,7 +126,7 @@ static bool try_placement(struct trial *t, const struct planted *p, enum plan_me
     struct planning planning;
     if (!planning_run(&request, &planning, &t->err))
         return false;
-    job.placement = &planning.placement;
+    job.placement = planning.vram_bytes ? &planning.placement : NULL;
     job.budget_bytes = budget_bytes;
     struct pace pace;
     bool ok = find_pace(t, &job, &pace);
@@ -157,7 +158,7 @@ static bool try_budget(struct trial *t, const struct planted *p, int percent)
             return false;
     printf("    best is %.2f times the better dense baseline%s\n",
            rates[PLAN_BEST] / MAX(rates[PLAN_LAYERS], rates[PLAN_TENSORS]),
-           percent == 60 ? " (target 5)" : "");
+           percent == 60 && !t->small ? " (target 5)" : "");
     return true;
 }
 

@@ -105,6 +105,44 @@ Test(agreement, a_card_with_many_multiprocessors)
     rig_close(g);
 }
 
+static void reverse_order(void)
+{
+    rig_emulator()->reversed = true;
+}
+
+Test(agreement, the_order_of_threads_changes_no_bit)
+{
+    struct gpu_case description = rig_case("mixed types");
+    description.batch = 3;
+    struct comparison c = {.gpu = rig_gpu(), .subject = rig_subject(description)};
+    subject_place(c.subject, 0, 0.5, true);
+    cr_expect(compare_repeats(&c, 2, reverse_order), "%s", c.err.message);
+    subject_close(c.subject);
+    rig_close(c.gpu);
+}
+
+/* VRAM starts as NaNs here. On a card it would hold some other chat. */
+Test(agreement, a_saved_cache_holds_nothing_past_its_end)
+{
+    struct gpu *g = rig_gpu();
+    struct subject *s = rig_subject(rig_tiny_case());
+    for (s->job.kv = KV_F16; s->job.kv <= KV_Q8; s->job.kv++) {
+        subject_place(s, 0, 0, false);
+        struct error err;
+        struct device *d = gpu_device_open(g, &s->job, NULL, &err);
+        cr_assert(d, "%s", err.message);
+        uint8_t cache[4096] = {0};
+        cr_assert(d->ops->kv_save(d, 0, 3, cache, &err), "%s", err.message);
+        size_t kept = 0;
+        for (size_t i = 0; i < sizeof cache; i++)
+            kept += cache[i] != 0;
+        cr_expect_eq(kept * KV_TILE, 3 * kv_tile_bytes(s->job.kv, 16) * s->model->shape.kv_heads);
+        d->ops->close(d);
+    }
+    subject_close(s);
+    rig_close(g);
+}
+
 Test(agreement, the_parts_of_a_job_add_up)
 {
     struct subject *s = rig_subject(rig_case("mixed types"));
