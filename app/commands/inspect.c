@@ -52,9 +52,10 @@ static double busy_expert_share(const struct profile *profile, int layer)
     double busy = 0, all = 0;
     for (int e = 0; e < profile->experts; e++) {
         int size = profile->neurons / profile->experts;
-        all += l->routed[e];
+        int expert = l->pack.order[e * size] / size;
+        all += l->routed[expert];
         if (e < MAX(profile->experts / 4, 1))
-            busy += l->routed[l->pack.order[e * size] / size];
+            busy += l->routed[expert];
     }
     return all > 0 ? busy / all : NAN;
 }
@@ -155,7 +156,7 @@ static void print_heading(const struct inspection *in)
         printf("Sparsity %s", sparsity_name(in->budget));
     else
         printf("Sparsity %g", in->budget);
-    printf(", on held-back text: reads %s of the FFN; KL %.4f, 99th percentile %.3f\n",
+    printf(", on held-back text: reads %s of the FFN; KL about %.2g (p99 %.2g)\n",
            format_share(f.ffn_share).text, f.kl, f.kl_p99);
 }
 

@@ -87,7 +87,7 @@ static void print_level(const struct loaded_model *m, double budget)
 {
     struct forecast f = preparation_forecast(m->preparation, budget);
     if (!isnan(f.kl))
-        printf("  %s: reads %s of the FFN, at a KL of %.3f from dense on held-back text\n",
+        printf("  %s: reads %s of the FFN, at a KL of about %.2g from dense on held-back text\n",
                sparsity_name(budget), format_share(f.ffn_share).text, f.kl);
 }
 

@@ -100,8 +100,10 @@ void profile_routing_rates(const struct profile *p, const struct model *model, i
     const int32_t *source = model->layers[layer].source_index;
     const uint32_t *routed = p->layers[layer].routed;
     int expert_size = p->neurons / MAX(p->experts, 1);
-    for (int n = 0; n < p->neurons; n++)
-        rates[n] = p->experts ? (float)routed[source[n] / expert_size] / (float)p->tokens : 1;
+    for (int n = 0; n < p->neurons; n++) {
+        int expert = source[n] / expert_size;
+        rates[n] = p->experts ? (float)routed[expert] / (float)p->tokens : 1;
+    }
 }
 
 void profile_curve(const struct profile *p, int layer, double *shares, int points)
