@@ -27,6 +27,8 @@ static struct layer_view describe_layer(const struct layer_facts *facts, const s
         .exact = facts->exact,
         .computed = computed,
         .firing = tally_firing(tally),
+        .seen_firing = ratio((double)(tally->hits + tally->dropped + tally->audited_fired),
+                             (double)tally->offered),
         .recall = tally_recall(tally),
         .precision = tally_precision(tally),
         .cpu_seconds = ratio(tally->cpu_seconds, (double)tally->tokens),
@@ -50,7 +52,7 @@ static void describe_model(struct engine_view *view, const struct event *event,
     view->gpu_note = facts->gpu_note;
     view->threads = facts->threads;
     view->predicted_tokens_per_s = facts->predicted_tokens_per_s;
-    view->ram_bytes = facts->ram_bytes;
+
     view->vram_bytes = facts->vram_bytes;
     view->vram_budget_bytes = facts->vram_budget_bytes;
     view->disk_bytes = facts->disk_bytes;
@@ -82,8 +84,7 @@ static void update_view(struct meter *m)
     view->gpu_time_share = ratio(all.gpu_seconds, all.gpu_seconds + all.cpu_seconds);
     view->disk_bytes_per_token =
         ratio((double)all.disk_bytes * view->layer_count, (double)all.tokens);
-    if (m->figures.resident_bytes)
-        view->ram_bytes = m->figures.resident_bytes;
+    view->ram_bytes = m->figures.resident_bytes;
 }
 
 static void forget_tokens(struct meter *m)
@@ -138,7 +139,8 @@ void meter_set_preview(struct meter *m, struct event *event)
     for (int i = 0; i < event->layer_count; i++)
         m->predicted_layers[i] = describe_layer(&event->layers[i], &(struct tally){0});
     describe_model(&m->predicted, event, m->predicted_layers);
-    m->predicted.preview = event->text;
+    m->predicted.ram_bytes = event->model->ram_bytes;
+    m->predicted.predicted = true;
 }
 
 void meter_begin_reply(struct meter *m)

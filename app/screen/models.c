@@ -25,6 +25,7 @@ static bool start_loading(struct screen *s, const char *name)
         worker_cancel(s->worker, s->model.request);
     free(s->model.name);
     s->model.name = copy;
+    s->model.changing = meter_model(&s->meter) != NULL;
     s->model.request = copy ? worker_load(s->worker, copy) : 0;
     if (!s->model.request)
         return fail_memory(&s->error);
@@ -103,6 +104,8 @@ void models_hear_done(struct screen *s, const struct event *event)
         notify(s, TONE_WARNING,
                "%s has no chat template, so it gets a plain dialogue. Base models ramble.",
                model->title);
+    if (s->model.changing)
+        notify(s, TONE_PLAIN, "%s answers from now on.", model->title);
     if (s->reply.wanted)
         report(s, reply_begin(s));
 }

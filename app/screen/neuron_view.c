@@ -63,13 +63,15 @@ struct neuron_view neuron_view_describe(struct screen *s)
     struct neuron_view v = s->neurons;
     v.engine = &m->real;
     v.cells = HEAT_CELLS;
-    v.token_count = (int)m->token_count;
+
     if (!m->token_count || !m->real.layer_count)
         return v;
     const struct kept_token *token = &m->tokens[v.token];
     meter_read_token(m, (size_t)v.token, v.shows_computed);
     v.heat = m->heat;
     v.layers = m->token_layers;
+    v.number = token->event->figures.tokens;
+    v.last_number = m->tokens[m->token_count - 1].event->figures.tokens;
     v.seconds = token->event->seconds;
     v.reply = buffer_text(&m->text);
     v.start = token->start;

@@ -31,6 +31,17 @@ static void offer(struct offers *o, const char *typed, char *text, const char *a
         free(text);
 }
 
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(((const struct offer *)a)->text, ((const struct offer *)b)->text);
+}
+
+static void sort(struct offers *o)
+{
+    if (o->count)
+        qsort(o->items, o->count, sizeof *o->items, by_text);
+}
+
 static void offer_commands(struct offers *o, const char *typed)
 {
     for (const struct binding *b = bindings; b < bindings + binding_count; b++) {
@@ -41,6 +52,7 @@ static void offer_commands(struct offers *o, const char *typed)
             name += size + (name[size] == ' ');
         }
     }
+    sort(o);
 }
 
 static void offer_words(struct offers *o, const char *typed, const char *words)
@@ -52,18 +64,13 @@ static void offer_words(struct offers *o, const char *typed, const char *words)
     }
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(((const struct offer *)a)->text, ((const struct offer *)b)->text);
-}
-
 static void offer_paths(struct offers *o, const char *typed)
 {
     const char *slash = strrchr(typed, '/'), *name = slash ? slash + 1 : typed;
     char *typed_folder = strndup(typed, (size_t)(name - typed));
     char *path = typed_folder ? outside_path(*typed_folder ? typed_folder : ".") : NULL;
     DIR *folder = path ? opendir(path) : NULL;
-    size_t first = o->count;
+
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         const char *found = entry->d_name;
         if (strncmp(found, name, strlen(name)) != 0 || (*found == '.' && *name != '.') ||
@@ -73,8 +80,7 @@ static void offer_paths(struct offers *o, const char *typed)
         bool is_folder = fstatat(dirfd(folder), found, &status, 0) == 0 && S_ISDIR(status.st_mode);
         offer(o, typed, string_format("%s%s%s", typed_folder, found, is_folder ? "/" : ""), "", "");
     }
-    if (o->count > first)
-        qsort(o->items + first, o->count - first, sizeof *o->items, by_text);
+    sort(o);
     if (folder)
         closedir(folder);
     free(path);

@@ -65,7 +65,7 @@ struct chooser {
 struct model_choice {
     char *name; /* being loaded, or last asked for; NULL before any choice */
     int request;
-    bool first_start;
+    bool first_start, changing;
     bool essential; /* if this load fails, so does the program */
 };
 
@@ -221,6 +221,10 @@ bool outside_suspend(struct screen *s);
 char *outside_path(const char *typed);
 /* Refuses a folder, and a pipe or a device, which could keep the screen waiting for ever. */
 bool outside_check_file(const char *path, struct error *err);
+
+/* perform.c */
+bool perform(struct screen *s, enum action action, const char *argument);
+bool screen_shows_list(const struct screen *s);
 
 /* dispatch.c */
 void dispatch_stroke(struct screen *s, const struct stroke *stroke);

@@ -105,7 +105,7 @@ size_t view_show(struct screen *s, bool thrifty)
         .transcript = describe_transcript(s),
         .draft = describe_draft(s, &status),
     };
-    if (s->mode & (MODE_CHATS | MODE_MODELS))
+    if (screen_shows_list(s))
         view.list = describe_list(s);
     if (s->mode == MODE_NEURONS)
         view.neurons = neuron_view_describe(s);

@@ -40,7 +40,7 @@ class RealModel(ScreenTest):
             t.match(figure)
         t.quit()
 
-        t.start("-c", "--sparsity", "off", model=None, ready="Instruct q8")
+        t.start("-c", "--sparsity", "off", model=None, ready="no GPU")
         t.see("capital of France?", "Paris")
         t.press("F7", "F2")
         t.type("paris")
@@ -51,7 +51,7 @@ class RealModel(ScreenTest):
         t.start(*GREEDY, model=MODEL, ready="Instruct q8")
         self.ask("".join(f"Box {n} holds {n * 7 % 100} apples.\n" for n in range(190)), 2)
         t.quit()
-        t.start("-c", *GREEDY, model=None, ready="Instruct q8")
+        t.start("-c", *GREEDY, model=None, ready="no GPU")
         prompt_tokens = self.ask("Thank you.", 4)
         read = int(t.match(r"(\d+) new$")[1])
         print(f"read {read} of {prompt_tokens:.0f} tokens ... ", end="", flush=True)

@@ -58,7 +58,7 @@ class Panel(ScreenTest):
         t = self.t
         t.start(model="deep")
         screen = t.say("Hi")
-        groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+ +\d+% +90%", screen)]
+        groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+ +\d+% +90.0%", screen)]
         self.assertEqual([n for a, b in groups for n in range(a, b + 1)], list(range(80)))
         t.see(
             "no GPU",
@@ -72,7 +72,7 @@ class Panel(ScreenTest):
         )
         t.match(r"tok/s +[▁-█]+$")
         t.resize(60, 12)
-        t.see("42.5 tok/s · no GPU · computed 53% · hit 90%", without=["Engine"])
+        t.see("42.5 tok/s · no GPU · computed 53% · hit 90.0%", without=["Engine"])
         t.press("F3")
         t.see("Reply 1", without=["no GPU"])
 
@@ -81,7 +81,7 @@ class Panel(ScreenTest):
         t.start(model="gpu-disk", size=(120, 30))
         t.say("Hi")
         t.see("Scripted GPU + 4 threads", "4.0 GB of 6.0 GB")
-        t.match(r" 4 ■{6}□{4}·{5} +52% +90%")
+        t.match(r" 4 ■{6}□{4}·{5} +52% +90.0%")
         t.match(r"active +GPU 80%.*CPU 20%")
         t.match(r"time +GPU 25%.*CPU 75%")
         t.match(r"disk +2.5 GB +3.0 MB/tok")
@@ -103,7 +103,13 @@ class Panel(ScreenTest):
         t.start()
         t.say("Hi")
         t.enter("/plan pc-low")
-        t.see("Predicted for pc-low", "77.0 tok/s predicted", "■GPU", without=["12.5 GB/s"])
+        t.see(
+            "Predicted, not measured",
+            "RTX 2080 Ti",
+            "77.0 tok/s predicted",
+            "■GPU",
+            without=["12.5 GB/s"],
+        )
         t.enter("/plan off")
         t.see("no GPU", "12.5 GB/s", without=["redicted"])
         t.enter("/plan abacus")
@@ -115,7 +121,7 @@ class Panel(ScreenTest):
         t = self.t
         t.start()
         t.say("Hi", f"one{WAIT} two")
-        t.match(r" 0 ■+□+ +50% +90%")
+        t.match(r" 0 ■+□+ +50% +90.0%")
         t.enter("/sparsity off")
         t.match(r"sparsity off$")
         t.go()
@@ -148,7 +154,12 @@ class Neurons(ScreenTest):
         t.match(r"▸ 2 .* 51%")
         t.press("Enter")
         t.see("Layer 2", "How often its neurons fire", "260 give 80%")
-        for row in ["selector +gate", "recall +90% +90%", "precision +71% +71%", "time +0.60 ms"]:
+        for row in [
+            "selector +gate",
+            "recall +90.0% +90.0%",
+            "precision +71% +71%",
+            "time +0.60 ms",
+        ]:
             t.match(row)
         t.press("s")
         t.see("sparsity fast")

@@ -89,7 +89,7 @@ class Reading(ScreenTest):
         pane = "".join(row.split("│")[0] for row in rows)
         squeezed = re.sub(r"[\s▎↳]", "", pane)
         self.assertIn(re.sub(r"\s", "", code) + wide[:-5] + "👩💻❤end", squeezed)
-        self.assertEqual({cells(row.split("│")[0]) for row in rows}, {48})
+        self.assertEqual({cells(row.split("│")[0]) for row in rows}, {46})
 
     def test_strangers_text_is_inert(self):
         t = self.t
@@ -129,7 +129,7 @@ class Reading(ScreenTest):
             "reply", "<think>hm</think>\n- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99
         )
         t.enter("Go")
-        screens = t.see("hit 90%")
+        screens = t.see("hit 90.0%")
         for key, text in [
             ("F4", "token"),
             ("Enter", "precision"),

@@ -34,6 +34,8 @@ static void bind_keys(Keymap map)
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         rl_bind_keyseq_if_unbound_in_map(keys[i].keys, keys[i].function, map);
+    /* Pastes never reach readline, whose own reader of them overruns when one is left open. */
+    rl_bind_keyseq_in_map("\\e[200~", rl_abort, map);
 }
 
 bool editor_open(void)

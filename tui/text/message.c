@@ -137,7 +137,7 @@ void message_lay_out(struct message_layout *layout, const char *text, size_t siz
 {
     /* A reply that has ended is laid out once more, whole: a link may be defined after its use. */
     if (form.width != layout->form.width || form.unfolded != layout->form.unfolded ||
-        form.growing != layout->form.growing)
+        form.growing != layout->form.growing || size < layout->size)
         message_layout_free(layout);
     else if (size == layout->size)
         return;

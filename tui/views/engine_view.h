@@ -16,6 +16,7 @@ struct layer_view {
     bool dense;      /* every neuron is computed */
     bool exact;      /* its selector cannot miss */
     double computed, firing, recall, precision;
+    double seen_firing;              /* without the part of `firing` that audits scale up to */
     double cpu_seconds, gpu_seconds; /* a token */
     const char *selector;
     int predictor_width;
@@ -32,7 +33,7 @@ struct engine_view {
     const char *gpu_note; /* then why not */
     int threads;
     struct figure sparsity;
-    const char *preview; /* the machine that the split is predicted for; NULL if it is real */
+    bool predicted; /* for another computer: nothing is measured */
     double predicted_tokens_per_s;
 
     double tokens_per_s, prompt_tokens_per_s, first_token_s, gb_per_s;
@@ -42,5 +43,6 @@ struct engine_view {
     double computed, recall;
     double gpu_neuron_share, gpu_time_share; /* of the active neurons, and of the time */
     double disk_bytes_per_token;
-    uint64_t ram_bytes, vram_bytes, vram_budget_bytes, disk_bytes;
+    uint64_t ram_bytes; /* 0 until measured */
+    uint64_t vram_bytes, vram_budget_bytes, disk_bytes;
 };

@@ -23,6 +23,11 @@ struct figure figure_share(double share)
     return figure(share, "%.0f%%", percent);
 }
 
+struct figure figure_recall(double share)
+{
+    return share < 1 ? figure(share, "%.1f%%", fmin(share * 100, 99.9)) : figure_share(share);
+}
+
 struct figure figure_rate(double rate)
 {
     return figure(rate, "%.*f", rate < 1 ? 2 : rate < 99.95, rate);
@@ -53,7 +58,7 @@ struct figure figure_hit(const struct layer_view *layer)
 {
     return layer->dense   ? figure_share(NAN)
            : layer->exact ? (struct figure){"exact"}
-                          : figure_share(layer->recall);
+                          : figure_recall(layer->recall);
 }
 
 struct figure figure_computed(const struct layer_view *layer)
@@ -71,7 +76,7 @@ struct layer_view layers_merge(const struct layer_view *layers, int count)
         all.disk_neurons += layer->disk_neurons;
         all.hot_neurons += layer->hot_neurons;
         all.computed += layer->computed / count;
-        all.firing += layer->firing / count;
+        all.seen_firing += layer->seen_firing / count;
         all.dense &= layer->dense;
         all.exact &= layer->dense || layer->exact;
         if (!layer->dense && !layer->exact && !isnan(layer->recall)) {

@@ -23,7 +23,7 @@ static void draw_facts(struct area area, const struct layer_view *reply,
     put(&line, PLAIN, reply->selector);
     if (reply->predictor_width)
         put_format(&line, INK(FAINT), " %d wide", reply->predictor_width);
-    cut_top(&area, 1);
+    cut_top(&area, area.height > 8);
     draw_fact(&area, "", INK(FAINT), (struct figure){"token"}, (struct figure){"reply"});
     draw_fact(&area, "computed", PLAIN, figure_computed(token), figure_computed(reply));
     draw_fact(&area, "firing", PLAIN, figure_share(token->firing), figure_share(reply->firing));
@@ -84,7 +84,7 @@ void layer_draw(struct area area, const struct engine_view *e, int index,
         put_format(&line, INK(FAINT), ", %d on disk", layer->disk_neurons);
     if (layer->hot_neurons)
         put_format(&line, INK(FAINT), "; %d give 80%% of the firings", layer->hot_neurons);
-    cut_top(&area, 1);
+    cut_top(&area, area.height > 9);
     draw_facts(cut_left(&area, FACTS_CELLS), layer, token ? token : layer, *e->gpu);
     cut_left(&area, 2);
     draw_curve(area, e, layer);

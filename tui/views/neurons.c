@@ -4,7 +4,7 @@
 #include "tui/views/figures.h"
 #include "tui/views/layer.h"
 
-enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 13, CONTEXT_BYTES = 1024 };
+enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 10, CONTEXT_BYTES = 1024 };
 
 /* The mean over some layers of the neurons under column `x`, as a level. Only none at all is 0. */
 static int heat_level(const struct neuron_view *v, int first, int count, int x, int width)
@@ -65,7 +65,7 @@ static void draw_labels(struct area label, struct area share, const struct neuro
     if (v->layers) {
         struct layer_view group = layers_merge(v->layers + first, count);
         put_right(&share, style, "%s",
-                  figure_share(v->shows_computed ? group.computed : group.firing).text);
+                  figure_share(v->shows_computed ? group.computed : group.seen_firing).text);
     }
 }
 
@@ -143,7 +143,7 @@ static void draw_heading(struct area line, const struct neuron_view *v)
     put(&line, STRONG(ACCENT), "Neurons  ");
     if (v->heat) {
         put(&line, v->frozen ? STRONG(USER) : INK(GOOD), v->frozen ? "frozen  " : "live  ");
-        put_format(&line, PLAIN, "token %d of %d", v->token + 1, v->token_count);
+        put_format(&line, PLAIN, "token %d of %d", v->number, v->last_number);
         put_format(&line, INK(FAINT), " · %s", figure_seconds(v->seconds).text);
     }
     if (e->layer_count)
@@ -163,9 +163,11 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         put(&reply, INK(FAINT), "The map lights up with the next reply.");
     if (!layers)
         return;
+    int spare = area.height - layers - 2; /* beside a row for each layer, and the legend */
     bool both_fit = area.height > DETAIL_ROWS + MIN(layers, 16);
-    if (v->opened || area.height > DETAIL_ROWS + layers) {
-        struct area detail = cut_bottom(&area, both_fit ? DETAIL_ROWS : area.height);
+    if (v->opened || spare >= DETAIL_ROWS) {
+        int rows = both_fit ? MAX(DETAIL_ROWS, MIN(spare, 3 * DETAIL_ROWS / 2)) : area.height;
+        struct area detail = cut_bottom(&area, rows);
         cut_top(&detail, both_fit);
         layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
     }

@@ -10,13 +10,13 @@ struct neuron_view {
     const uint8_t *heat;             /* [layer][cells]: a share out of 255, hottest neurons first */
     const struct layer_view *layers; /* for this token alone */
     int cells;
-    int token, token_count; /* the first is 0 */
+    int number, last_number; /* of tokens in the reply */
     double seconds;
     const char *reply; /* the text so far, in which the token runs from `start` to `end` */
     size_t start, end;
 
     bool frozen, shows_computed, opened;
-    int layer; /* the chosen one */
+    int token, layer; /* the chosen ones, from 0 */
 };
 
 void neurons_draw(struct area area, const struct neuron_view *view);

@@ -6,7 +6,7 @@
 #include "tui/views/help.h"
 #include "tui/views/panel.h"
 
-enum { PANEL_MIN_COLUMNS = 76, PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
+enum { PANEL_MIN_COLUMNS = 78, PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
 
 static const struct hint *hints_for(const struct page_view *v)
 {
@@ -115,7 +115,7 @@ static void draw_notices(struct area *area, const struct page_view *v)
 static void draw_header(struct area line, const struct page_view *v)
 {
     put(&line, STRONG(ACCENT), "hearth  ");
-    if (string_width(v->model) + MIN(string_width(v->title), 12) < line.width)
+    if (string_width(v->model) + MIN(string_width(v->title), 24) < line.width)
         put_right(&line, INK(FAINT), " %s", v->model);
     put(&line, STRONG(PLAIN), v->title);
 }
@@ -145,7 +145,7 @@ static void draw_greeting(struct area area)
 /* Takes the panel from the right of `area`, and joins its border to the rule below. */
 static void draw_panel(struct area *area, struct area rule, const struct engine_view *engine)
 {
-    int cells = MAX(32, MIN(area->width * 3 / 10, 48));
+    int cells = MAX(34, MIN(area->width * 3 / 10, 48));
     struct area panel = cut_right(area, cells);
     area_fill(cut_left(&panel, 1), "│", INK(RULE));
     cut_left(&rule, area->width);

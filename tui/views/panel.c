@@ -3,7 +3,7 @@
 #include "engine/base/numbers.h"
 #include "tui/views/figures.h"
 
-enum { LABEL_CELLS = 6, COMPUTED_CELLS = 6, HIT_CELLS = 6, ROOMY_ROWS = 30 };
+enum { LABEL_CELLS = 6, COMPUTED_CELLS = 6, HIT_CELLS = 6, FIGURES_CELLS = 34, ROOMY_ROWS = 30 };
 
 #define HOT_MARK "■"
 #define COLD_MARK "□"
@@ -12,7 +12,9 @@ enum { LABEL_CELLS = 6, COMPUTED_CELLS = 6, HIT_CELLS = 6, ROOMY_ROWS = 30 };
 /* A row that starts with its label. */
 static struct area labelled(struct area *area, const char *label)
 {
-    struct area line = cut_top(area, 1), room = cut_left(&line, 8);
+    struct area line = cut_top(area, 1);
+    line.width = MIN(line.width, FIGURES_CELLS);
+    struct area room = cut_left(&line, 8);
     put(&room, INK(FAINT), label);
     return line;
 }
@@ -36,22 +38,18 @@ static void put_value_right(struct area *line, const char *label, struct figure 
 static void draw_heading(struct area *area, const struct engine_view *e)
 {
     struct area line = cut_top(area, 1);
-    if (e->preview) {
-        put(&line, STRONG(WARNING), "Predicted ");
-        put_format(&line, PLAIN, "for %s", e->preview);
-    } else {
-        put(&line, STRONG(PLAIN), "Engine ");
-    }
+    put(&line, e->predicted ? STRONG(WARNING) : STRONG(PLAIN),
+        e->predicted ? "Predicted, not measured" : "Engine ");
     if (!e->layer_count)
         return;
-    const char *device = *e->gpu ? e->gpu : e->gpu_note;
-    const char *plural = e->threads == 1 ? "" : "s";
-    if (e->preview || !put_right(&line, INK(FAINT), "%s %s %d thread%s", device,
-                                 *e->gpu ? "+" : "·", e->threads, plural)) {
-        if (!e->preview)
-            put_right(&line, INK(FAINT), "%d thread%s", e->threads, plural);
-        put_paragraph(area, INK(FAINT), device);
+    const char *device = *e->gpu ? e->gpu : e->gpu_note, *plural = e->threads == 1 ? "" : "s";
+    if (!e->predicted) {
+        if (put_right(&line, INK(FAINT), "%s %s %d thread%s", device, *e->gpu ? "+" : "·",
+                      e->threads, plural))
+            return;
+        put_right(&line, INK(FAINT), "%d thread%s", e->threads, plural);
     }
+    put_paragraph(area, INK(FAINT), device);
 }
 
 static void put_sparkline(struct area line, const struct engine_view *e)
@@ -91,7 +89,7 @@ static void draw_prediction(struct area *area, const struct engine_view *e)
 static void draw_memory(struct area *area, const struct engine_view *e)
 {
     struct area line = labelled(area, "RAM");
-    put(&line, PLAIN, figure_bytes((double)e->ram_bytes).text);
+    put(&line, PLAIN, figure_bytes(e->ram_bytes ? (double)e->ram_bytes : NAN).text);
     put_value_right(&line, "sparsity ", e->sparsity, "");
     if (*e->gpu) {
         line = labelled(area, "VRAM");
@@ -101,7 +99,7 @@ static void draw_memory(struct area *area, const struct engine_view *e)
     if (e->disk_bytes) {
         line = labelled(area, "disk");
         put(&line, PLAIN, figure_bytes((double)e->disk_bytes).text);
-        if (!e->preview)
+        if (!e->predicted)
             put_value_right(&line, "", figure_bytes(e->disk_bytes_per_token), "/tok");
     }
 }
@@ -145,10 +143,12 @@ static void draw_legend(struct area line, const struct engine_view *e)
     bool has_gpu = *e->gpu, profiled = all.hot_neurons > 0;
     struct area label = cut_left(&line, LABEL_CELLS);
     put(&label, INK(FAINT), "layer");
-    if (!e->preview) {
+    if (e->predicted) {
+        put_right(&line, INK(FAINT), " on GPU");
+    } else {
         put_right(&line, INK(FAINT), "%*s", HIT_CELLS, "hit");
         put_right(&line, INK(FAINT),
-                  line.width > (all.disk_neurons ? 25 : 19) ? "computed" : "comp");
+                  line.width > (all.disk_neurons ? 24 : 18) ? "computed" : "comp");
     }
     if (has_gpu || profiled) {
         put(&line, INK(HOT), HOT_MARK);
@@ -171,7 +171,7 @@ static void draw_layer(struct area line, const struct engine_view *e, int first,
     struct layer_view group = layers_merge(e->layers + first, count);
     struct area label = cut_left(&line, e->layer_count > 100 ? LABEL_CELLS + 2 : LABEL_CELLS);
     put_right(&label, INK(FAINT), "%s ", figure_layers(first, count).text);
-    if (e->preview) {
+    if (e->predicted) {
         double share = (double)group.gpu_neurons / layer_neurons(&group);
         put_column(&line, COMPUTED_CELLS, PLAIN, figure_share(share));
     } else {
@@ -201,11 +201,11 @@ static void draw_total(struct area line, const struct engine_view *e)
 static void draw_layers(struct area area, const struct engine_view *e)
 {
     draw_legend(cut_top(&area, 1), e);
-    int rows = MAX(1, area.height - !e->preview);
+    int rows = MAX(1, area.height - !e->predicted);
     int step = (int)divide_up((size_t)e->layer_count, (size_t)rows);
     for (int first = 0; first < e->layer_count; first += step)
         draw_layer(cut_top(&area, 1), e, first, MIN(step, e->layer_count - first));
-    if (!e->preview)
+    if (!e->predicted)
         draw_total(cut_top(&area, 1), e);
 }
 
@@ -218,12 +218,12 @@ void panel_draw(struct area area, const struct engine_view *e)
         put_paragraph(&area, INK(FAINT), "No model is loaded yet.");
         return;
     }
-    if (e->preview)
+    if (e->predicted)
         draw_prediction(&area, e);
     else
         draw_speed(&area, e);
     draw_memory(&area, e);
-    if (*e->gpu && !e->preview) {
+    if (*e->gpu && !e->predicted) {
         draw_shares(&area, e->has_experts ? "experts" : "active", e->gpu_neuron_share);
         draw_shares(&area, "time", e->gpu_time_share);
     }
@@ -236,17 +236,17 @@ void panel_draw_line(struct area line, const struct engine_view *e)
     if (!e->layer_count)
         return;
     struct layer_view all = all_layers(e);
-    if (e->preview)
+    if (e->predicted)
         put(&line, STRONG(WARNING), "predicted ");
     put(&line, STRONG(ACCENT),
-        figure_rate(e->preview ? e->predicted_tokens_per_s : e->tokens_per_s).text);
+        figure_rate(e->predicted ? e->predicted_tokens_per_s : e->tokens_per_s).text);
     put(&line, INK(FAINT), " tok/s · ");
     if (*e->gpu)
         put_format(&line, INK(FAINT), "GPU holds %s",
                    figure_share((double)all.gpu_neurons / layer_neurons(&all)).text);
     else
         put(&line, INK(FAINT), e->gpu_note);
-    if (e->preview)
+    if (e->predicted)
         return;
     if (all.dense)
         put(&line, INK(FAINT), " · dense");

@@ -131,7 +131,7 @@ static void draw_heading(struct area line, const struct message_view *m)
         put_format(&rest, PLAIN, " ‹%d/%d›", m->branch, m->branches);
     if (m->growing || isnan(m->tokens_per_s))
         return;
-    struct figure speed = figure_rate(m->tokens_per_s), hit = figure_share(m->recall);
+    struct figure speed = figure_rate(m->tokens_per_s), hit = figure_recall(m->recall);
     if (isnan(m->recall) ||
         !put_right(&rest, INK(FAINT), " %s tok/s · hit %s", speed.text, hit.text))
         put_right(&rest, INK(FAINT), " %s tok/s", speed.text);

@@ -126,6 +126,6 @@ Test(page, figures_claim_no_more_than_was_measured)
                                   {.firing = 0.3, .recall = 0.5},
                                   {.exact = true, .firing = 0.5, .recall = 1}};
     struct layer_view all = layers_merge(layers, 3), last = layers_merge(layers + 2, 1);
-    cr_expect_str_eq(figure_hit(&all).text, "60%");
+    cr_expect_str_eq(figure_hit(&all).text, "60.0%");
     cr_expect_str_eq(figure_hit(&last).text, "exact");
 }
