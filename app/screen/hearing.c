@@ -11,7 +11,8 @@ static void hear_new_plan(struct screen *s)
         notify(s, TONE_PLAIN, "Planned again: %s on the GPU.",
                format_bytes(model->vram_bytes).text);
     else
-        notify(s, TONE_WARNING, "Nothing is on a GPU (%s). /plan pc-low shows what one would do.",
+        notify(s, TONE_WARNING,
+               "It all stays on the CPU: %s. /plan pc-low shows what a GPU would do.",
                model->gpu_note);
 }
 

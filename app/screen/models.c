@@ -178,6 +178,20 @@ void models_describe(const struct screen *s, struct list_view *view)
     view->empty = "Nothing here has that name. Type a whole path, or owner/repo to download.";
 }
 
+void models_complete(struct screen *s)
+{
+    static const char command[] = "/model ";
+    struct offers offers = {0};
+    char *typed = string_format("%s%s", command, buffer_text(&s->chooser.query));
+    offers_find(&offers, typed ? typed : "");
+    char *completed = offers_complete(&offers, typed);
+    if (completed)
+        chooser_open(s, MODE_MODELS, completed + strlen(command));
+    offers_clear(&offers);
+    free(completed);
+    free(typed);
+}
+
 bool models_choose(struct screen *s)
 {
     const struct choice *choice = chooser_refresh(s);

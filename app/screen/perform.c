@@ -144,6 +144,9 @@ static bool act_on_screen(struct screen *s, enum action action, const char *argu
     case ACTION_NEW_LINE:
         editor_insert("\n");
         return true;
+    case ACTION_COMPLETE: /* the draft has seen to its own */
+        models_complete(s);
+        return true;
     case ACTION_REDRAW:
         terminal_reset(s->terminal);
         return true;

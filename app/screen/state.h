@@ -192,6 +192,7 @@ bool models_start(struct screen *s);
 bool models_load(struct screen *s, const char *name);
 bool models_fill(struct screen *s);
 void models_describe(const struct screen *s, struct list_view *view);
+void models_complete(struct screen *s);
 bool models_choose(struct screen *s);
 void models_hear_done(struct screen *s, const struct event *event);
 void models_stop_loading(struct screen *s);

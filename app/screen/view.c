@@ -68,15 +68,17 @@ static struct list_view describe_list(struct screen *s)
 static struct activity describe_activity(const struct screen *s)
 {
     bool brief = s->reply.request && clock_seconds() - s->foreground.start_s < NOTICEABLE_S;
-    if (*s->foreground.view.stage && !brief)
-        return s->foreground.view;
+    return brief ? (struct activity){0} : s->foreground.view;
+}
+
+static struct activity describe_background(const struct screen *s)
+{
     struct activity behind = s->background.view;
-    if (*behind.stage) {
+    if (*behind.stage)
         snprintf(behind.stage, sizeof behind.stage, "Dense for now. %.100s",
                  s->background.view.stage);
-        if (s->reply.request)
-            snprintf(behind.detail, sizeof behind.detail, "paused");
-    }
+    if (s->reply.request)
+        snprintf(behind.detail, sizeof behind.detail, "paused");
     return behind;
 }
 
@@ -96,12 +98,13 @@ size_t view_show(struct screen *s, bool thrifty)
         .model = heading,
         .busy = reply_is_pending(s) || s->model.request,
         .renaming = s->chooser.renaming,
-        .shows_panel = s->settings.panel,
+        .shows_panel = s->settings.panel && s->meter.real.layer_count,
         .context_used = s->reply.request && s->meter.token_count ? s->meter.real.context_used
                                                                  : s->chat.context_used,
         .context = model ? model->context : 0,
         .engine = s->meter.preview ? &s->meter.predicted : &s->meter.real,
         .activity = describe_activity(s),
+        .background = describe_background(s),
         .transcript = describe_transcript(s),
         .draft = describe_draft(s, &status),
     };

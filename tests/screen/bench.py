@@ -181,7 +181,7 @@ def listing(home, database):
 def watching(model, rounds):
     """The chat with its panel against `ask` with no audits, in turns, on the same greedy reply."""
     real, bare = Home("hearth"), Home("hearth-unwatched")
-    words = ["-m", model, "--saved-contexts", "0", "--temperature", "0", "--max-tokens", "128"]
+    words = ["-m", model, "--temperature", "0", "--max-tokens", "128"]
     question = "Tell me a long story about a lighthouse."
     for home in (real, bare):
         home.use_own_models()

@@ -8,26 +8,15 @@ from picture import picture
 from PIL import Image
 from terminal import Terminal, wait_until
 
-SIZE = (112, 28)
-QUESTION = "Write a short Python function that tests whether a number is prime. No comments."
+SIZE = (112, 27)
+QUESTION = "Write a short Python function that tests whether a number is prime."
 
 
 def capture(t, model):
     t.use_own_models()
     t.run("prepare", "-m", model)
-    t.start(
-        "--saved-contexts",
-        0,
-        "--theme",
-        "dark",
-        "--temperature",
-        0,
-        "--max-tokens",
-        400,
-        model=model,
-        size=SIZE,
-        ready="tok/s",
-    )
+    options = ("--theme", "dark", "--temperature", 0, "--max-tokens", 400)
+    t.start(*options, model=model, size=SIZE, ready="tok/s")
     t.enter(QUESTION)
     wait_until(lambda: t.query("SELECT 1 FROM messages WHERE stop IS NOT NULL"), t.text)
     t.see(without=["Ctrl-C stop"])

@@ -42,7 +42,10 @@ class Home:
 
     def use_own_models(self):
         """Shares the downloads and preparations of whoever runs this."""
-        self.env["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hearth/models"
+        cache.mkdir(parents=True, exist_ok=True)
+        (self.home / ".cache/hearth").mkdir(parents=True)
+        (self.home / ".cache/hearth/models").symlink_to(cache)
 
     def go(self):
         self.write("go", "")

@@ -35,9 +35,10 @@ class Models(ScreenTest):
         t.press("F6")
         t.see("theirs-Q4_K_M", "From LM Studio")
         t.match(r"MiniCPM-S-1B.* untested")
-        t.enter("./broken")
+        t.write("broken.gguf", "")
+        t.enter("./bro\t")
         t.go()
-        t.see("broken is cut short", "tiny q4")
+        t.see("broken.gguf is cut short", "tiny q4")
         t.enter("/model base")
         t.see("base q4", "no chat template")
         t.say("Again")
@@ -115,7 +116,7 @@ class Panel(ScreenTest):
         t.enter("/plan abacus")
         t.see("no machine called abacus")
         t.enter("/vram 2G")
-        t.see("Nothing is on a GPU")
+        t.see("It all stays on the CPU")
 
     def test_sparsity_switches_during_a_reply(self):
         t = self.t

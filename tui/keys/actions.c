@@ -19,7 +19,7 @@ const struct binding bindings[] = {
     {ACTION_SEND, CHAT, "Enter", NULL, NULL, "Send, as soon as any reply has ended"},
     {ACTION_NEW_LINE, CHAT, "Alt-Enter Ctrl-J Shift-Enter", NULL, NULL, "Start a new line"},
     {ACTION_STOP, CHAT, "Ctrl-C", "stop", NULL, "Stop the reply, or clear the draft"},
-    {ACTION_COMPLETE, CHAT, "Tab", NULL, NULL, "Complete a command, path or model"},
+    {ACTION_COMPLETE, CHAT | MODE_MODELS, "Tab", NULL, NULL, "Complete a command, path or model"},
     {ACTION_SEARCH_HISTORY, CHAT, "Ctrl-R", NULL, NULL, "Search what you typed before"},
     {ACTION_EDITOR, CHAT, "Ctrl-O", "editor", NULL, "Write the draft in $EDITOR"},
     {ACTION_ATTACH, 0, NULL, "file", "PATH", "Attach a text file to the message"},

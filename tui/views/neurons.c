@@ -171,6 +171,10 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         cut_top(&detail, both_fit);
         layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
     }
-    if (area.height)
+    if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
+        put_paragraph(&area, INK(FAINT),
+                      "This model's neurons are never exactly zero, so which of them fire is only "
+                      "told apart once it is profiled, and with sparsity on.");
+    else if (area.height)
         draw_map(area, v);
 }

@@ -69,6 +69,7 @@ static void draw_context(struct area *line, const struct page_view *v)
     }
     if (line->width > 36)
         put_right(line, style, " context");
+    cut_right(line, 2);
 }
 
 static void draw_footer(struct area line, const struct page_view *v)
@@ -153,13 +154,29 @@ static void draw_panel(struct area *area, struct area rule, const struct engine_
     panel_draw(area_inset(panel, 1), engine);
 }
 
-static void label_rule(struct area rule, const struct page *page, const struct page_view *v)
+static void draw_background(struct area rule, const struct activity *a)
+{
+    if (!*a->stage)
+        return;
+    put_format(&rule, INK(FAINT), " %s ", a->stage);
+    if (!isnan(a->share))
+        put_format(&rule, INK(FAINT), "%s ", figure_share(a->share).text);
+    if (*a->detail)
+        put_format(&rule, INK(FAINT), "· %s ", a->detail);
+}
+
+static void label_rule(struct area rule, int chat_cells, const struct page *page,
+                       const struct page_view *v)
 {
     rule = area_inset(rule, 1);
+    if (!*v->draft.status && !*v->background.stage) /* which may need all of it */
+        rule = cut_left(&rule, chat_cells - 2);
     if (page->transcript.detached)
         put_right(&rule, INK(ACCENT), " ↓ %s ", v->busy ? "writing below" : "more below");
     if (*v->draft.status)
         put_format(&rule, INK(USER), " %s ", v->draft.status);
+    else
+        draw_background(rule, &v->background);
 }
 
 static void draw_chat(struct page *page, struct area area, const struct page_view *v)
@@ -187,7 +204,7 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
         draw_greeting(area);
     if (v->draft.offer_count)
         area_fill(rule, "─", INK(RULE));
-    label_rule(rule, page, v);
+    label_rule(rule, area.width, page, v);
     composer_draw_offers(&above_rule, &v->draft);
 }
 
@@ -200,7 +217,9 @@ void page_draw(struct page *page, struct canvas *canvas, const struct page_view 
         draw_chat(page, area, v);
         return;
     }
-    area_fill(cut_bottom(&area, area.height > 10), "─", INK(RULE));
+    struct area rule = cut_bottom(&area, area.height > 10);
+    area_fill(rule, "─", INK(RULE));
+    draw_background(area_inset(rule, 1), &v->background);
     draw_notices(&area, v);
     area = area_inset(area, 1);
     if (v->mode == MODE_HELP)

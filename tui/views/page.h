@@ -13,7 +13,7 @@ struct notice {
     char text[1200];
 };
 
-/* Work that the user is waiting for, or that goes on behind the chat. */
+/* Work that takes a while. */
 struct activity {
     char stage[128]; /* empty for none */
     char detail[80];
@@ -39,7 +39,8 @@ struct page_view {
     int context_used, context; /* in tokens */
     const struct notice *notices;
     int notice_count;
-    struct activity activity;
+    struct activity activity; /* that the user is waiting for */
+    struct activity background;
     const struct engine_view *engine;
     struct transcript_view transcript;
     struct draft_view draft;

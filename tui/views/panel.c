@@ -40,8 +40,6 @@ static void draw_heading(struct area *area, const struct engine_view *e)
     struct area line = cut_top(area, 1);
     put(&line, e->predicted ? STRONG(WARNING) : STRONG(PLAIN),
         e->predicted ? "Predicted, not measured" : "Engine ");
-    if (!e->layer_count)
-        return;
     const char *device = *e->gpu ? e->gpu : e->gpu_note, *plural = e->threads == 1 ? "" : "s";
     if (!e->predicted) {
         if (put_right(&line, INK(FAINT), "%s %s %d thread%s", device, *e->gpu ? "+" : "·",
@@ -214,10 +212,7 @@ void panel_draw(struct area area, const struct engine_view *e)
     int gap = area.height >= ROOMY_ROWS;
     draw_heading(&area, e);
     cut_top(&area, gap);
-    if (!e->layer_count) {
-        put_paragraph(&area, INK(FAINT), "No model is loaded yet.");
-        return;
-    }
+
     if (e->predicted)
         draw_prediction(&area, e);
     else
@@ -233,8 +228,6 @@ void panel_draw(struct area area, const struct engine_view *e)
 
 void panel_draw_line(struct area line, const struct engine_view *e)
 {
-    if (!e->layer_count)
-        return;
     struct layer_view all = all_layers(e);
     if (e->predicted)
         put(&line, STRONG(WARNING), "predicted ");
