@@ -22,7 +22,7 @@ KERNEL_IMAGES := $(CUBINS) $(KERNEL_BUILD)/sm_$(lastword $(CUDA_ARCHS)).ptx
 endif
 
 OBJECTS += $(KERNEL_BUILD)/images.o
-NVCC_COMPILE = $(NVCC) -I. $(NVCCFLAGS) -Wno-deprecated-gpu-targets
+NVCC_COMPILE = $(NVCC) -I. $$(cat $(KERNEL_BUILD)/host) $(NVCCFLAGS) -Wno-deprecated-gpu-targets
 
 .PHONY: check-spills kernels-changed
 
@@ -32,12 +32,20 @@ $(KERNEL_BUILD)/settings: kernels-changed
 	@echo '$(NVCC) $(CUDA_TOOLKIT) $(NVCCFLAGS) $(CUDA_ARCHS)' | cmp -s - $@ || \
 		echo '$(NVCC) $(CUDA_TOOLKIT) $(NVCCFLAGS) $(CUDA_ARCHS)' >$@
 
-$(KERNEL_BUILD)/sm_%.cubin: $(KERNEL_SOURCES) $(KERNEL_BUILD)/settings
+# nvcc refuses a host compiler newer than itself, as Debian 12's does Debian 12's gcc. It has only
+# to preprocess here, so any that nvcc accepts will do.
+$(KERNEL_BUILD)/host: $(KERNEL_BUILD)/settings
+	@for flags in '' '-ccbin clang-14' '-ccbin clang' -allow-unsupported-compiler ''; do \
+		echo "$$flags" >$@; \
+		$(NVCC) $$flags $(NVCCFLAGS) -ptx -x cu -o /dev/null /dev/null 2>/dev/null && break; \
+	done; true
+
+$(KERNEL_BUILD)/sm_%.cubin: $(KERNEL_SOURCES) $(KERNEL_BUILD)/host
 	@echo "  NVCC sm_$*"
 	@$(NVCC_COMPILE) -cubin -arch=sm_$* -Xptxas -v -o $@ cuda/kernels/kernels.cu 2>$@.log || \
 		{ cat $@.log >&2; echo 'To build without CUDA: make NVCC=' >&2; exit 1; }
 
-$(KERNEL_BUILD)/sm_%.ptx: $(KERNEL_SOURCES) $(KERNEL_BUILD)/settings
+$(KERNEL_BUILD)/sm_%.ptx: $(KERNEL_SOURCES) $(KERNEL_BUILD)/host
 	@echo "  NVCC compute_$*"
 	@$(NVCC_COMPILE) -ptx -arch=compute_$* -o $@ cuda/kernels/kernels.cu
 

@@ -32,7 +32,7 @@ check-gpu-check: $(if $(NVCC),$(BUILD),$(BUILD)/emulator)/gpu-check $(EMULATOR)
 	! readelf -d $< | grep NEEDED | grep -Ev 'lib(c|m|dl|pthread|[a-z]*san)\.so|ld-linux'
 	$(ON_EMULATOR) $<
 
-check-gpu-declarations:
+check-gpu-declarations: $(if $(NVCC),$(KERNEL_BUILD)/host)
 	$(if $(NVCC),$(NVCC_COMPILE) -ptx -o /dev/null tests/gpu/declarations.cu,@echo "$@: skipped")
 
 $(BUILD)/emulator/families: $(call gpu_objects,families cases) $(BUILD)/tests/unit/cuda/rig.o \

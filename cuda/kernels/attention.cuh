@@ -181,39 +181,51 @@ DEVICE float span_weigh(float *scores, int first, int end, float scale, struct s
     return shrink;
 }
 
-DEVICE struct floats value_load(const uint8_t *tile, int slot, int column, int size, int kv)
+/* Four dimensions of a value as they are stored: halves, or codes and their scale. */
+DEVICE uint64_t value_load(const uint8_t *tile, int slot, int column, int size, int kv)
 {
-    if (kv == KV_F16) {
-        uint64_t halves = load_64(tile + 2 * ((KV_TILE + slot) * size + column));
-        return floats_from_halves((uint32_t)halves, (uint32_t)(halves >> 32));
-    }
-    uint32_t codes = load_32(tile + values_offset(size) + slot * size + column) ^ 0x80808080U;
-    float scale = as_float(load_32(tile + value_scales_offset(size) + 4 * slot));
-    struct floats f;
+    if (kv == KV_F16)
+        return load_64(tile + 2 * ((KV_TILE + slot) * size + column));
+    return load_32(tile + values_offset(size) + slot * size + column) |
+           (uint64_t)load_32(tile + value_scales_offset(size) + 4 * slot) << 32;
+}
+
+DEVICE void value_mix(struct floats *mixes, uint64_t stored, const float *weights, int kv)
+{
+    uint32_t low = (uint32_t)stored, high = (uint32_t)(stored >> 32);
+    struct floats value = floats_from_halves(low, high);
     UNROLLED
-    for (int i = 0; i < 4; i++)
-        f.at[i] = code_value(codes, i, 128) * scale;
-    return f;
+    for (int i = 0; kv == KV_Q8 && i < 4; i++)
+        value.at[i] = code_value(low ^ 0x80808080U, i, 128) * as_float(high);
+    UNROLLED
+    for (int half = 0; half < 2; half++) {
+        struct floats w = load_floats(weights + 4 * half);
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            mixes[4 * half + i] = floats_add(mixes[4 * half + i], w.at[i], value);
+    }
 }
 
 /* A thread adds four dimensions of every so many values to each query's mix. */
 DEVICE void span_mix(struct floats *mixes, const struct heads *h, const uint8_t *tiles, int count,
                      const float *weights, int kv)
 {
-    int quads = h->head_dim / 4, phases = BLOCK / quads;
+    int quads = h->head_dim / 4, phases = BLOCK / quads, column = thread_number() % quads * 4;
     if (thread_number() >= phases * quads)
         return;
-    UNROLLED_BY_4
-    for (int p = thread_number() / quads; p < count; p += phases) {
-        struct floats value = value_load(tiles + p / KV_TILE * h->tile_bytes, p % KV_TILE,
-                                         thread_number() % quads * 4, h->head_dim, kv);
+    for (int first = thread_number() / quads; first < count; first += 8 * phases) {
+        uint64_t stored[8];
         UNROLLED
-        for (int half = 0; half < 2; half++) {
-            struct floats w = load_floats(weights + p * BLOCK_QUERIES + 4 * half);
-            UNROLLED
-            for (int i = 0; i < 4; i++)
-                mixes[4 * half + i] = floats_add(mixes[4 * half + i], w.at[i], value);
+        for (int i = 0; i < 8; i++) {
+            uint32_t p = (uint32_t)smaller(first + i * phases, count - 1);
+            stored[i] = value_load(tiles + p / KV_TILE * (uint32_t)h->tile_bytes,
+                                   (int)(p % KV_TILE), column, h->head_dim, kv);
         }
+        loads_issue();
+        UNROLLED
+        for (int i = 0; i < 8; i++)
+            if (first + i * phases < count)
+                value_mix(mixes, stored[i], weights + (first + i * phases) * BLOCK_QUERIES, kv);
     }
 }
 

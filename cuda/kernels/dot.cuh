@@ -1,6 +1,7 @@
 /* Rows times one token. A team of lanes shares a row, and each lane takes four groups at a time
- * with 16-byte loads. Around 128 bytes per lane are asked for before any is used, which keeps
- * some 64 KB in flight on each multiprocessor: enough to cover the latency of any card's memory. */
+ * with 16-byte loads. A lane asks for 96 to 160 bytes before it uses any, which keeps
+ * 48 KB or more in flight on each multiprocessor: enough to cover the latency of any card's memory.
+ */
 #pragma once
 
 #include "cuda/kernels/rows.cuh"
@@ -69,14 +70,16 @@ DEVICE float integer_dot(const uint8_t *row, const struct input *input, int lane
     int groups = padded_groups(input->width), quartets = groups / 4;
     float dot = 0;
     struct quartet one, other;
-    for (; bits < 8 && lane + lanes < quartets; lane += 2 * lanes) {
+    for (; bits < 6 && lane + lanes < quartets; lane += 2 * lanes) {
         quartet_load(&one, row, groups, bits, scaling, lane);
         quartet_load(&other, row, groups, bits, scaling, lane + lanes);
+        loads_issue();
         dot += quartet_dot(&one, input, groups, bits, scaling);
         dot += quartet_dot(&other, input, groups, bits, scaling);
     }
     for (; lane < quartets; lane += lanes) {
         quartet_load(&one, row, groups, bits, scaling, lane);
+        loads_issue();
         dot += quartet_dot(&one, input, groups, bits, scaling);
     }
     return dot;
@@ -106,6 +109,7 @@ DEVICE float half_dot(const uint8_t *row, const struct input *input, int lane, i
         UNROLLED
         for (int i = 0; i < 8; i++)
             halves[i] = load_words_once(row + 16 * (lane + i * lanes));
+        loads_issue();
         UNROLLED
         for (int i = 0; i < 8; i++)
             dot += piece_dot(halves[i], input->values + 8 * (lane + i * lanes));

@@ -18,11 +18,17 @@ KERNEL(sweep, WIDE_BLOCK)
 {
     size_t step = (size_t)gridDim.x * WIDE_BLOCK * 16;
     uint32_t mixed = 0;
-    UNROLLED_BY_4
-    for (size_t at = ((size_t)blockIdx.x * WIDE_BLOCK + threadIdx.x) * 16; at < a.bytes;
-         at += step) {
-        struct words w = load_words_once(a.data + at);
-        mixed ^= w.at[0] ^ w.at[1] ^ w.at[2] ^ w.at[3];
+    size_t first = ((size_t)blockIdx.x * WIDE_BLOCK + threadIdx.x) * 16;
+    for (; first < a.bytes; first += 4 * step) {
+        struct words loaded[4] = {{{0}}, {{0}}, {{0}}, {{0}}};
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            if (first + i * step < a.bytes)
+                loaded[i] = load_words_once(a.data + first + i * step);
+        loads_issue();
+        UNROLLED
+        for (int i = 0; i < 16; i++)
+            mixed ^= loaded[i / 4].at[i % 4];
     }
     /* The compiler must not know that nobody wants the result. */
     if (mixed == 0x5eed5eedU)

@@ -106,11 +106,11 @@ DEVICE void down_group_add(struct floats *sums, const struct down_group *g, int 
 DEVICE void integer_add(struct floats *sums, const struct rows *down, const struct column_work *w,
                         int bits, int scaling)
 {
-    int groups = padded_groups(down->width);
-    for (int first = w->first; first < w->count; first += 4 * w->step) {
+    int groups = padded_groups(down->width), at_once = bits <= 5 ? 4 : bits == 6 ? 3 : 2;
+    for (int first = w->first; first < w->count; first += at_once * w->step) {
         struct down_group loaded[4];
         UNROLLED
-        for (int r = 0; r < 4; r++) {
+        for (int r = 0; r < at_once; r++) {
             const uint8_t *row = down_row(down, w, first + r * w->step, &loaded[r].value);
             UNROLLED
             for (int line = 0; line < 8; line++)
@@ -118,8 +118,9 @@ DEVICE void integer_add(struct floats *sums, const struct rows *down, const stru
                     loaded[r].lines[line] = load_32_once(row + 4 * (line * groups + w->group));
             loaded[r].scales = scales_load(row, groups, bits, scaling, w->group / 4);
         }
+        loads_issue();
         UNROLLED
-        for (int r = 0; r < 4; r++)
+        for (int r = 0; r < at_once; r++)
             down_group_add(sums, &loaded[r], w->group, bits, scaling);
     }
 }

@@ -24,6 +24,13 @@ DEVICE void warp_sync(void)
     __syncwarp();
 }
 
+/* Keeps the loads before this point from being put off until they are needed. Left to itself the
+ * compiler asks for half of them, waits, and only then asks for the rest. */
+DEVICE void loads_issue(void)
+{
+    __syncwarp(__activemask());
+}
+
 /* The value of the lane whose number differs by the bits of `mask`. */
 DEVICE float warp_swap(float value, int mask)
 {

@@ -40,6 +40,10 @@ DEVICE void warp_sync(void)
     fibre_exchange(0);
 }
 
+DEVICE void loads_issue(void)
+{
+}
+
 DEVICE float warp_swap(float value, int mask)
 {
     return float_from_bits(fibre_exchange(float_to_bits(value))[threadIdx.x % WARP ^ mask]);
