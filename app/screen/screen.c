@@ -87,12 +87,22 @@ static bool press_all(struct screen *s)
     return pressed;
 }
 
+/* Not while a bad model could still end the program: the answer would be typed into the shell. */
+static void ask_background(struct screen *s)
+{
+    if (s->asked_background || s->chosen_background || (s->model.essential && s->model.request))
+        return;
+    terminal_ask_background(s->terminal);
+    s->asked_background = true;
+}
+
 /* With nothing to wait for but descriptors, this sleeps for ever. */
 static void run(struct screen *s, int signals)
 {
     struct pace pace = {0};
     draw(s, &pace, true);
     while (!s->leaving) {
+        ask_background(s);
         double now = clock_seconds();
         bool resting = now < pace.next_frame_s;
         double wake = fmin(input_deadline(&s->input), reply_keep_safe(s, now));
@@ -163,7 +173,9 @@ static bool open_screen(struct screen *s, const struct settings *settings,
     draft_load_history(s);
     if (settings->config_problems)
         notify(s, TONE_WARNING, "%s", settings->config_problems);
-    return tune_theme(s, settings->theme) && models_start(s);
+    s->chosen_background = background_named(settings->theme);
+    tune_apply_theme(s);
+    return models_start(s);
 }
 
 /* Nothing that the user wrote is lost: a message that was waiting is stored, and so is the draft.

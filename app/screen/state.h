@@ -85,7 +85,7 @@ struct screen {
     struct page page;
     enum mode mode;
     enum background chosen_background, detected_background;
-    bool leaving, failed;
+    bool asked_background, leaving, failed;
     struct error error;
 
     struct open_chat chat;

@@ -172,8 +172,7 @@ bool tune_theme(struct screen *s, const char *theme)
     if (!settings_set(&parsed, "theme", theme, &s->error))
         return false;
     s->chosen_background = background_named(parsed.theme);
-    if (!s->chosen_background)
-        terminal_ask_background(s->terminal);
+    s->asked_background = false;
     tune_apply_theme(s);
     return true;
 }

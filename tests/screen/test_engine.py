@@ -85,7 +85,7 @@ class Panel(ScreenTest):
         t.match(r" 4 ■{6}□{4}·{5} +52% +90.0%")
         t.match(r"active +GPU 80%.*CPU 20%")
         t.match(r"time +GPU 25%.*CPU 75%")
-        t.match(r"disk +2.5 GB +3.0 MB/tok")
+        t.match(r"disk · +2.5 GB +3.0 MB/tok")
         t.enter("/vram 2GB")
         t.see("Planned again: 2.0 GB on the GPU")
         t.match(r" 4 ■{3}□{7}·{5} ")

@@ -13,7 +13,7 @@ static int heat_level(const struct neuron_view *v, int first, int count, int x, 
     for (int layer = first; v->heat && layer < first + count; layer++)
         for (int cell = from; cell < to; cell++)
             sum += v->heat[layer * v->cells + cell];
-    return (int)divide_up((size_t)sum * (HEAT_LEVELS - 1), (size_t)(255 * count * (to - from)));
+    return (int)divide_up((size_t)sum * (HEAT_LEVELS - 1), (size_t)255 * count * (to - from));
 }
 
 /* With enough colours a cell holds two levels, one above the other. */

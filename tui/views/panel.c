@@ -95,7 +95,7 @@ static void draw_memory(struct area *area, const struct engine_view *e)
         put_format(&line, INK(FAINT), " of %s", figure_bytes((double)e->vram_budget_bytes).text);
     }
     if (e->disk_bytes) {
-        line = labelled(area, "disk");
+        line = labelled(area, "disk " DISK_MARK);
         put(&line, PLAIN, figure_bytes((double)e->disk_bytes).text);
         if (!e->predicted)
             put_value_right(&line, "", figure_bytes(e->disk_bytes_per_token), "/tok");
@@ -145,8 +145,7 @@ static void draw_legend(struct area line, const struct engine_view *e)
         put_right(&line, INK(FAINT), " on GPU");
     } else {
         put_right(&line, INK(FAINT), "%*s", HIT_CELLS, "hit");
-        put_right(&line, INK(FAINT),
-                  line.width > (all.disk_neurons ? 24 : 18) ? "computed" : "comp");
+        put_right(&line, INK(FAINT), "computed");
     }
     if (has_gpu || profiled) {
         put(&line, INK(HOT), HOT_MARK);
@@ -154,7 +153,7 @@ static void draw_legend(struct area line, const struct engine_view *e)
     }
     put(&line, INK(COLD), COLD_MARK);
     put(&line, INK(FAINT), profiled && !has_gpu ? "cold" : "CPU");
-    if (all.disk_neurons && line.width > 5)
+    if (all.disk_neurons && line.width > 6)
         put(&line, INK(FAINT), " " DISK_MARK "disk");
 }
 
