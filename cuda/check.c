@@ -4,9 +4,6 @@
 
 #include "cuda/specimen.h"
 #include "engine/base/numbers.h"
-#include "engine/run/session.h"
-
-enum { DECODED = 2, RESULTS = (1 + DECODED) * SPECIMEN_VOCABULARY };
 
 /* Both devices round inputs to 8 bits for integer weights, but not at all the same places. */
 static const double HALF_TOLERANCE = 0.005, INTEGER_TOLERANCE = 0.08;
@@ -18,38 +15,10 @@ struct check {
     bool complete;
 };
 
-static bool run(const struct specimen *s, struct pool *pool, struct device *device, float *logits,
-                struct error *err)
-{
-    struct session_options options = {.context = s->job.context,
-                                      .batch = s->job.batch,
-                                      .kv = s->job.kv,
-                                      .pool = pool,
-                                      .placement = device ? &s->placement : NULL,
-                                      .gpu = device};
-    struct session *session = session_open(&s->model, &options, err);
-    if (!session)
-        return false;
-    int32_t tokens[SPECIMEN_BATCH];
-    for (int i = 0; i < SPECIMEN_BATCH; i++)
-        tokens[i] = i * 37 % SPECIMEN_VOCABULARY;
-    session_set_selectors(session, &s->selector);
-    bool ok = true;
-    for (int i = 0; ok && i <= DECODED; i++) {
-        ok = i ? session_decode(session, i, err)
-               : session_sync(session, tokens, SPECIMEN_BATCH, NULL, err);
-        if (ok)
-            memcpy(logits + i * SPECIMEN_VOCABULARY, session_logits(session),
-                   SPECIMEN_VOCABULARY * sizeof *logits);
-    }
-    session_close(session);
-    return ok;
-}
-
 static bool compare(struct gpu *g, enum weight_type type, const float *cpu, const float *gpu)
 {
     double error = 0, size = 0;
-    for (int i = 0; i < RESULTS; i++) {
+    for (int i = 0; i < SPECIMEN_RESULTS; i++) {
         error += ((double)gpu[i] - cpu[i]) * ((double)gpu[i] - cpu[i]);
         size += (double)cpu[i] * cpu[i];
     }
@@ -72,10 +41,10 @@ static bool check_one(struct check *c, enum specimen_style style, enum weight_ty
         specimen_close(s);
         return true;
     }
-    float cpu[RESULTS], gpu[RESULTS];
+    float cpu[SPECIMEN_RESULTS], gpu[SPECIMEN_RESULTS];
     struct device *device = gpu_device_open(c->gpu, &s->job, NULL, err);
-    bool ok = device && run(s, c->pool, NULL, cpu, err) && run(s, c->pool, device, gpu, err) &&
-              compare(c->gpu, type, cpu, gpu);
+    bool ok = device && specimen_run(s, c->pool, NULL, cpu, err) &&
+              specimen_run(s, c->pool, device, gpu, err) && compare(c->gpu, type, cpu, gpu);
     if (device)
         device->ops->close(device);
     specimen_close(s);

@@ -5,6 +5,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 #include "engine/model/quantize.h"
+#include "engine/run/session.h"
 
 enum {
     WIDTH = 1184, /* more quartets than a team has lanes, and a short one at the end */
@@ -12,7 +13,7 @@ enum {
     INNER_WIDTH = 64, /* of all heads together, and of the predictor */
     NEURONS = 128,
     WIDE_ROWS = 2 * NEURONS,
-    NUMBERS = 2 * WIDTH,
+    NUMBERS = 2 * WIDTH + NEURONS, /* near one, near zero, and the predictor's biases */
 };
 
 static bool make_rows(struct matrix *m, uint64_t *random)
@@ -85,7 +86,7 @@ static void assemble(struct specimen *s, enum specimen_style style, int width)
         s->selector = (struct selector){
             .kind = SELECTOR_PREDICTOR,
             .predictor = {.project = some_rows(s->wide, 9, INNER_WIDTH, bias),
-                          .score = some_rows(s->narrow, 0, NEURONS, bias)},
+                          .score = some_rows(s->narrow, 0, NEURONS, bias + WIDTH)},
         };
     s->model = (struct model){
         .shape = make_shape(style, width),
@@ -103,6 +104,9 @@ static bool build(struct specimen *s, enum specimen_style style)
         return false;
     for (int i = 0; i < NUMBERS; i++)
         s->numbers[i] = (float)(i < WIDTH) + (float)(random_unit(&random) - 0.5) / 8;
+    /* These leave no score near the threshold, where the devices might round to different sides. */
+    for (int n = 0; n < NEURONS; n++)
+        s->numbers[2 * WIDTH + n] = n % 3 ? -8 : 8;
     assemble(s, style, WIDTH);
     s->narrowed = gpu_job_bytes(&s->job) > s->job.budget_bytes;
     assemble(s, style, s->narrowed ? NARROWED_WIDTH : WIDTH);
@@ -146,4 +150,32 @@ void specimen_close(struct specimen *s)
     free((void *)s->narrow.data);
     free(s->numbers);
     free(s);
+}
+
+bool specimen_run(const struct specimen *s, struct pool *pool, struct device *device, float *logits,
+                  struct error *err)
+{
+    struct session_options options = {.context = s->job.context,
+                                      .batch = s->job.batch,
+                                      .kv = s->job.kv,
+                                      .pool = pool,
+                                      .placement = device ? &s->placement : NULL,
+                                      .gpu = device};
+    struct session *session = session_open(&s->model, &options, err);
+    if (!session)
+        return false;
+    int32_t tokens[SPECIMEN_BATCH];
+    for (int i = 0; i < SPECIMEN_BATCH; i++)
+        tokens[i] = i * 37 % SPECIMEN_VOCABULARY;
+    session_set_selectors(session, &s->selector);
+    bool ok = true;
+    for (int i = 0; ok && i <= SPECIMEN_DECODED; i++) {
+        ok = i ? session_decode(session, i, err)
+               : session_sync(session, tokens, SPECIMEN_BATCH, NULL, err);
+        if (ok)
+            memcpy(logits + i * SPECIMEN_VOCABULARY, session_logits(session),
+                   SPECIMEN_VOCABULARY * sizeof *logits);
+    }
+    session_close(session);
+    return ok;
 }

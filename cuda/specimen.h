@@ -3,7 +3,13 @@
 
 #include "cuda/card.h"
 
-enum { SPECIMEN_CONTEXT = 48, SPECIMEN_BATCH = 36, SPECIMEN_VOCABULARY = 96 };
+enum {
+    SPECIMEN_CONTEXT = 48,
+    SPECIMEN_BATCH = 36,
+    SPECIMEN_VOCABULARY = 96,
+    SPECIMEN_DECODED = 2,
+    SPECIMEN_RESULTS = (1 + SPECIMEN_DECODED) * SPECIMEN_VOCABULARY,
+};
 
 enum specimen_style {
     SPECIMEN_GATED,   /* as Llama, run densely */
@@ -27,3 +33,7 @@ struct specimen {
 struct specimen *specimen_open(struct gpu *g, enum specimen_style style, enum weight_type type,
                                uint64_t budget_bytes);
 void specimen_close(struct specimen *s);
+
+/* Reads a prompt and decodes, keeping SPECIMEN_RESULTS logits. With no device the CPU does all. */
+bool specimen_run(const struct specimen *s, struct pool *pool, struct device *device, float *logits,
+                  struct error *err);

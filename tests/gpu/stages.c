@@ -82,14 +82,14 @@ static bool side_attend(struct bench *b, struct side *s, int layer)
 }
 
 /* Compares what a stage added, since the residual itself would hide most of an error. */
-static bool compare_additions(struct bench *b, const char *what)
+static bool compare_additions(struct bench *b, const char *what, double tolerance)
 {
     for (size_t i = 0; i < b->count; i++) {
         b->cpu.residual[i] -= b->input[i];
         b->gpu.residual[i] -= b->input[i];
     }
     return compare_values(b->comparison, what, b->gpu.residual, b->cpu.residual, b->count,
-                          b->tolerance);
+                          tolerance);
 }
 
 static bool compare_handoffs(struct bench *b)
@@ -112,15 +112,21 @@ static bool compare_count(struct bench *b, const char *what, uint64_t got, uint6
                 (unsigned long long)want, b->cpu.step.tokens);
 }
 
+static uint64_t count_tipped(const struct bench *b)
+{
+    size_t marks = (size_t)b->cpu.step.tokens * b->shape->layers * b->shape->neurons;
+    uint64_t tipped = 0;
+    for (size_t i = 0; i < marks; i++)
+        tipped += b->gpu.step.marks[i] != b->cpu.step.marks[i];
+    return tipped;
+}
+
 /* Only a neuron on the very edge of a threshold may be marked differently, and the tallies may
  * differ by no more than those. */
 static bool compare_books(struct bench *b, int layer)
 {
     const struct tally *got = &b->gpu.step.tallies[layer], *want = &b->cpu.step.tallies[layer];
-    size_t marks = (size_t)b->cpu.step.tokens * b->shape->layers * b->shape->neurons;
-    uint64_t tipped = 0;
-    for (size_t i = 0; i < marks; i++)
-        tipped += b->gpu.step.marks[i] != b->cpu.step.marks[i];
+    uint64_t tipped = count_tipped(b);
     uint64_t edge = 1 + (uint64_t)((double)want->offered * b->tolerance / 2);
 #define COUNT(name, slack) compare_count(b, "the tally of " #name, got->name, want->name, slack)
     return compare_count(b, "the number of wrong marks", tipped, 0, edge) && COUNT(tokens, 0) &&
@@ -147,9 +153,14 @@ static bool compare_ffn(struct bench *b, int layer)
     if (!cpu->ops->assist(cpu, layer, &b->gpu.handoff, 0, b->shape->neurons, b->err))
         return false;
     cpu->ops->add(cpu, layer, NULL);
-    return cpu->ops->store(cpu, b->cpu.residual, b->err) &&
-           gpu->ops->store(gpu, b->gpu.residual, b->err) && compare_additions(b, "the FFN") &&
-           compare_books(b, layer);
+    if (!cpu->ops->store(cpu, b->cpu.residual, b->err) ||
+        !gpu->ops->store(gpu, b->gpu.residual, b->err))
+        return false;
+    /* A neuron that tipped is then in one sum and not in the other. */
+    bool tipped =
+        count_tipped(b) || b->gpu.step.tallies[layer].added != b->cpu.step.tallies[layer].added;
+    return compare_books(b, layer) &&
+           compare_additions(b, "the FFN", b->tolerance + (tipped ? 0.025 : 0));
 }
 
 static bool compare_head(struct bench *b)
@@ -197,8 +208,9 @@ static bool compare_layer(struct bench *b, int layer)
         /* The devices draw different samples, so they audit nothing, or everything. */
         start_step(b, position, sizes[i], i == 3);
         ok = side_attend(b, &b->cpu, layer) && side_attend(b, &b->gpu, layer) &&
-             compare_additions(b, "attention") && compare_handoffs(b) && compare_ffn(b, layer) &&
-             (layer > 0 || compare_head(b)) && swap_caches(b, layer, position + sizes[i]);
+             compare_additions(b, "attention", b->tolerance) && compare_handoffs(b) &&
+             compare_ffn(b, layer) && (layer > 0 || compare_head(b)) &&
+             swap_caches(b, layer, position + sizes[i]);
     }
     return ok;
 }

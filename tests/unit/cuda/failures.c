@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/driver.h"
+#include "cuda/specimen.h"
 #include "engine/run/session.h"
 #include "tests/support/scratch.h"
 #include "tests/unit/cuda/rig.h"
@@ -76,6 +76,27 @@ Test(opening, the_self_check_is_remembered_until_the_driver_changes)
         cr_expect_leq(e->peak_bytes, 500000);
         rig_close(g);
     }
+}
+
+/* Or some pair of processor and card would round the other way, and fail the check for nothing. */
+Test(opening, no_choice_in_the_self_check_is_close)
+{
+    struct gpu *g = rig_gpu();
+    for (enum specimen_style style = SPECIMEN_RELU; style <= SPECIMEN_EXPERTS; style++) {
+        struct specimen *s = specimen_open(g, style, WEIGHT_F16, UINT64_MAX);
+        float first[SPECIMEN_RESULTS], later[SPECIMEN_RESULTS];
+        struct error err;
+        cr_assert(specimen_run(s, rig_pool(), NULL, first, &err), "%s", err.message);
+        for (int trial = 1; trial <= 6; trial++) {
+            for (int i = 0; i < s->model.shape.width; i++)
+                s->numbers[i] += (i * i / trial % 2 ? 2e-4F : -2e-4F) * (trial % 2 ? 1 : -1);
+            cr_assert(specimen_run(s, rig_pool(), NULL, later, &err), "%s", err.message);
+            for (int i = 0; i < SPECIMEN_RESULTS; i++)
+                cr_assert_float_eq(later[i], first[i], 0.01);
+        }
+        specimen_close(s);
+    }
+    rig_close(g);
 }
 
 Test(opening, measuring_stays_within_the_budget)
