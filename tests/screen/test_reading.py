@@ -66,6 +66,20 @@ class Reading(ScreenTest):
         t.press(*["NPage"] * 12)
         t.see("line89", without=["more below"])
 
+    def test_scrolling_beside_the_panel_leaves_what_a_full_redraw_does(self):
+        t = self.t
+        t.start(model="deep", size=(120, 30))
+        t.write("pace", "0.001")
+        t.say(
+            "Go", "".join(f"{'漢字 word ' * (n % 5)}{'abc'[n % 3] * 30}{n}\n" for n in range(120))
+        )
+        t.press("C-End", "S-Up", "S-Up")
+        scrolled = t.see("more below", "a114", without=["b115"])
+        t.press("F1")
+        t.see("Help")
+        t.press("q", "C-l")
+        t.until(lambda screen: screen == scrolled, scrolled)
+
     def test_resizing_during_a_reply(self):
         t = self.t
         words = [f"w{n}x" for n in range(120)]
