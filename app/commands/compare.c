@@ -71,8 +71,8 @@ static bool set_exams(const struct comparison *c, const struct loaded_model *mod
                       struct exams *exams, struct error *err)
 {
     const struct settings *s = c->settings;
-    int context = settings_given_context(s, EXAM_DEFAULT_CONTEXT),
-        most = model->model->shape.max_positions;
+    int context = settings_given_context(s, EXAM_DEFAULT_CONTEXT);
+    int most = model->model->shape.max_positions;
     bool ok = (!c->text.size || exam_from_passages(&exams->passages, model->tokenizer, c->text.data,
                                                    context, s->chunks, err)) &&
               exam_from_questions(&exams->questions, model->tokenizer, &c->questions, most, err);
@@ -99,7 +99,8 @@ static bool measure(struct runtime *runtime, const struct exams *exams, struct s
         run->tokens_per_s = speed.tokens_per_s;
         run->bits_per_byte =
             text.count ? grade_text(&exams->passages, text.logprobs).bits_per_byte : NAN;
-        run->choices = grade_choices(&exams->questions, choices.logprobs);
+        run->choices = choices.count ? grade_choices(&exams->questions, choices.logprobs)
+                                     : (struct choice_grade){{NAN, NAN}, {NAN, NAN}};
         run->json = report_json(runtime, NULL);
         report_set_number(&run->json, "tokens_per_s", run->tokens_per_s);
         report_set_number(&run->json, "bytes_per_token", speed.bytes_per_token);
@@ -127,10 +128,9 @@ static bool run_level(struct comparison *c, const struct settings *settings,
     struct runtime *runtime = scorer_open_runtime(settings, model, context, err);
     bool ok = runtime && measure(runtime, exams, trial, run, err);
     runtime_close(runtime);
+    double quality = c->questions.count ? 100 * run->choices.accuracy.value : run->bits_per_byte;
     if (ok)
-        c->frontier.points[c->frontier.count++] =
-            (struct point){run->tokens_per_s, c->questions.count ? 100 * run->choices.accuracy.value
-                                                                 : run->bits_per_byte};
+        c->frontier.points[c->frontier.count++] = (struct point){run->tokens_per_s, quality};
     return ok;
 }
 
