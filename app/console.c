@@ -130,8 +130,8 @@ const struct progress *console_progress(void)
 
 static void erase_bar(void)
 {
-    if (meter.drawn_columns)
-        fprintf(stderr, "\r%*s\r", MIN(meter.drawn_columns, terminal_columns() - 1), "");
+    if (meter.drawn_columns) /* the whole line, since a "^C" may have been echoed after it */
+        fprintf(stderr, "\r%*s\r", terminal_columns() - 1, "");
     meter.drawn_columns = 0;
 }
 

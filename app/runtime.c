@@ -128,13 +128,13 @@ static void find_gpu(struct runtime *r, const char *cache_folder)
         give_up_gpu(r, gpu_last_fault(r->gpu), &cause);
 }
 
-static bool open_device(struct runtime *r, int batch, struct error *err)
+static bool open_device(struct runtime *r, struct error *err)
 {
     struct progress progress = listener_progress(r->listener);
     struct gpu_job job = {.model = r->model->model,
                           .selectors = r->fitted,
                           .context = r->planning.context,
-                          .batch = batch,
+                          .batch = r->planning.batch,
                           .kv = r->kv,
                           .placement = &r->planning.placement,
                           .budget_bytes = r->planning.vram_budget,
@@ -151,7 +151,7 @@ static bool place(struct runtime *r, struct planning_request *request, struct er
         bool planned = planning_run(request, &r->planning, err);
         if (!planned)
             r->planning = (struct planning){0};
-        if (planned && (r->planning.vram_bytes == 0 || open_device(r, request->batch, err)))
+        if (planned && (r->planning.vram_bytes == 0 || open_device(r, err)))
             return true;
         if (err->cancelled || !r->gpu || (!planned && gpu_last_fault(r->gpu) == GPU_FINE))
             return false;
