@@ -96,6 +96,8 @@ void mapping_release(const void *start, size_t size)
 void mapping_scatter(const void *start, size_t size, bool scattered)
 {
     advise_whole_pages(start, size, scattered ? MADV_RANDOM : MADV_NORMAL);
+    if (scattered)
+        advise_whole_pages(start, size, MADV_NOHUGEPAGE);
 }
 
 void mapping_close(struct mapping *m)

@@ -121,12 +121,20 @@ static void set_aside(const struct disk_tier *t, const struct extent *e, bool as
         mapping_release(start, size);
 }
 
+/* A huge page at the edge of what is resident would hold megabytes of what is not. */
+static void allow_huge_pages(const struct disk_tier *t, bool allowed)
+{
+    const struct mapping *pack = &t->model->file;
+    madvise((void *)pack->data, pack->size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
 static bool open_extents(struct disk_tier *t, const struct placement *placement,
                          uint64_t cache_bytes)
 {
     for (int i = 0; i < t->model->shape.layers; i++)
         add_layer(t, i, placement->layers[i].disk_neurons);
     add_windows(t);
+    allow_huge_pages(t, false);
     uint64_t sharers = 0;
     for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
         sharers += e->first < e->end;
@@ -198,6 +206,7 @@ void disk_tier_close(struct disk_tier *t)
         set_aside(t, &t->extents[i], false);
         recent_close(&t->extents[i].recent);
     }
+    allow_huge_pages(t, true);
     if (t->buffer)
         munmap(t->buffer, buffer_bytes(t->model));
     free(t->extents);
