@@ -12,7 +12,7 @@ enum {
     SECTOR_BYTES = 512,
     PROGRAM_BYTES = 21 << 20, /* the code, its libraries, the screen and the database */
     TOKEN_BYTES = 128,        /* the tokenizer's and the sampler's, for each token that they know */
-    NEURON_BYTES = 48,        /* biases, lengths, the profile and the selectors' own */
+    NEURON_BYTES = 40,        /* biases, lengths, the profile and the selectors' own */
     RECORDS_PER_CACHE = 100,
 };
 
@@ -24,6 +24,12 @@ static uint64_t linear_bytes(const struct linear *l)
 static uint64_t row_size(const struct linear *l)
 {
     return l->matrix.data ? row_bytes(l->matrix.type, l->matrix.width) : 0;
+}
+
+/* What widening a read of such records to whole sectors adds, on average. They start on a page. */
+static double widening_bytes(size_t stride)
+{
+    return (double)(SECTOR_BYTES - MIN(stride & -stride, SECTOR_BYTES));
 }
 
 static uint64_t kv_bytes(const struct planning_request *request, int positions)
@@ -74,7 +80,7 @@ static void fill_neurons(struct layer_load *load, const struct shape *shape,
     double records = (double)(load->step_bytes - load->pinned_bytes);
     double wanted = shape->experts ? 1 : curve_total(&load->fetched) / load->steps;
     load->disk_reads = (double)count * (1 - wanted) + records / DISK_LONGEST_READ_BYTES;
-    load->disk_bytes = records + load->disk_reads * SECTOR_BYTES;
+    load->disk_bytes = records + load->disk_reads * widening_bytes(layer->up.matrix.stride);
 }
 
 static void fill_head(struct workload *w, const struct planning_request *request)
@@ -92,7 +98,8 @@ static void fill_head(struct workload *w, const struct planning_request *request
         return;
     w->head_cpu_read_bytes = head.read_bytes;
     w->head_disk_reads = head.exact_rows;
-    w->head_disk_bytes = head.exact_rows * (double)(row_size(&request->model->head) + SECTOR_BYTES);
+    size_t stride = request->model->head.matrix.stride;
+    w->head_disk_bytes = head.exact_rows * ((double)stride + widening_bytes(stride));
 }
 
 static uint64_t small_bytes(const struct shape *shape)
