@@ -43,7 +43,7 @@ class Split(CommandTest):
 
     def test_preparing_on_the_gpu_finds_what_the_cpu_finds(self):
         self.program = BUILD / "emulator/hearth"
-        text = (ROOT / "LICENSE").read_bytes()[:3000]
+        text = (ROOT / "LICENSE").read_bytes()[:8200]
         words = ["-m", model(), "--weights", "f16", "--corpus", self.write("text", text)]
         found = []
         for gpu in "off", "0":

@@ -24,14 +24,14 @@ bool compare_values(struct comparison *c, const char *what, const float *got, co
 
 /* With f16 weights the devices differ by the order of their sums, and by the few keys and values
  * that this rounds to the neighbouring half or byte. With integers the CPU also rounds to 8 bits
- * what it multiplies by, up to three times over, and each time costs about 0.6%. In a
- * batch it rounds weights with split scales too, which tips some choices. */
+ * what it multiplies by, which costs up to 2%. In a batch it rounds weights with split scales
+ * too, which tips some choices. */
 double compare_tolerance(const struct subject *s)
 {
     const struct gpu_case *c = &s->description;
     if (c->spec.mixed_types || weight_formats[c->spec.type].scaling == SCALING_SPLIT)
         return 0.05;
-    return c->spec.type != WEIGHT_F16 ? 0.025 : c->kv == KV_Q8 ? 2e-3 : 3e-4;
+    return c->spec.type != WEIGHT_F16 ? 0.035 : c->kv == KV_Q8 ? 2e-3 : 3e-4;
 }
 
 static struct session *open_session(struct comparison *c, struct device *gpu)

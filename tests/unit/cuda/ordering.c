@@ -56,19 +56,21 @@ static bool compare_hurrying(struct comparison *c)
            compare_values(c, "hurried work", got, want, COUNT_OF(got), 1e-3);
 }
 
-/* Every kind of traffic, in both of the emulator's orders. */
+/* Every kind of traffic, in both of the emulator's orders. Streaming has so many waits that it
+ * would hide the lack of another, so some runs have everything on the card. */
 static bool all_traffic_agrees(struct gpu *g, struct error *err)
 {
     bool ok = true;
     for (int i = 0; ok && i < 8; i++) {
+        bool streams = i < 4;
         struct gpu_case description = rig_tiny_case();
         description.spec.shape.neurons = 1024; /* enough to go round the pinned buffers */
-        description.selector = i & 2 ? SELECTOR_PREDICTOR : SELECTOR_GATE;
-        description.guest_selectors = true;
+        description.selector = streams && i & 2 ? SELECTOR_PREDICTOR : SELECTOR_GATE;
+        description.guest_selectors = streams;
         rig_emulator()->reversed = i & 1;
         struct comparison c = {.gpu = g, .subject = rig_subject(description)};
-        c.subject->job.one_layer_at_a_time = i & 4;
-        subject_place(c.subject, 0, 0.25, true);
+        c.subject->job.one_layer_at_a_time = !streams && i & 2;
+        subject_place(c.subject, 0, streams ? 0.25 : 1, true);
         ok = compare_hurrying(&c) && (i >= 2 || compare_passes(&c));
         *err = c.err;
         subject_close(c.subject);
