@@ -35,6 +35,6 @@ class Preparation(CommandTest):
         self.assertNotIn("CPU alone", notices)
         self.expect_alike(helped, alone)
 
-        rescued, notices, _ = self.prepare(failing_launch=200)  # the self-check is remembered by now
+        rescued, notices, _ = self.prepare(failing_launch=200)  # no self-check this time
         self.assertIn("Preparing on the CPU alone", notices)
         self.expect_alike(rescued, alone)
