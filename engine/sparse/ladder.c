@@ -6,22 +6,27 @@
 #include "engine/base/numbers.h"
 #include "engine/sparse/sweep.h"
 
-#define LADDER_KIND "ladder 1"
+#define LADDER_KIND "ladder 2"
 
-enum { SEQUENCES = 8, PROMPT_TOKENS = 64, SCORED_TOKENS = 128, PILOT_RUNS = 2, MIDDLE = 1 };
+enum { SEQUENCES = 8, PROMPT_TOKENS = 64, SCORED_TOKENS = 128, MIDDLE = 1 };
+enum { PILOT_RUNS = 2, PROBE_SEQUENCES = 3 };
 
 #define MIDDLE_BUDGET 0.02
 #define RUNG_RATIO 5.0   /* of the KL that a rung is aimed at, to the one below */
 #define KL_EXPONENT 2.5  /* KL grows about as this power of the level */
 #define RATIO_ABOVE 10.0 /* above the top rung, to be careful, it is taken to rise faster */
 #define MAX_HEIGHT 4.0
+#define PROBE_HEIGHT 2.0 /* high enough for one band's KL to stand clear of rounding */
 
-#define MARGIN 0.8      /* the share of a budget that held-back text may spend */
-#define TAIL_RATIO 12.0 /* and its 99th percentile may be this many times that */
+/* The share of a budget that held-back text may spend. The bundled text needs little margin, being
+ * a mixture that costs more KL than ordinary prose or chat does. */
+#define MARGIN 0.8
+#define BUNDLED_MARGIN 0.9
+#define TAIL_RATIO 12.0 /* the 99th percentile may be this many times that share */
 
-static double spending(double kl, double kl_p99)
+static double spending(const struct ladder_summary *s, double kl, double kl_p99)
 {
-    return fmax(fmax(kl, kl_p99 / TAIL_RATIO) / MARGIN, 1e-9);
+    return fmax(fmax(kl, kl_p99 / TAIL_RATIO) / s->margin, 1e-9);
 }
 
 /* Leaving out anything at all changes how later activations are rounded. So KL does not fall with
@@ -63,17 +68,25 @@ double ladder_height(const struct ladder_summary *s, const struct rules *rules, 
 {
     double spent[LADDER_RUNGS];
     for (int rung = 0; rung < LADDER_RUNGS; rung++)
-        spent[rung] = spending(s->kl[rung], s->kl_p99[rung]);
+        spent[rung] = spending(s, s->kl[rung], s->kl_p99[rung]);
     double guard = MIDDLE + log(budget / MIDDLE_BUDGET) / log(RUNG_RATIO);
     return fmin(height_of(spent, budget), rules->guarded ? fmin(guard, MAX_HEIGHT) : MAX_HEIGHT);
+}
+
+static int band_of(const struct shape *shape, int layer)
+{
+    return layer * LADDER_BANDS / shape->layers;
 }
 
 void ladder_apply(const struct ladder_summary *s, const struct rules *rules, double height,
                   struct selector *selectors)
 {
+    const struct shape *shape = &rules->model->shape;
     double ratio = pow(RUNG_RATIO, height - MIDDLE);
-    rules_apply(rules, s->middle_level * pow(ratio, 1 / KL_EXPONENT), MIDDLE_BUDGET * ratio,
-                selectors);
+    double level = s->middle_level * pow(ratio, 1 / KL_EXPONENT);
+    for (int l = 0; l < shape->layers; l++)
+        selectors[l] = rules_selector(rules, l, level * s->band_factors[band_of(shape, l)],
+                                      MIDDLE_BUDGET * ratio);
 }
 
 struct climb {
@@ -82,6 +95,7 @@ struct climb {
     const struct shape *shape;
     struct sample sample;
     int prompt_tokens, scored_tokens; /* of each sequence */
+    int probe_sequences;
     struct session *session;
     struct selector *selectors;
     int passes_done, passes;
@@ -177,16 +191,15 @@ static bool run_dense(struct climb *c, int sequence, struct error *err)
     return ok;
 }
 
-/* Runs what follows the dense prompt again, on a rung. `chosen` may be NULL. */
-static bool run_sparse(struct climb *c, int sequence, int rung, double *divergences,
-                       uint16_t *chosen, struct error *err)
+/* Runs what follows the dense prompt again, under `c->selectors`. `chosen` may be NULL. */
+static bool run_sparse(struct climb *c, int sequence, double *divergences, uint16_t *chosen,
+                       struct error *err)
 {
     struct scoring scoring = {
         .logits = compare_logits, .marks = chosen ? count_marks : NULL, .context = c};
     c->next_token = 0;
     c->next_divergence = divergences;
     c->pass_chosen = chosen;
-    ladder_apply(&c->summary, c->rules, rung, c->selectors);
     session_set_selectors(c->session, c->selectors);
     session_truncate(c->session, c->prompt_tokens);
     session_reset_tallies(c->session);
@@ -208,10 +221,57 @@ static double mean(const double *values, int count)
 static bool aim(struct climb *c, struct error *err)
 {
     for (int run = 0; run < PILOT_RUNS; run++) {
-        if (!run_sparse(c, 0, MIDDLE, c->divergences, NULL, err))
+        ladder_apply(&c->summary, c->rules, MIDDLE, c->selectors);
+        if (!run_sparse(c, 0, c->divergences, NULL, err))
             return false;
-        double spent = spending(mean(c->divergences, c->scored_tokens), 0);
+        double spent = spending(&c->summary, mean(c->divergences, c->scored_tokens), 0);
         c->summary.middle_level *= fmin(fmax(pow(MIDDLE_BUDGET / spent, 1 / KL_EXPONENT), 0.2), 5);
+    }
+    return true;
+}
+
+struct probe {
+    double kl, rows_skipped;
+};
+
+/* Runs the sequence in hand with one band sparse and the others dense. */
+static bool probe_band(struct climb *c, int sequence, int band, struct probe *p, struct error *err)
+{
+    ladder_apply(&c->summary, c->rules, PROBE_HEIGHT, c->selectors);
+    for (int l = 0; l < c->shape->layers; l++)
+        if (band_of(c->shape, l) != band)
+            c->selectors[l] = (struct selector){0};
+    if (!run_sparse(c, sequence, c->divergences, NULL, err))
+        return false;
+    p->kl += mean(c->divergences, c->scored_tokens);
+    for (int l = 0; l < c->shape->layers; l++) {
+        const struct tally *t = &session_tallies(c->session)[l];
+        p->rows_skipped += (double)(2 * t->offered - t->chosen - t->added);
+    }
+    return true;
+}
+
+/* Evens out the KL that the bands pay for a skipped row, which grows as the level squared. */
+static bool weigh_bands(struct climb *c, struct error *err)
+{
+    struct probe probes[LADDER_BANDS] = {0}, all = {0};
+    for (int i = 0; i < c->probe_sequences; i++) {
+        int sequence = i * c->sample.sequences / c->probe_sequences;
+        if (!run_dense(c, sequence, err) || (i == 0 && !aim(c, err)))
+            return false;
+        for (int band = 0; band < LADDER_BANDS; band++)
+            if (!probe_band(c, sequence, band, &probes[band], err))
+                return false;
+    }
+    for (int band = 0; band < LADDER_BANDS; band++) {
+        all.kl += probes[band].kl;
+        all.rows_skipped += probes[band].rows_skipped;
+    }
+    for (int band = 0; band < LADDER_BANDS; band++) {
+        const struct probe *p = &probes[band];
+        if (p->kl > 0 && p->rows_skipped > 0)
+            c->summary.band_factors[band] =
+                fmin(fmax(sqrt(all.kl / all.rows_skipped * p->rows_skipped / p->kl), 0.25), 2);
     }
     return true;
 }
@@ -224,8 +284,9 @@ static bool run_sequence(struct climb *c, int sequence, struct error *err)
     for (int rung = 0; rung < LADDER_RUNGS; rung++) {
         double *divergences =
             c->divergences + rung * c->summary.tokens + (size_t)sequence * c->scored_tokens;
-        if (!run_sparse(c, sequence, rung, divergences,
-                        c->chosen ? c->chosen + rung * neurons : NULL, err))
+        ladder_apply(&c->summary, c->rules, rung, c->selectors);
+        if (!run_sparse(c, sequence, divergences, c->chosen ? c->chosen + rung * neurons : NULL,
+                        err))
             return false;
         for (size_t l = 0; l < layers; l++)
             tally_add(&c->tallies[rung * layers + l], &session_tallies(c->session)[l]);
@@ -296,8 +357,15 @@ static bool climb_open(struct climb *c, struct error *err)
         return false;
     c->prompt_tokens = c->sample.length * PROMPT_TOKENS / (PROMPT_TOKENS + SCORED_TOKENS);
     c->scored_tokens = c->sample.length - c->prompt_tokens;
-    c->passes = c->sample.sequences * (1 + LADDER_RUNGS) + PILOT_RUNS;
+    /* In a ReLU model it is each layer's recall that binds, not the sharing of KL. */
+    if (!c->rules->exact && !c->rules->guarded)
+        c->probe_sequences = MIN(PROBE_SEQUENCES, c->sample.sequences);
+    c->passes = c->sample.sequences * (1 + LADDER_RUNGS) + c->probe_sequences * (1 + LADDER_BANDS) +
+                PILOT_RUNS * (c->probe_sequences ? 2 : 1);
+    for (int band = 0; band < LADDER_BANDS; band++)
+        c->summary.band_factors[band] = 1;
     c->summary.tokens = (int64_t)c->sample.sequences * c->scored_tokens;
+    c->summary.margin = r->corpus->bundled ? BUNDLED_MARGIN : MARGIN;
     c->summary.middle_level = 0.3 / sqrt((double)shape->layers * shape->neurons);
 
     c->selectors = calloc(shape->layers, sizeof *c->selectors);
@@ -333,6 +401,7 @@ bool ladder_measure(const struct recipe *r, const struct rules *rules, const cha
     bool ok = climb_open(&c, err);
     if (ok)
         session_set_progress(c.session, &progress);
+    ok = ok && weigh_bands(&c, err);
     for (int sequence = 0; ok && sequence < c.sample.sequences; sequence++)
         ok = run_sequence(&c, sequence, err);
     ok = ok && (report(&c, NULL, 0, 0) || fail_cancelled(err)) && summarize(&c, err) &&

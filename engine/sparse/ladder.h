@@ -6,10 +6,14 @@
 
 #include "engine/sparse/rules.h"
 
-enum { LADDER_RUNGS = 3 };
+enum { LADDER_RUNGS = 3, LADDER_BANDS = 5 };
 
 struct ladder_summary {
+    double margin; /* the share of a budget that these figures may reach */
     double middle_level;
+    /* The layers are cut into bands by depth. A band whose errors cost more KL has a lower level.
+     */
+    double band_factors[LADDER_BANDS];
     double kl[LADDER_RUNGS], kl_p99[LADDER_RUNGS];
     int64_t tokens; /* scored on each rung */
 };

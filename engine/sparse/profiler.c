@@ -134,8 +134,9 @@ static void see(void *context, const struct sighting *s)
     }
 }
 
-/* The first bin whose sizes count as firing. */
-static int firing_bin(const struct profiler *p)
+/* The first bin whose sizes count as firing. On a few tokens a neuron can be thousands of times its
+ * usual size, and would carry all of the layer's energy: none counts for more than `largest`. */
+static int firing_bin(const struct profiler *p, double largest)
 {
     const struct shape *shape = &p->model->shape;
     if (activation_is_sparse(shape->activation))
@@ -145,7 +146,7 @@ static int firing_bin(const struct profiler *p)
         for (int bin = 1; bin < SIZE_BINS; bin++)
             energy[bin] += p->neurons[n].sizes[bin];
     for (int bin = 1; bin < SIZE_BINS; bin++) {
-        energy[bin] *= (double)bin_floor(bin) * bin_floor(bin + 1);
+        energy[bin] *= fmin((double)bin_floor(bin) * bin_floor(bin + 1), largest * largest);
         total += energy[bin];
     }
     int bin = 1;
@@ -209,7 +210,8 @@ static void summarize(const struct profiler *p, int layer, struct record *r, str
 {
     const struct shape *shape = &p->model->shape;
     const int32_t *source = p->model->layers[layer].source_index;
-    int first_bin = firing_bin(p), expert_size = shape->neurons / MAX(shape->experts, 1);
+    int first_bin = firing_bin(p, r->summary.residual_size),
+        expert_size = shape->neurons / MAX(shape->experts, 1);
     double tokens = counted_tokens(p->sample), all_firings = 0, gates_open = 0;
     for (int n = 0; n < shape->neurons; n++) {
         const struct neuron_counts *counts = &p->neurons[n];

@@ -87,18 +87,16 @@ static float predictor_threshold(const struct shape *shape, const struct tradeof
                                      : tradeoff_within(t, SMOOTH_ALLOWANCE * price));
 }
 
-void rules_apply(const struct rules *r, double level, double budget, struct selector *selectors)
+struct selector rules_selector(const struct rules *r, int layer, double level, double budget)
 {
     const struct shape *shape = &r->model->shape;
-    for (int l = 0; l < shape->layers; l++) {
-        const struct layer_rule *rule = &r->layers[l];
-        struct selector *s = &selectors[l];
-        *s = rule->selector;
-        if (!activation_is_sparse(shape->activation) && s->kind != SELECTOR_ROUTER)
-            s->down_threshold = (float)(level * rule->residual_size);
-        if (s->kind == SELECTOR_GATE)
-            s->threshold = GATE_THRESHOLD_RATIO * s->down_threshold;
-        if (s->kind == SELECTOR_PREDICTOR)
-            s->threshold = predictor_threshold(shape, rule->tradeoff, level, budget);
-    }
+    const struct layer_rule *rule = &r->layers[layer];
+    struct selector s = rule->selector;
+    if (!activation_is_sparse(shape->activation) && s.kind != SELECTOR_ROUTER)
+        s.down_threshold = (float)(level * rule->residual_size);
+    if (s.kind == SELECTOR_GATE)
+        s.threshold = GATE_THRESHOLD_RATIO * s.down_threshold;
+    if (s.kind == SELECTOR_PREDICTOR)
+        s.threshold = predictor_threshold(shape, rule->tradeoff, level, budget);
+    return s;
 }

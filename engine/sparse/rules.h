@@ -29,5 +29,5 @@ bool rules_open(struct rules *r, const struct model *model, const struct profile
 /* Accepts {0}. */
 void rules_close(struct rules *r);
 
-/* Fills `selectors` [layers]. `budget` sets the guard. */
-void rules_apply(const struct rules *r, double level, double budget, struct selector *selectors);
+/* A layer's selector at a level. `budget` sets the guard. */
+struct selector rules_selector(const struct rules *r, int layer, double level, double budget);

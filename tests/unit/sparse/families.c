@@ -148,6 +148,38 @@ Test(families, a_profile_counts_what_a_whole_run_sees)
     subject_close(&s);
 }
 
+Test(families, a_rare_huge_neuron_does_not_silence_the_others)
+{
+    struct synthetic spec = small(synthetic_relu());
+    spec.shape.activation = ACTIVATION_GELU_TANH;
+    struct model *model = synthetic_model(spec);
+    struct layer *layer = &model->layers[1];
+    float biases[NEURONS], lengths[NEURONS];
+    memcpy(biases, layer->up.bias, sizeof biases);
+    memcpy(lengths, layer->down_norm, sizeof lengths);
+    biases[0] = -5;
+    lengths[0] *= 1e6F;
+    layer->up.bias = biases;
+    layer->down_norm = lengths;
+    struct subject s = subject_synthetic(model, SELECTOR_DENSE, NULL);
+    cr_expect_gt(preparation_profile(s.preparation)->layers[1].summary.firing_share, 0.1);
+    subject_close(&s);
+}
+
+Test(families, a_layer_whose_errors_cost_more_gets_a_lower_level)
+{
+    struct synthetic spec = small(synthetic_swiglu());
+    struct model *model = synthetic_model(spec);
+    float lengths[NEURONS]; /* understated, so that the last layer's errors only look small */
+    for (int n = 0; n < NEURONS; n++)
+        lengths[n] = model->layers[1].down_norm[n] / 2;
+    model->layers[1].down_norm = lengths;
+    struct subject s = subject_synthetic(model, SELECTOR_DENSE, NULL);
+    const double *factors = s.preparation->ladder.summary->band_factors;
+    cr_expect_lt(factors[LADDER_BANDS / 2], 0.9 * factors[0]);
+    subject_close(&s);
+}
+
 Test(families, experts_are_counted_and_ordered_whole)
 {
     struct subject s = prepared(small(synthetic_experts()), SELECTOR_DENSE);

@@ -6,7 +6,8 @@
 #include "tests/unit/sparse/support.h"
 
 /* A floor of 0.003, with 0.003, 0.015 and 0.075 on top of it. */
-static const struct ladder_summary calm = {.kl = {0.006, 0.018, 0.078}, .kl_p99 = {0.03, 0.1, 0.4}};
+static const struct ladder_summary calm = {
+    .margin = 0.8, .kl = {0.006, 0.018, 0.078}, .kl_p99 = {0.03, 0.1, 0.4}};
 static const struct rules unguarded;
 
 Test(ladder, every_budget_is_kept_with_a_margin_and_more_buys_more)
@@ -39,7 +40,7 @@ Test(ladder, a_few_ruined_tokens_lower_the_level_though_the_mean_is_the_same)
 
 Test(ladder, a_predictor_keeps_its_recall_even_where_kl_is_cheap)
 {
-    const struct ladder_summary cheap = {.kl = {1e-5, 4e-5, 3e-4}};
+    const struct ladder_summary cheap = {.margin = 0.8, .kl = {1e-5, 4e-5, 3e-4}};
     cr_expect_float_eq(ladder_height(&cheap, &(struct rules){.guarded = true}, SAFE), 1, 1e-9);
     cr_expect_gt(ladder_height(&cheap, &unguarded, SAFE), 2);
 }
