@@ -67,7 +67,7 @@ DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int
 DEVICE float integer_dot(const uint8_t *row, const struct input *input, int lane, int lanes,
                          int bits, int scaling)
 {
-    int groups = padded_groups(input->width), quartets = groups / 4;
+    int groups = from_here_on(padded_groups(input->width)), quartets = groups / 4;
     float dot = 0;
     struct quartet one, other;
     for (; bits < 6 && lane + lanes < quartets; lane += 2 * lanes) {
@@ -75,6 +75,7 @@ DEVICE float integer_dot(const uint8_t *row, const struct input *input, int lane
         quartet_load(&other, row, groups, bits, scaling, lane + lanes);
         loads_issue();
         dot += quartet_dot(&one, input, groups, bits, scaling);
+        loads_issue(); /* both quartets' inputs at once would not fit in registers */
         dot += quartet_dot(&other, input, groups, bits, scaling);
     }
     for (; lane < quartets; lane += lanes) {
@@ -111,8 +112,11 @@ DEVICE float half_dot(const uint8_t *row, const struct input *input, int lane, i
             halves[i] = load_words_once(row + 16 * (lane + i * lanes));
         loads_issue();
         UNROLLED
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; i < 8; i++) {
             dot += piece_dot(halves[i], input->values + 8 * (lane + i * lanes));
+            if (i == 3)
+                loads_issue();
+        }
     }
     for (; lane < pieces; lane += lanes)
         dot += piece_dot(load_words_once(row + 16 * lane), input->values + 8 * lane);
@@ -133,6 +137,8 @@ DEVICE float team_dot(const struct rows *rows, int row, const struct input *inpu
     float dot = 0;
     if (row >= 0) {
         const uint8_t *start = row_start(rows, row);
+        lane = from_here_on(lane);
+        lanes = from_here_on(lanes);
         float bias = rows->bias && lane == 0 ? rows->bias[row] : 0;
 #define TYPED(bits, scaling) dot = integer_dot(start, input, lane, lanes, bits, scaling)
         switch (rows->type) {

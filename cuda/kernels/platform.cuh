@@ -24,11 +24,19 @@ DEVICE void warp_sync(void)
     __syncwarp();
 }
 
-/* Keeps the loads before this point from being put off until they are needed. Left to itself the
- * compiler asks for half of them, waits, and only then asks for the rest. */
+/* No load moves past this point, in either direction. Left to itself the compiler asks for half of
+ * a lane's weights, waits, and only then asks for the rest. */
 DEVICE void loads_issue(void)
 {
     __syncwarp(__activemask());
+}
+
+/* The same number, but nothing that depends on it is worked out earlier. Offsets for every weight
+ * type, hoisted out of a loop, would take more registers than there are. */
+DEVICE int from_here_on(int value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
 }
 
 /* The value of the lane whose number differs by the bits of `mask`. */

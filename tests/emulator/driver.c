@@ -96,11 +96,16 @@ static int admit(const char *call, enum need need)
 }
 
 #define ENTER(need)                                                                                \
-    for (int refusal = admit(__func__, need); refusal;)                                            \
-    return refusal
+    do {                                                                                           \
+        int refusal = admit(__func__, need);                                                       \
+        if (refusal)                                                                               \
+            return refusal;                                                                        \
+    } while (0)
 #define REQUIRE(condition, error)                                                                  \
-    while (!(condition))                                                                           \
-    return DRIVER_##error
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return DRIVER_##error;                                                                 \
+    } while (0)
 
 int cuInit(unsigned flags)
 {

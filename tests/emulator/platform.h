@@ -44,6 +44,11 @@ DEVICE void loads_issue(void)
 {
 }
 
+DEVICE int from_here_on(int value)
+{
+    return value;
+}
+
 DEVICE float warp_swap(float value, int mask)
 {
     return float_from_bits(fibre_exchange(float_to_bits(value))[threadIdx.x % WARP ^ mask]);
