@@ -27,12 +27,38 @@ char *shelf_folder(const char *name, struct error *err)
     return folder;
 }
 
+/* Whether `name` is NAME.PID.partial, from a writer that has been killed. */
+static bool is_abandoned(const char *name)
+{
+    size_t size = ends_with(name, ".partial") ? strlen(name) - strlen(".partial") : 0;
+    const char *dot = memrchr(name, '.', size);
+    pid_t writer = dot ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
+    return writer > 0 && kill(writer, 0) != 0 && errno == ESRCH;
+}
+
+static void sweep(const char *folder)
+{
+    struct error ignored;
+    struct listing files = folder_files(folder, 1);
+    for (size_t i = 0; i < files.count; i++) {
+        const char *name = files.items[i].name;
+        char *path = is_abandoned(name) ? paths_join(folder, name, &ignored) : NULL;
+        if (path)
+            unlink(path);
+        free(path);
+    }
+    listing_free(&files);
+}
+
 bool shelf_create(const char *folder, const char *name, struct error *err)
 {
     char *prepared = paths_join(folder, SHELF_PREPARED, err);
     char *name_file = paths_join(folder, NAME_FILE, err);
-    bool ok = prepared && name_file && folder_create(prepared, err) &&
-              (file_exists(name_file) || file_write(name_file, name, strlen(name), err));
+    bool ok = prepared && name_file && folder_create(prepared, err);
+    if (ok && !file_exists(name_file)) {
+        sweep(folder);
+        ok = file_write(name_file, name, strlen(name), err);
+    }
     free(prepared);
     free(name_file);
     return ok;
@@ -55,29 +81,6 @@ struct listing shelf_names(void)
     free(shelf);
     listing_sort(&names);
     return names;
-}
-
-/* Whether `name` is NAME.PID.partial, from a writer that has been killed. */
-static bool is_abandoned(const char *name)
-{
-    size_t size = ends_with(name, ".partial") ? strlen(name) - strlen(".partial") : 0;
-    const char *dot = memrchr(name, '.', size);
-    pid_t writer = dot ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
-    return writer > 0 && kill(writer, 0) != 0 && errno == ESRCH;
-}
-
-static void sweep(const char *folder)
-{
-    struct error ignored;
-    struct listing files = folder_files(folder, 1);
-    for (size_t i = 0; i < files.count; i++) {
-        const char *name = files.items[i].name;
-        char *path = is_abandoned(name) ? paths_join(folder, name, &ignored) : NULL;
-        if (path)
-            unlink(path);
-        free(path);
-    }
-    listing_free(&files);
 }
 
 /* Where the file system has no locks, work may be done twice, but is still written atomically. */
