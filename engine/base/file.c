@@ -100,6 +100,14 @@ void mapping_scatter(const void *start, size_t size, bool scattered)
         advise_whole_pages(start, size, MADV_NOHUGEPAGE);
 }
 
+void mapping_prefetch(const void *start, size_t size)
+{
+    enum { PIECE_BYTES = 128 << 10 }; /* the kernel cuts longer advice short */
+    uintptr_t page = sysconf(_SC_PAGESIZE), end = (uintptr_t)start + size;
+    for (uintptr_t at = (uintptr_t)start / page * page; size && at < end; at += PIECE_BYTES)
+        madvise((void *)at, end - at < PIECE_BYTES ? end - at : PIECE_BYTES, MADV_WILLNEED);
+}
+
 void mapping_close(struct mapping *m)
 {
     if (m->data)

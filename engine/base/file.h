@@ -25,6 +25,8 @@ void mapping_release(const void *start, size_t size);
 /* Says whether a part is read here and there. If so, a fault in it reads and maps little else, and
  * faults nearby do not reach into it. */
 void mapping_scatter(const void *start, size_t size, bool scattered);
+/* Starts reading just this part into the page cache. */
+void mapping_prefetch(const void *start, size_t size);
 void mapping_close(struct mapping *m);
 
 /* A file that appears under its name only when complete. Until then it has no name, or, where

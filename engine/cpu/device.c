@@ -23,6 +23,14 @@ static bool is_sound(const struct cpu *c, struct error *err)
     return !c->failed;
 }
 
+/* Whether a stage of the layer, or with the layer count the head, may go ahead. */
+static bool make_ready(struct cpu *c, int layer)
+{
+    if (c->disk)
+        disk_tier_warm(c->disk, layer);
+    return !c->failed;
+}
+
 static void load(struct device *d, const struct step *step, const float *residual)
 {
     struct cpu *c = cpu_of(d);
@@ -42,7 +50,7 @@ static bool store(struct device *d, float *residual, struct error *err)
 
 static void attention(struct device *d, int layer)
 {
-    if (!cpu_of(d)->failed)
+    if (make_ready(cpu_of(d), layer))
         attention_run(cpu_of(d), layer);
 }
 
@@ -66,7 +74,7 @@ static void add(struct device *d, int layer, const float *partial)
 
 static bool head(struct device *d, int first, int count, float *logits, struct error *err)
 {
-    if (!cpu_of(d)->failed)
+    if (make_ready(cpu_of(d), cpu_of(d)->shape->layers))
         head_run(cpu_of(d), first, count, logits);
     return is_sound(cpu_of(d), err);
 }
@@ -89,7 +97,8 @@ static const float *assist(struct device *d, int layer, const struct handoff *in
 {
     struct cpu *c = cpu_of(d);
     c->ffn = *in;
-    ffn_run(c, layer, first, end);
+    if (make_ready(c, layer))
+        ffn_run(c, layer, first, end);
     return is_sound(c, err) ? c->result : NULL;
 }
 

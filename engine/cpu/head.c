@@ -4,7 +4,7 @@
 #include "engine/disk/tier.h"
 #include "engine/vocabulary/shortlist.h"
 
-enum { LISTED_ROWS = 64, AHEAD_BYTES = 4096, ITEMS_PER_THREAD = 4 };
+enum { LISTED_ROWS = 64, SKETCH_ROWS = 512, AHEAD_BYTES = 4096, ITEMS_PER_THREAD = 4 };
 
 /* logits[row] for some rows of a head. */
 struct listing {
@@ -90,15 +90,41 @@ static void set_operand(struct cpu *c, const float *values, int tokens, int widt
     c->operand.batch = tokens > 1;
 }
 
+struct estimating {
+    const struct cpu *cpu;
+    float *logits;
+};
+
+/* The sketch's rows are so short that linear_dot's work for each would rival the kernel's. */
+static void estimate_item(void *context, int item, int thread)
+{
+    (void)thread;
+    const struct estimating *e = context;
+    const struct cpu *c = e->cpu;
+    const struct linear *score = &c->step->shortlist->score;
+    const struct matrix *m = &score->matrix;
+    int lead = (int)MIN(divide_up(AHEAD_BYTES, m->stride), LISTED_ROWS), items = item_count(c);
+    int first = tapered_start(item, items, m->rows), end = tapered_start(item + 1, items, m->rows);
+    const uint8_t *rows[SKETCH_ROWS + LISTED_ROWS];
+    for (int at = first; at < end; at += SKETCH_ROWS) {
+        int count = MIN(SKETCH_ROWS, end - at);
+        rows[0] = matrix_row(m, at);
+        for (int i = 1; i < count + lead; i++)
+            rows[i] = rows[i - 1] + (at + i < m->rows ? m->stride : 0);
+        struct row_list list = {rows, rows + lead, m->stride, m->type, count, m->width};
+        c->kernels->dot(&list, operand_for_dot(c, m->type), e->logits + at);
+        shortlist_complete(e->logits + at, score->bias + at, c->projected[m->width], count);
+    }
+}
+
 static void estimate(struct cpu *c, const float *input, float *logits)
 {
     const struct shortlist *s = c->step->shortlist;
-    int rank = s->score.matrix.width;
     set_operand(c, input, 1, c->shape->width);
     linear_run(c, &(struct linear_job){&s->project, c->projected}, 1);
-    set_operand(c, c->projected, 1, rank);
-    linear_run(c, &(struct linear_job){&s->score, logits}, 1);
-    shortlist_shift(logits, c->shape->vocabulary, c->projected[rank]);
+    set_operand(c, c->projected, 1, s->score.matrix.width);
+    operand_prepare(c, s->score.matrix.type);
+    pool_run(c->pool, item_count(c), estimate_item, &(struct estimating){c, logits});
 }
 
 /* Lists and marks the frequent tokens, and those of the sequence up to `position`. */

@@ -2,14 +2,12 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "engine/base/numbers.h"
 #include "engine/disk/queue.h"
 #include "engine/disk/recent.h"
 #include "engine/model/shape.h"
-
-/* The first touches of what lies around an extent make the kernel read ahead into it. */
-enum { EVICTIONS = 3 };
 
 /* Records that lie end to end in the pack: a layer's neurons, or a window of the head's rows. */
 struct extent {
@@ -17,11 +15,12 @@ struct extent {
     size_t stride;
     int first, end; /* those that are on disk */
     struct recent recent;
-    int evictions;
 };
 
 struct disk_tier {
     const struct model *model;
+    const struct placement *placement;
+    bool warmed[MAX_LAYERS + 1];
     struct disk_queue *queue;
     struct extent *extents; /* the layers, then the windows */
     int extent_count, window_rows;
@@ -111,21 +110,25 @@ static void add_windows(struct disk_tier *t)
                             .end = MIN(t->window_rows, head->rows - first)};
 }
 
-/* Keeps an extent out of the mapping's resident pages, or lets it in again. */
-static void set_aside(const struct disk_tier *t, const struct extent *e, bool aside)
-{
-    const uint8_t *start = t->model->file.data + offset_of(e, e->first);
-    size_t size = (size_t)(e->end - e->first) * e->stride;
-    mapping_scatter(start, size, aside);
-    if (aside)
-        mapping_release(start, size);
-}
-
-/* A huge page at the edge of what is resident would hold megabytes of what is not. */
-static void allow_huge_pages(const struct disk_tier *t, bool allowed)
+/* Reading ahead, and huge pages, would fill the page cache with what is to stay on disk.
+ * So a fault reads only its own page, and disk_tier_warm() asks for what is to be resident. */
+static void fence_mapping(const struct disk_tier *t)
 {
     const struct mapping *pack = &t->model->file;
-    madvise((void *)pack->data, pack->size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    mapping_scatter(pack->data, pack->size, true);
+    for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++) {
+        const uint8_t *start = pack->data + offset_of(e, e->first);
+        size_t size = (size_t)(e->end - e->first) * e->stride;
+        if (!size)
+            continue;
+        /* This advice makes it a mapping apart, which faults nearby do not reach into. */
+        size_t lead = -(uintptr_t)start % page;
+        if (size > lead)
+            madvise((void *)(start + lead), (size - lead) / page * page, MADV_DONTDUMP);
+        mapping_release(start, size);
+        disk_queue_evict(t->queue, offset_of(e, e->first), offset_of(e, e->end));
+    }
 }
 
 static bool open_extents(struct disk_tier *t, const struct placement *placement,
@@ -134,15 +137,12 @@ static bool open_extents(struct disk_tier *t, const struct placement *placement,
     for (int i = 0; i < t->model->shape.layers; i++)
         add_layer(t, i, placement->layers[i].disk_neurons);
     add_windows(t);
-    allow_huge_pages(t, false);
     uint64_t sharers = 0;
     for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
         sharers += e->first < e->end;
-    for (struct extent *e = t->extents; e < t->extents + t->extent_count; e++) {
+    for (struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
         if (!recent_open(&e->recent, cache_bytes / sharers, e->stride, e->end - e->first))
             return false;
-        set_aside(t, e, true);
-    }
     return true;
 }
 
@@ -188,11 +188,13 @@ struct disk_tier *disk_tier_open(const struct model *model, const struct placeme
     }
     struct disk_tier *t = calloc(1, sizeof *t);
     if (t)
-        t->model = model;
+        *t = (struct disk_tier){.model = model, .placement = placement};
     bool ok = t && allocate(t, placement->disk_head) && open_extents(t, placement, cache_bytes);
     if ((ok || fail_memory(err)) && (t->queue = disk_queue_open(model->path, 0, err)) &&
-        check_file(t, err))
+        check_file(t, err)) {
+        fence_mapping(t);
         return t;
+    }
     disk_tier_close(t);
     return NULL;
 }
@@ -202,11 +204,9 @@ void disk_tier_close(struct disk_tier *t)
     if (!t)
         return;
     disk_queue_close(t->queue);
-    for (int i = 0; i < t->extent_count; i++) {
-        set_aside(t, &t->extents[i], false);
+    for (int i = 0; i < t->extent_count; i++)
         recent_close(&t->extents[i].recent);
-    }
-    allow_huge_pages(t, true);
+    mapping_scatter(t->model->file.data, t->model->file.size, false);
     if (t->buffer)
         munmap(t->buffer, buffer_bytes(t->model));
     free(t->extents);
@@ -214,6 +214,35 @@ void disk_tier_close(struct disk_tier *t)
     free(t->missing);
     free(t->reads);
     free(t);
+}
+
+static void warm_rows(const struct matrix *m, int first, int end)
+{
+    if (m->data)
+        mapping_prefetch(matrix_row(m, first), (size_t)(end - first) * m->stride);
+}
+
+void disk_tier_warm(struct disk_tier *t, int layer)
+{
+    const struct model *model = t->model;
+    if (t->warmed[layer])
+        return;
+    t->warmed[layer] = true;
+    if (layer == model->shape.layers) {
+        warm_rows(&model->head.matrix, 0, t->window_rows ? 0 : model->shape.vocabulary);
+        return;
+    }
+    const struct layer *l = &model->layers[layer];
+    struct layer_placement place = t->placement->layers[layer];
+    const struct matrix *attention[] = {&l->q.matrix, &l->k.matrix, &l->v.matrix, &l->output.matrix,
+                                        &l->router};
+    for (size_t i = 0; !place.gpu_attention && i < COUNT_OF(attention); i++)
+        warm_rows(attention[i], 0, attention[i]->rows);
+    bool gates_apart = !shape_has_gate_in_record(&model->shape);
+    if (gates_apart)
+        warm_rows(&l->gate.matrix, place.gpu_neurons, model->shape.neurons);
+    warm_rows(gates_apart ? &l->up.matrix : &l->gate.matrix, place.gpu_neurons,
+              t->extents[layer].first);
 }
 
 int disk_tier_first(const struct disk_tier *t, int layer)
@@ -305,10 +334,6 @@ uint64_t disk_tier_finish(struct disk_tier *t)
     disk_queue_stop(t->queue);
     if (t->arrived == t->read_count)
         recent_keep(&e->recent, mirror_of(t, e, e->offset), t->missing, e->first, e->end);
-    if (e->evictions < EVICTIONS) {
-        e->evictions++;
-        disk_queue_evict(t->queue, offset_of(e, e->first), offset_of(e, e->end));
-    }
     uint64_t bytes = 0;
     for (int i = 0; i < t->read_count; i++)
         bytes += t->reads[i].done ? t->reads[i].size : 0;

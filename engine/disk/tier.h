@@ -14,10 +14,15 @@ bool disk_tier_is_needed(const struct model *model, const struct placement *plac
 /* The memory that a tier takes besides its cache. It reads only sizes, so an outline will do. */
 uint64_t disk_tier_buffer_bytes(const struct model *model);
 
-/* Borrows `model`. `cache_bytes` are for recent rows. NULL on failure, with `err` set. */
+/* Borrows `model` and `placement`. `cache_bytes` are for recent rows. NULL on failure, with `err`
+ * set. */
 struct disk_tier *disk_tier_open(const struct model *model, const struct placement *placement,
                                  uint64_t cache_bytes, struct error *err);
 void disk_tier_close(struct disk_tier *t);
+
+/* Call it before a layer is computed, and with the layer count before the head. The first time,
+ * it starts loading what the CPU keeps resident of that. */
+void disk_tier_warm(struct disk_tier *t, int layer);
 
 /* The first of the layer's neurons that is on disk. */
 int disk_tier_first(const struct disk_tier *t, int layer);

@@ -90,14 +90,15 @@ struct shortlist_rung shortlist_level(const struct shortlist *v, const struct mo
 }
 
 /* The loops over LANES are for the compiler to vectorise. */
-void shortlist_shift(float *estimates, int count, float shift)
+void shortlist_complete(float *restrict estimates, const float *restrict biases, float shift,
+                        int count)
 {
     int i = 0;
     for (; i + LANES <= count; i += LANES)
         for (int lane = 0; lane < LANES; lane++)
-            estimates[i + lane] += shift;
+            estimates[i + lane] += biases[i + lane] + shift;
     for (; i < count; i++)
-        estimates[i] += shift;
+        estimates[i] += biases[i] + shift;
 }
 
 static float find_peak(const float *logits, int count)

@@ -45,8 +45,9 @@ struct shortlist_rung shortlist_level(const struct shortlist *v, const struct mo
 /* The bytes that a token reads, of the sketch and the head, with this many exact rows. */
 double shortlist_bytes(const struct shortlist *v, const struct model *model, double exact_rows);
 
-/* Adds the projection's last result to all `count` estimates. */
-void shortlist_shift(float *estimates, int count, float shift);
+/* Makes estimates of products with the score's rows. `shift` is the projection's last result. */
+void shortlist_complete(float *restrict estimates, const float *restrict biases, float shift,
+                        int count);
 
 /* Lists, rising, the tokens that are likely by `logits` [count] and not yet marked in `exact`, and
  * returns how many. `list` has room for `count`. */

@@ -90,7 +90,7 @@ static double log_total(const float *logits)
 {
     double total = 0;
     for (int i = 0; i < WORDS; i++)
-        total += exp(logits[i]);
+        total += exp((double)logits[i]);
     return log(total);
 }
 
