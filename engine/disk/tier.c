@@ -9,6 +9,8 @@
 #include "engine/disk/recent.h"
 #include "engine/model/shape.h"
 
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
 /* Records that lie end to end in the pack: a layer's neurons, or a window of the head's rows. */
 struct extent {
     uint64_t offset;
@@ -126,8 +128,11 @@ static void fence_mapping(const struct disk_tier *t)
         size_t lead = -(uintptr_t)start % page;
         if (size > lead)
             madvise((void *)(start + lead), (size - lead) / page * page, MADV_DONTDUMP);
-        mapping_release(start, size);
-        disk_queue_evict(t->queue, offset_of(e, e->first), offset_of(e, e->end));
+        /* A huge page that is already cached can only go whole. */
+        uint64_t from = offset_of(e, e->first) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+        uint64_t to = MIN(round_up(offset_of(e, e->end), HUGE_PAGE_BYTES), pack->size);
+        mapping_release(pack->data + from, to - from);
+        disk_queue_evict(t->queue, from, to);
     }
 }
 

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 PROMPT = "Explain how a bicycle's gears work, and why they help on a hill."
-SHORT_RUN = 2
+SHORT_RUN = 8  # as long as the warm-up of `bench`, or longer
 
 
 def hearth(*words):
