@@ -1,6 +1,6 @@
 /* Rows times one token. A team of lanes shares a row, and each lane takes four groups at a time
- * with 16-byte loads. A lane asks for 96 to 160 bytes before it uses any, which keeps
- * 48 KB or more in flight on each multiprocessor: enough to cover the latency of any card's memory.
+ * with 16-byte loads. A lane asks for 80 to 128 bytes before it uses any, which keeps
+ * 40 KB or more in flight on each multiprocessor: enough to cover the latency of any card's memory.
  */
 #pragma once
 
@@ -44,6 +44,8 @@ DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int
     int halves[2][4] = {{0, 0, 0, 0}, {0, 0, 0, 0}};
     UNROLLED
     for (int k = 0; k < 8; k++) {
+        if (k == 4)
+            loads_issue(); /* all of the input at once would crowd the registers */
         struct words x = load_words_fixed(input->codes + k * groups + 4 * q->index);
         UNROLLED
         for (int i = 0; i < 4; i++) {
@@ -67,15 +69,15 @@ DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int
 DEVICE float integer_dot(const uint8_t *row, const struct input *input, int lane, int lanes,
                          int bits, int scaling)
 {
-    int groups = from_here_on(padded_groups(input->width)), quartets = groups / 4;
+    int groups = padded_groups(input->width), quartets = groups / 4;
     float dot = 0;
     struct quartet one, other;
-    for (; bits < 6 && lane + lanes < quartets; lane += 2 * lanes) {
+    for (; bits == 4 && lane + lanes < quartets; lane += 2 * lanes) {
         quartet_load(&one, row, groups, bits, scaling, lane);
         quartet_load(&other, row, groups, bits, scaling, lane + lanes);
         loads_issue();
         dot += quartet_dot(&one, input, groups, bits, scaling);
-        loads_issue(); /* both quartets' inputs at once would not fit in registers */
+        loads_issue();
         dot += quartet_dot(&other, input, groups, bits, scaling);
     }
     for (; lane < quartets; lane += lanes) {
@@ -137,14 +139,15 @@ DEVICE float team_dot(const struct rows *rows, int row, const struct input *inpu
     float dot = 0;
     if (row >= 0) {
         const uint8_t *start = row_start(rows, row);
-        lane = from_here_on(lane);
-        lanes = from_here_on(lanes);
+        struct input x = *input;
+        x.width = tied_to(x.width, row);
+        int first = tied_to(lane, row), step = tied_to(lanes, row);
         float bias = rows->bias && lane == 0 ? rows->bias[row] : 0;
-#define TYPED(bits, scaling) dot = integer_dot(start, input, lane, lanes, bits, scaling)
+#define TYPED(bits, scaling) dot = integer_dot(start, &x, first, step, bits, scaling)
         switch (rows->type) {
             FOR_INTEGER_TYPE
         default:
-            dot = half_dot(start, input, lane, lanes);
+            dot = half_dot(start, &x, first, step);
         }
 #undef TYPED
         dot += bias;

@@ -31,12 +31,13 @@ DEVICE void loads_issue(void)
     __syncwarp(__activemask());
 }
 
-/* The same number, but nothing that depends on it is worked out earlier. Offsets for every weight
- * type, hoisted out of a loop, would take more registers than there are. */
-DEVICE int from_here_on(int value)
+/* `value` again, but seeming to depend on `varying`, which is not negative. Otherwise the offsets
+ * for every weight type are hoisted out of the loop over rows, and take all the registers. */
+DEVICE int tied_to(int value, int varying)
 {
-    asm volatile("" : "+r"(value));
-    return value;
+    int zero;
+    asm("shr.s32 %0, %1, 31;" : "=r"(zero) : "r"(varying));
+    return value | zero;
 }
 
 /* The value of the lane whose number differs by the bits of `mask`. */

@@ -44,9 +44,9 @@ DEVICE void loads_issue(void)
 {
 }
 
-DEVICE int from_here_on(int value)
+DEVICE int tied_to(int value, int varying)
 {
-    return value;
+    return value | varying >> 31;
 }
 
 DEVICE float warp_swap(float value, int mask)
