@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -17,6 +18,10 @@ PROGRAM = BUILD / "hearth"
 PATIENCE_S = 120
 # Sampling that wanders, but keeps to what a tiny model speaks.
 VARIED = ("--temperature", 5, "--top-k", 8, "--seed", 1)
+
+# Under nohup, or in a script's background, these are ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 SHARED = tempfile.TemporaryDirectory(prefix="hearth-models-")
 
