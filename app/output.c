@@ -48,6 +48,7 @@ static json_t *layer_object(const struct shape *shape, struct layer_placement pl
     json_t *width = kind == SELECTOR_PREDICTOR
                         ? json_integer(selector->predictor.project.matrix.rows)
                         : json_null();
+    bool knows_firing = activation_is_sparse(shape->activation) || selector->firing_level > 0;
     /* clang-format off */
     return json_pack("{si si si sb ss sb so so so so so so}",
         "gpu_neurons", place.gpu_neurons,
@@ -58,9 +59,9 @@ static json_t *layer_object(const struct shape *shape, struct layer_placement pl
         "exact", selector_is_exact(selector, shape),
         "predictor_width", width,
         "computed", output_number(tally_computed(tally)),
-        "firing", output_number(tally_firing(tally)),
+        "firing", output_number(knows_firing ? tally_firing(tally) : NAN),
         "recall", output_number(tally_recall(tally)),
-        "precision", output_number(tally_precision(tally)),
+        "precision", output_number(knows_firing ? tally_precision(tally) : NAN),
         "ffn_bytes", output_number(tally->tokens ? (double)tally->bytes / tally->tokens : NAN));
     /* clang-format on */
 }

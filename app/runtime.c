@@ -6,6 +6,8 @@
 #include "cuda/gpu.h"
 #include "data/paths.h"
 #include "engine/base/numbers.h"
+#include "engine/sparse/preparation.h"
+#include "engine/sparse/profile.h"
 
 /* Each time VRAM runs out, the next plan gets this share of the last one's. */
 #define RETRY_SHARE 0.7
@@ -196,6 +198,19 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
     return true;
 }
 
+/* The profile says which neurons count as firing, whatever the budget. */
+static bool make_dense(struct runtime *r, struct error *err)
+{
+    if (!r->model->preparation)
+        return true;
+    const struct profile *profile = preparation_profile(r->model->preparation);
+    if (!(r->dense = calloc((size_t)profile->layer_count, sizeof *r->dense)))
+        return fail_memory(err);
+    for (int layer = 0; layer < profile->layer_count; layer++)
+        r->dense[layer].firing_level = profile->layers[layer].summary.firing_level;
+    return true;
+}
+
 /* A GPU keeps the selectors' weights even at a budget of 0, so that switching is instant. */
 static bool keep_fitted(struct runtime *r, struct error *err)
 {
@@ -227,7 +242,7 @@ struct runtime *runtime_open(const struct settings *settings, struct loaded_mode
     char *cache_folder = paths_find(PLACE_CACHE, "machine", &(struct error){0});
     if (cache_folder)
         folder_create(cache_folder, &(struct error){0});
-    bool ok = keep_fitted(r, err);
+    bool ok = make_dense(r, err) && keep_fitted(r, err);
     if (ok) {
         runtime_set_sparsity(r, settings->sparsity);
         find_gpu(r, cache_folder);
@@ -248,6 +263,7 @@ void runtime_close(struct runtime *r)
         return;
     unplace(r);
     gpu_close(r->gpu);
+    free(r->dense);
     free(r->fitted);
     free(r);
 }
@@ -256,10 +272,11 @@ void runtime_set_sparsity(struct runtime *r, double budget)
 {
     r->sparsity = budget;
     r->selectors = loader_selectors(r->model, budget);
+    r->rules = r->selectors ? r->selectors : r->dense;
     if (!r->session)
         return;
     struct preparation *preparation = r->model->preparation;
-    session_set_selectors(r->session, r->selectors);
+    session_set_selectors(r->session, r->rules);
     session_set_shortlist(r->session,
                           preparation ? preparation_shortlist(preparation, budget) : NULL);
 }

@@ -8,8 +8,9 @@
 #include "engine/run/session.h"
 
 struct runtime {
-    struct session *session;           /* with `selectors` set */
+    struct session *session;           /* with `rules` set */
     const struct selector *selectors;  /* [layers], for `sparsity`; NULL is dense */
+    const struct selector *rules;      /* the same, or dense ones that know what fires; or NULL */
     const struct placement *placement; /* NULL when everything is in RAM */
     double sparsity;
     int context;
@@ -24,6 +25,7 @@ struct runtime {
     const struct listener *listener;
     struct gpu *gpu;
     struct device *device;
+    struct selector *dense;  /* with the profile's firing levels; NULL without a profile */
     struct selector *fitted; /* whose weights the GPU holds, whatever the budget; or NULL */
 };
 

@@ -116,7 +116,7 @@ json_t *report_json(const struct runtime *r, const struct tally *tallies)
     report_set(&object, "gpu", output_string(r->gpu_name[0] ? r->gpu_name : NULL));
     if (!tallies)
         return object;
-    json_t *layers = output_layers(&r->model->model->shape, r->placement, r->selectors, tallies);
+    json_t *layers = output_layers(&r->model->model->shape, r->placement, r->rules, tallies);
     for (size_t l = 0; l < json_array_size(layers); l++)
         json_object_set_new(json_array_get(layers, l), "cosine",
                             output_number(cosine_of(&tallies[l])));

@@ -49,6 +49,17 @@ class Keys(CommandTest):
         self.assertIsNone(reply["tokens_per_s"])
         self.assertEqual([reply["layers"][0][share] for share in SHARES], [None] * 4)
 
+    def test_what_fires_is_unknown_until_profiled_and_then_needs_no_sparsity(self):
+        def first_layer(level):
+            return self.ask("Hi", "--sparsity", level, "--temperature", 0, tokens=2)["layers"][0]
+
+        draft = first_layer("off")
+        self.assertEqual([draft["computed"], draft["firing"], draft["precision"]], [1, None, None])
+        self.hearth("prepare", model())
+        dense = first_layer("off")
+        self.assertEqual(dense["computed"], 1)
+        self.assertTrue(0 < dense["firing"] < 0.9, dense)
+
     def test_tokenize(self):
         self.check("ids", "tokenize", "-m", model(), feed="Hi")
         turns = json.dumps([{"role": "user", "content": "Hi"}])

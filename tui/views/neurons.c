@@ -174,7 +174,7 @@ void neurons_draw(struct area area, const struct neuron_view *v)
     if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
         put_paragraph(&area, INK(FAINT),
                       "This model's neurons are never exactly zero, so which of them fire is only "
-                      "told apart once it is profiled, and with sparsity on.");
+                      "told apart once it is profiled.");
     else if (area.height)
         draw_map(area, v);
 }
