@@ -85,8 +85,8 @@ class Background(CommandTest):
 
     def test_the_chat_is_read_again_with_the_final_pack_before_it_is_needed(self):
         self.chat_until_the_final_pack()
-        threads = list(Path(f"/proc/{self.chat.pid}/task").iterdir())
-        self.wait_until(lambda: all(state(t.name) == "S" for _ in range(50) for t in threads))
+        threads = Path(f"/proc/{self.chat.pid}/task").iterdir  # the old pool's may yet end
+        self.wait_until(lambda: all(state(t.name) == "S" for _ in range(50) for t in threads()))
         self.type("/quit\r")
         self.finish(self.chat)
         self.assertGreater(self.ask("-c", "Two")["cached_tokens"], 100)

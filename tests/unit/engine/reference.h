@@ -5,4 +5,4 @@
 
 /* Logits [count][vocabulary], for the caller to free. `selectors` may be NULL. */
 float *reference_logits(const struct model *model, const struct selector *selectors,
-                        const int32_t *tokens, int count);
+                        const int32_t *ids, int count);
