@@ -56,7 +56,7 @@ Test(page, any_size_is_drawn_soundly)
         .transcript = {messages, 2, 1, 1, true, .marked = "字"},
         .draft = {"› ", text, "", 6, text, &(struct offer){text, text, text}, 1, 0},
         .list = {text, text, text, text, text, text,
-                 &(struct list_item){text, text, text, 3, 6, true}, 1},
+                 &(struct list_item){text, text, text, 3, 6, true}, .item_count = 1},
         .neurons = {&engine, heat, layers, CELLS, .reply = text, .start = 3, .end = 6, .layer = 4},
     };
     struct page page = {0};
