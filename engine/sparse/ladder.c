@@ -6,7 +6,7 @@
 #include "engine/base/numbers.h"
 #include "engine/sparse/sweep.h"
 
-#define LADDER_KIND "ladder 2"
+#define LADDER_KIND "ladder 3"
 
 enum { SEQUENCES = 8, PROMPT_TOKENS = 64, SCORED_TOKENS = 128, MIDDLE = 1 };
 enum { PILOT_RUNS = 2, PROBE_SEQUENCES = 3 };

@@ -5,10 +5,6 @@
 
 #include "engine/base/json.h"
 
-/* Knowing only the gate, a neuron's size is its estimate times a roughly normal number. Reading up
- * to find out, and then down only if it is worth it, pays above this multiple of down's threshold:
- * the s for which the mean of max(s^2 z^2 - 1, 0) is 1. */
-#define GATE_THRESHOLD_RATIO 1.27F
 #define SMOOTH_ALLOWANCE 0.05
 
 static enum selector_kind plain_kind(const struct shape *shape, enum selector_kind forced)
@@ -92,10 +88,13 @@ struct selector rules_selector(const struct rules *r, int layer, double level, d
     const struct shape *shape = &r->model->shape;
     const struct layer_rule *rule = &r->layers[layer];
     struct selector s = rule->selector;
-    if (!activation_is_sparse(shape->activation) && s.kind != SELECTOR_ROUTER)
-        s.down_threshold = (float)(level * rule->residual_size);
+    float size = activation_is_sparse(shape->activation) ? 0 : (float)(level * rule->residual_size);
+    /* A gate's choice is final. Dropping small down rows after it would read a little less for the
+     * same KL, but breaks the order of reads, and decodes a tenth slower. */
     if (s.kind == SELECTOR_GATE)
-        s.threshold = GATE_THRESHOLD_RATIO * s.down_threshold;
+        s.threshold = size;
+    else if (s.kind != SELECTOR_ROUTER)
+        s.down_threshold = size;
     if (s.kind == SELECTOR_PREDICTOR)
         s.threshold = predictor_threshold(shape, rule->tradeoff, level, budget);
     return s;
