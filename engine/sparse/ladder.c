@@ -16,6 +16,7 @@ enum { PILOT_RUNS = 2, PROBE_SEQUENCES = 3 };
 #define KL_EXPONENT 2.5  /* KL grows about as this power of the level */
 #define RATIO_ABOVE 10.0 /* above the top rung, to be careful, it is taken to rise faster */
 #define MAX_HEIGHT 4.0
+#define BULGE 0.25       /* halfway between rungs, a tenth less KL */
 #define PROBE_HEIGHT 2.0 /* high enough for one band's KL to stand clear of rounding */
 
 /* The share of a budget that held-back text may spend. The bundled text needs little margin, being
@@ -70,7 +71,11 @@ double ladder_height(const struct ladder_summary *s, const struct rules *rules, 
     for (int rung = 0; rung < LADDER_RUNGS; rung++)
         spent[rung] = spending(s, s->kl[rung], s->kl_p99[rung]);
     double guard = MIDDLE + log(budget / MIDDLE_BUDGET) / log(RUNG_RATIO);
-    return fmin(height_of(spent, budget), rules->guarded ? fmin(guard, MAX_HEIGHT) : MAX_HEIGHT);
+    /* KL may bulge above the line between two rungs, so go lower the further both are. */
+    double height = height_of(spent, budget);
+    if (height > 0 && height < LADDER_RUNGS - 1)
+        height -= BULGE * (height - floor(height)) * (ceil(height) - height);
+    return fmin(height, rules->guarded ? fmin(guard, MAX_HEIGHT) : MAX_HEIGHT);
 }
 
 static int band_of(const struct shape *shape, int layer)
