@@ -4,6 +4,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/numbers.h"
+#include "engine/run/sampler.h"
 #include "engine/sparse/sweep.h"
 
 #define LADDER_KIND "ladder 3"
@@ -120,17 +121,6 @@ struct climb {
     int next_token;
 };
 
-static double log_sum_exp(const float *logits, int count)
-{
-    float largest = logits[0];
-    for (int i = 1; i < count; i++)
-        largest = MAX(largest, logits[i]);
-    double sum = 0;
-    for (int i = 0; i < count; i++)
-        sum += expf(logits[i] - largest);
-    return largest + log(sum);
-}
-
 static double cross_entropy(const float *probabilities, const float *logits, double log_sum,
                             int count)
 {
@@ -146,7 +136,7 @@ static void keep_reference(void *context, int index, const float *logits)
     struct climb *c = context;
     int vocabulary = c->shape->vocabulary, token = c->next_token++;
     float *probabilities = c->reference + (size_t)token * vocabulary;
-    double log_sum = log_sum_exp(logits, vocabulary);
+    double log_sum = logits_log_sum(logits, vocabulary);
     for (int i = 0; i < vocabulary; i++)
         probabilities[i] = expf((float)(logits[i] - log_sum));
     c->entropies[token] = cross_entropy(probabilities, logits, log_sum, vocabulary);
@@ -158,7 +148,7 @@ static void compare_logits(void *context, int index, const float *logits)
     struct climb *c = context;
     int vocabulary = c->shape->vocabulary, token = c->next_token++;
     double cross = cross_entropy(c->reference + (size_t)token * vocabulary, logits,
-                                 log_sum_exp(logits, vocabulary), vocabulary);
+                                 logits_log_sum(logits, vocabulary), vocabulary);
     *c->next_divergence++ = cross - c->entropies[token];
 }
 
