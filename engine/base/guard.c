@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-enum { MOST_GUARDS = 8 };
+enum { MOST_GUARDS = 10240 }; /* a model in the most parts that it may have, and some packs */
 
 /* A signal handler can reach nothing but globals. */
 static struct guard {
@@ -11,13 +11,14 @@ static struct guard {
     atomic_size_t size;
     atomic_bool tripped;
 } guards[MOST_GUARDS];
+static atomic_int guards_used; /* none past these has ever held a mapping */
 static struct sigaction earlier;
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     (void)context;
     bool is_fault = info->si_code > 0;
-    for (struct guard *g = guards; is_fault && g < guards + MOST_GUARDS; g++) {
+    for (struct guard *g = guards; is_fault && g < guards + guards_used; g++) {
         const uint8_t *start = g->start;
         if (!start || (uintptr_t)info->si_addr - (uintptr_t)start >= g->size)
             continue;
@@ -36,10 +37,12 @@ void guard_mapping(const struct mapping *m)
     struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, found;
     if (sigaction(SIGBUS, &ours, &found) == 0 && found.sa_sigaction != on_fault)
         earlier = found;
-    for (struct guard *g = guards; g < guards + MOST_GUARDS; g++) {
+    for (int i = 0; m->data && i < MOST_GUARDS; i++) {
+        int used = i;
+        atomic_compare_exchange_strong(&guards_used, &used, i + 1);
         const uint8_t *none = NULL;
-        if (atomic_compare_exchange_strong(&g->start, &none, m->data)) {
-            g->size = m->size;
+        if (atomic_compare_exchange_strong(&guards[i].start, &none, m->data)) {
+            guards[i].size = m->size;
             return;
         }
     }
@@ -47,7 +50,7 @@ void guard_mapping(const struct mapping *m)
 
 static struct guard *guard_of(const struct mapping *m)
 {
-    for (struct guard *g = guards; m->data && g < guards + MOST_GUARDS; g++)
+    for (struct guard *g = guards; m->data && g < guards + guards_used; g++)
         if (g->start == m->data)
             return g;
     return NULL;

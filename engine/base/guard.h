@@ -8,7 +8,7 @@
 
 #include "engine/base/file.h"
 
-/* Other faults go to the handler that was there. Beyond a few mappings at once, it does nothing. */
+/* Other faults go to the handler that was there. Past 10,240 mappings at once, it does nothing. */
 void guard_mapping(const struct mapping *m);
 /* Before the mapping is closed. Like the next, it accepts one that is not guarded. */
 void guard_release(const struct mapping *m);

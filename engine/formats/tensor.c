@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/base/guard.h"
+
 const struct tensor_format tensor_formats[TENSOR_TYPE_COUNT] = {
     [TENSOR_UNKNOWN] = {"unknown", 1, 0, 0},   [TENSOR_F32] = {"F32", 1, 4, 32},
     [TENSOR_F16] = {"F16", 1, 2, 16},          [TENSOR_BF16] = {"BF16", 1, 2, 16},
@@ -46,6 +48,9 @@ bool tensor_set_map(struct tensor_set *set, const char *path, struct mapping *ma
     *file = (struct tensor_file){.path = strdup(path)};
     if (!(file->path || fail_memory(err)) || !mapping_open(&file->mapping, path, err))
         return false;
+    if (stat(path, &file->status) != 0)
+        return fail_errno(err, "cannot read %s", path);
+    guard_mapping(&file->mapping);
     *mapping = file->mapping;
     return true;
 }
@@ -101,6 +106,31 @@ const struct tensor *tensor_set_find(const struct tensor_set *set, const char *n
     return set->count ? bsearch(&key, set->tensors, set->count, sizeof key, compare_names) : NULL;
 }
 
+/* A file that was only moved, deleted or replaced lives on under its mapping. */
+static bool was_written_to(const struct tensor_file *file)
+{
+    const struct stat *then = &file->status;
+    struct stat now;
+    return stat(file->path, &now) == 0 && now.st_dev == then->st_dev &&
+           now.st_ino == then->st_ino &&
+           (now.st_size != then->st_size || now.st_mtime != then->st_mtime ||
+            now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
+bool tensor_set_is_intact(const struct tensor_set *set, struct error *err)
+{
+    for (size_t i = 0; i < set->file_count; i++) {
+        const struct tensor_file *file = &set->files[i];
+        if (was_written_to(file))
+            return fail(err, "%s changed while it was being read; try again once it is whole",
+                        file->path);
+        if (guard_has_tripped(&file->mapping))
+            return fail(err, "%s can no longer be read; check the disk, then try again",
+                        file->path);
+    }
+    return true;
+}
+
 void tensor_set_release(const struct tensor_set *set)
 {
     for (size_t i = 0; i < set->file_count; i++)
@@ -112,6 +142,7 @@ void tensor_set_free(struct tensor_set *set)
     for (size_t i = 0; i < set->count; i++)
         free(set->tensors[i].name);
     for (size_t i = 0; i < set->file_count; i++) {
+        guard_release(&set->files[i].mapping);
         mapping_close(&set->files[i].mapping);
         free(set->files[i].path);
     }

@@ -1,6 +1,8 @@
 /* Tensors as they lie in a model's files, whatever the format, and sets of them found by name. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "engine/base/file.h"
 
 enum tensor_type {
@@ -65,6 +67,7 @@ uint64_t tensor_values(const struct tensor *t);
 struct tensor_file {
     char *path;
     struct mapping mapping;
+    struct stat status; /* when it was mapped */
 };
 
 /* Starts as {0}. Readers add to it, and tensor_set_finish makes it ready for tensor_set_find. */
@@ -75,7 +78,8 @@ struct tensor_set {
     size_t file_count, file_capacity;
 };
 
-/* Maps a file for as long as the set lives. */
+/* Maps a file for as long as the set lives. If it becomes unreadable it reads as zeros, so ask
+ * tensor_set_is_intact before trusting what was made of it. */
 bool tensor_set_map(struct tensor_set *set, const char *path, struct mapping *mapping,
                     struct error *err);
 /* Copies `t`, under a copy of the name. `path` is for messages. */
@@ -84,6 +88,8 @@ bool tensor_set_add(struct tensor_set *set, const struct tensor *t, const char *
 /* Sorts the tensors, and refuses two of one name, and many in one place. */
 bool tensor_set_finish(struct tensor_set *set, const char *path, struct error *err);
 const struct tensor *tensor_set_find(const struct tensor_set *set, const char *name);
+/* Fails if a file has been written to since it was mapped, or if reading it has failed. */
+bool tensor_set_is_intact(const struct tensor_set *set, struct error *err);
 /* Lets every page of the files leave resident memory. */
 void tensor_set_release(const struct tensor_set *set);
 void tensor_set_free(struct tensor_set *set);

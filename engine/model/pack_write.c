@@ -241,9 +241,11 @@ static json_t *describe(const struct source *s)
 
 static bool write_all(struct packer *p)
 {
-    for (p->layer = 0; p->layer < p->shape->layers; p->layer++)
-        if (!write_layer(p))
+    for (p->layer = 0; p->layer < p->shape->layers; p->layer++) {
+        bool written = write_layer(p); /* a spoilt source is the better reason for a failure */
+        if (!tensor_set_is_intact(&p->source->tensors, p->err) || !written)
             return false;
+    }
     size_t counts = p->counts ? (size_t)p->shape->layers * p->shape->neurons : 0;
     json_t *metadata = describe(p->source);
     bool ok = (metadata || fail_memory(p->err)) &&

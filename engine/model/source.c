@@ -3,7 +3,6 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "engine/base/numbers.h"
 
@@ -111,12 +110,9 @@ static bool take_fingerprint(struct source *s, struct buffer *evidence, struct e
     buffer_printf(evidence, "%s %d", PACK_KIND, s->info.shape.activation);
     for (size_t i = 0; i < s->tensors.file_count; i++) {
         const struct tensor_file *file = &s->tensors.files[i];
-        struct stat status;
-        if (stat(file->path, &status) != 0)
-            return fail_errno(err, "cannot read %s", file->path);
         size_t size = file->mapping.size, sample = MIN(size, (size_t)SAMPLE_BYTES);
-        buffer_printf(evidence, " %zu %lld.%ld", size, (long long)status.st_mtime,
-                      status.st_mtim.tv_nsec);
+        buffer_printf(evidence, " %zu %lld.%ld", size, (long long)file->status.st_mtime,
+                      file->status.st_mtim.tv_nsec);
         for (int halves = 0; halves <= 2; halves++)
             buffer_append(evidence, file->mapping.data + (size - sample) / 2 * halves, sample);
         s->info.bytes += size;

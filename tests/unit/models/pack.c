@@ -307,6 +307,39 @@ Test(pack, stopping_at_any_report_leaves_nothing)
     }
 }
 
+/* At the first report, moves the source if `new_path` is set, and cuts it unless `size` is 0. */
+struct meddler {
+    const char *path, *new_path;
+    off_t size;
+};
+
+static bool meddle(void *context, const char *stage, double done, double total)
+{
+    (void)stage, (void)total;
+    const struct meddler *m = context;
+    if (done == 0 && m->size)
+        cr_assert_eq(truncate(m->path, m->size), 0);
+    if (done == 0 && m->new_path)
+        cr_assert_eq(rename(m->path, m->new_path), 0);
+    return true;
+}
+
+static bool pack_while_meddling(off_t size, const char *new_path)
+{
+    struct meddler m = {scratch_copy(FAMILIES_FOLDER "llama.gguf", "model.gguf"), new_path, size};
+    return try_packing(m.path, (struct pack_settings){0}, &(struct progress){meddle, &m});
+}
+
+Test(pack, a_source_that_is_cut_meanwhile_is_reported)
+{
+    struct stat whole;
+    cr_assert_eq(stat(FAMILIES_FOLDER "llama.gguf", &whole), 0);
+    assert_fails(pack_while_meddling(100, NULL), "model.gguf changed while it was being read");
+    assert_fails(pack_while_meddling(whole.st_size - 1, NULL), "changed"); /* no page is lost */
+    assert_fails(pack_while_meddling(100, scratch_path("moved")), "can no longer be read");
+    cr_assert(pack_while_meddling(0, scratch_path("moved")), "%s", err.message);
+}
+
 Test(pack, a_failed_write_leaves_nothing)
 {
     struct rlimit usual;
