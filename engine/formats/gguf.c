@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 #include "engine/formats/diagnosis.h"
+#include "engine/formats/tensor.h"
 
-enum { MAX_KEYS = 1 << 16, MAX_KEY_BYTES = 1024, MAX_PARTS = 9999, MAX_NESTING = 4 };
+enum { MAX_KEYS = 1 << 16, MAX_KEY_BYTES = 1024, MAX_METADATA_BYTES = 256 << 20, MAX_NESTING = 4 };
 
 enum value_type {
     U8,
@@ -95,7 +96,10 @@ static bool read_entry(struct gguf *g, struct gguf_entry *entry, struct error *e
     }
     entry->value = (struct gguf_array){.count = count, .type = (int)type, .items = *r};
     if (!skip_values(r, type, count, 0))
-        return fail_damaged(g->path, err, "the key %s holds an unknown kind of value", entry->key);
+        return fail_damaged(g->path, err,
+                            "the key %s holds an unknown kind of value, or arrays nested past the "
+                            "limit of %d levels",
+                            entry->key, MAX_NESTING);
     entry->value.items.end = r->next;
     return !r->failed || fail_cut_short(g->path, err);
 }
@@ -123,6 +127,21 @@ static bool read_entries(struct gguf *g, uint64_t count, struct error *err)
     return true;
 }
 
+/* The reader is shortened meanwhile, so that a wrong count cannot send it through the weights. */
+static bool read_metadata(struct gguf *g, uint64_t keys, struct error *err)
+{
+    struct reader *r = &g->rest;
+    const uint8_t *end = r->end;
+    if (reader_left(r) > MAX_METADATA_BYTES)
+        r->end = r->next + MAX_METADATA_BYTES;
+    bool ok = read_entries(g, keys, err);
+    if (r->failed && r->end != end)
+        return fail_damaged(g->path, err, "its metadata is over the limit of %d MiB",
+                            MAX_METADATA_BYTES >> 20);
+    r->end = end;
+    return ok;
+}
+
 static bool read_header(struct gguf *g, size_t size, struct error *err)
 {
     struct reader *r = &g->rest;
@@ -142,7 +161,7 @@ static bool read_header(struct gguf *g, size_t size, struct error *err)
     if (version != 2 && version != 3)
         return fail(err, "%s is GGUF version %u, and Hearth reads 2 and 3; download another copy",
                     g->path, version);
-    return read_entries(g, keys, err);
+    return read_metadata(g, keys, err);
 }
 
 struct gguf *gguf_parse(const void *bytes, size_t size, const char *name, struct error *err)
@@ -204,8 +223,8 @@ int64_t gguf_part_count(const struct gguf *g)
 char *gguf_part_path(const struct gguf *g, int64_t index, struct error *err)
 {
     int64_t count = gguf_part_count(g);
-    if (count > MAX_PARTS) {
-        fail_damaged(g->path, err, "it claims more than %d parts", MAX_PARTS);
+    if (count > TENSOR_MAX_FILES) {
+        fail_damaged(g->path, err, "it claims more than %d parts", TENSOR_MAX_FILES);
         return NULL;
     }
     char ending[32];

@@ -78,6 +78,9 @@ static bool find_data(const struct gguf *g, struct reader *data, struct error *e
                     "%s is cut short: its table of tensors is longer than the file; "
                     "download it again",
                     g->path);
+    if (g->tensor_count > TENSOR_MAX_COUNT)
+        return fail_damaged(g->path, err, "it claims %llu tensors, and the limit is %d",
+                            (unsigned long long)g->tensor_count, TENSOR_MAX_COUNT);
     *data = g->rest;
     struct record record;
     for (uint64_t i = 0; i < g->tensor_count; i++)

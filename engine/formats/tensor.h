@@ -28,7 +28,12 @@ enum tensor_type {
     TENSOR_TYPE_COUNT,
 };
 
-enum { TENSOR_MAX_RANK = 6, TENSOR_MAX_NAME_BYTES = 512, TENSOR_MAX_COUNT = 1 << 18 };
+enum {
+    TENSOR_MAX_RANK = 6,
+    TENSOR_MAX_NAME_BYTES = 512,
+    TENSOR_MAX_COUNT = 1 << 18,
+    TENSOR_MAX_FILES = 9999, /* the parts of one model */
+};
 
 struct tensor_format {
     const char *name;

@@ -15,7 +15,7 @@
 #include "engine/formats/pytorch.h"
 #include "engine/formats/safetensors.h"
 
-enum { MAX_INDEX_BYTES = 16 << 20, MAX_PARTS = 9999 };
+enum { MAX_INDEX_BYTES = 16 << 20 };
 
 /* In order of preference. Folders hold spare copies under other names, so nothing else is read. */
 static const struct weight_file {
@@ -163,8 +163,8 @@ static bool read_parts(const char *folder, const char *index_path, json_t *weigh
             continue;
         if (!name || strchr(name, '/'))
             ok = fail_damaged(index_path, err, "it puts %s in no file of this folder", tensor);
-        else if (json_object_size(seen) == MAX_PARTS)
-            ok = fail_damaged(index_path, err, "it names more than %d parts", MAX_PARTS);
+        else if (json_object_size(seen) == TENSOR_MAX_FILES)
+            ok = fail_damaged(index_path, err, "it names more than %d parts", TENSOR_MAX_FILES);
         else
             ok = (json_object_set(seen, name, file) == 0 || fail_memory(err)) &&
                  read_file(folder, name, kind, set, err);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "engine/formats/blocks.h"
 #include "engine/model/view.h"
@@ -181,6 +182,33 @@ Test(gguf, counts_and_places_beyond_the_file_are_refused)
     assert_fails(open_patched("Q8_0", 4, 33, 8), "impossible shape");          /* its width */
     assert_fails(open_patched("Q8_0", 12, 1ULL << 59, 8), "impossible shape"); /* its rows */
     assert_fails(open_patched("Q8_0", 24, UINT64_MAX - 100, 8), "cut short");  /* its offset */
+}
+
+/* A file of 8 GiB, all holes after its one key, which holds arrays this deep of empty strings. */
+static bool open_hollow(uint64_t tensors, int depth, uint64_t strings)
+{
+    enum { STRING = 8, ARRAY = 9 };
+    struct buffer bytes = {0};
+    buffer_append(&bytes, "GGUF\3\0\0\0", 8);
+    buffer_append(&bytes, (uint64_t[]){tensors, 1, 0}, 24); /* the key's name is empty */
+    buffer_append(&bytes, &(uint32_t){ARRAY}, 4);
+    for (int level = 0; level <= depth; level++) {
+        buffer_append(&bytes, &(uint32_t){level < depth ? ARRAY : STRING}, 4);
+        buffer_append(&bytes, &(uint64_t){level < depth ? 1 : strings}, 8);
+    }
+    const char *path = scratch_path("hollow");
+    put_bytes(path, bytes.data, bytes.size);
+    buffer_free(&bytes);
+    cr_assert_eq(truncate(path, 8LL << 30), 0);
+    return open_file(path);
+}
+
+Test(gguf, a_count_that_fits_a_large_file_still_meets_a_limit)
+{
+    cr_assert(open_hollow(0, 4, 1000), "%s", err.message);
+    assert_fails(open_hollow(0, 5, 1), "limit of 4 levels");
+    assert_fails(open_hollow(0, 0, 1000000000), "metadata is over the limit of 256 MiB");
+    assert_fails(open_hollow(300000000, 0, 0), "300000000 tensors, and the limit is 262144");
 }
 
 Test(gguf, a_name_may_come_only_once)
