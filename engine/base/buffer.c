@@ -1,7 +1,6 @@
 #include "engine/base/buffer.h"
 
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,4 +97,11 @@ char *string_format(const char *format, ...)
         text = NULL;
     va_end(arguments);
     return text;
+}
+
+void string_hex(char *text, const uint8_t *bytes, size_t count)
+{
+    for (size_t i = 0; i < 2 * count; i++)
+        text[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] & 15 : bytes[i / 2] >> 4];
+    text[2 * count] = '\0';
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Starts as {0}. Once memory runs out `failed` stays set and appends do nothing, so a writer
  * checks once, at the end. The bytes are always followed by a NUL. */
@@ -29,5 +30,8 @@ bool array_reserve(void *items, size_t *capacity, size_t count, size_t item_byte
 
 /* A formatted string for the caller to free. NULL if memory ran out. */
 char *string_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Writes two hex digits for each byte, and a NUL. */
+void string_hex(char *text, const uint8_t *bytes, size_t count);
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -15,6 +15,21 @@ bool file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool file_exists_in(const char *folder, const char *name)
+{
+    char *path = string_format("%s/%s", folder, name);
+    bool exists = path && file_exists(path);
+    free(path);
+    return exists;
+}
+
+bool file_refuse_lfs_pointer(const char *name, const void *bytes, size_t size, struct error *err)
+{
+    static const char start[] = "version https://git-lfs";
+    return size < sizeof start - 1 || memcmp(bytes, start, sizeof start - 1) != 0 ||
+           fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` there", name);
+}
+
 bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err)
 {
     FILE *file = path ? fopen(path, "rbe") : stdin;

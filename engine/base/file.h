@@ -8,6 +8,9 @@
 #include "engine/base/error.h"
 
 bool file_exists(const char *path);
+bool file_exists_in(const char *folder, const char *name);
+/* Fails if the bytes are what Git leaves in place of a large file. `name` is for the message. */
+bool file_refuse_lfs_pointer(const char *name, const void *bytes, size_t size, struct error *err);
 /* Appends the file, or standard input for NULL, to `out`. More than `limit_bytes` is refused. */
 bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err);
 /* Creates the folder and its missing parents, for their owner only. */

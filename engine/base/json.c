@@ -56,10 +56,10 @@ static bool survey(const char *text, size_t size, const char *name, struct buffe
 static void explain(const char *text, size_t size, const char *name, const json_error_t *problem,
                     struct error *err)
 {
+    if (!file_refuse_lfs_pointer(name, text, size, err))
+        return;
     if (!size)
         fail(err, "%s is empty, but should hold JSON", name);
-    else if (starts_with(text, size, "version https://git-lfs"))
-        fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name);
     else if (text[0] == '<')
         fail(err, "%s is a web page, not JSON; download it again", name);
     else if (json_error_code(problem) == json_error_out_of_memory || !problem->text[0])

@@ -1,6 +1,6 @@
 #include "engine/base/reader.h"
 
-#include <string.h>
+#include "engine/base/numbers.h"
 
 struct reader reader_over(const void *bytes, size_t size)
 {
@@ -46,10 +46,7 @@ int64_t reader_signed(struct reader *r, int bytes)
 
 float reader_float(struct reader *r)
 {
-    uint32_t bits = reader_unsigned(r, sizeof bits);
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return float_from_bits((uint32_t)reader_unsigned(r, sizeof(float)));
 }
 
 double reader_double(struct reader *r)

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "engine/base/file.h"
+
 enum { SHORTEST_FILE_BYTES = 16 };
 
 bool fail_not_a(const char *expected, const char *path, const void *bytes, size_t size,
@@ -12,11 +14,10 @@ bool fail_not_a(const char *expected, const char *path, const void *bytes, size_
 {
     if (size == 0)
         return fail(err, "%s is empty; download it again", path);
+    if (!file_refuse_lfs_pointer(path, bytes, size, err))
+        return false;
     char start[256] = {0};
     memcpy(start, bytes, MIN(size, sizeof start - 1));
-    if (strstr(start, "version https://git-lfs"))
-        return fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` there",
-                    path);
     if (strcasestr(start, "<!doctype html") || strcasestr(start, "<html"))
         return fail(err,
                     "%s is a web page (HTML), probably an error from a server; download it again",

@@ -68,8 +68,7 @@ static bool read_table(struct archive *a, const char *kind, struct error *err)
     a->metadata = json_object_get(a->table, "metadata");
     if (!json_is_object(a->metadata))
         return damaged(a, "its table of contents has changed", err);
-    for (int i = 0; i < 16; i++)
-        snprintf(a->identity + 2 * i, 3, "%02x", hash[i]);
+    string_hex(a->identity, hash, sizeof a->identity / 2);
     return true;
 }
 

@@ -19,12 +19,12 @@ enum { MAX_INDEX_BYTES = 16 << 20 };
 
 /* In order of preference. Folders hold spare copies under other names, so nothing else is read. */
 static const struct weight_file {
-    const char *name, *format;
+    const char *name, *index, *format; /* `index` lists the parts, where there is not one file */
     bool (*read)(const void *bytes, size_t size, const char *path, struct tensor_set *set,
                  struct error *err);
 } weight_files[] = {
-    {"model.safetensors", "safetensors", safetensors_read},
-    {"pytorch_model.bin", "PyTorch", pytorch_read},
+    {"model.safetensors", "model.safetensors.index.json", "safetensors", safetensors_read},
+    {"pytorch_model.bin", "pytorch_model.bin.index.json", "PyTorch", pytorch_read},
 };
 
 static bool is_named(const char *path, const char *pattern)
@@ -61,18 +61,10 @@ static bool find_only_gguf(struct location *l, struct error *err)
     return ok;
 }
 
-static bool exists_in(const char *folder, const char *name, const char *ending)
-{
-    char *path = string_format("%s/%s%s", folder, name, ending);
-    bool exists = path && file_exists(path);
-    free(path);
-    return exists;
-}
-
 static const struct weight_file *find_weight_file(const char *folder)
 {
     for (const struct weight_file *f = weight_files; f < weight_files + COUNT_OF(weight_files); f++)
-        if (exists_in(folder, f->name, "") || exists_in(folder, f->name, ".index.json"))
+        if (file_exists_in(folder, f->name) || file_exists_in(folder, f->index))
             return f;
     return NULL;
 }
@@ -85,7 +77,7 @@ static bool use_config(struct location *l, struct error *err)
 /* Repositories of GGUF files often keep a config.json too, so weights decide. */
 static bool find_in_folder(struct location *l, struct error *err)
 {
-    bool has_config = exists_in(l->folder, "config.json", "");
+    bool has_config = file_exists_in(l->folder, "config.json");
     if (!(has_config && find_weight_file(l->folder)) && !find_only_gguf(l, err))
         return false;
     if (!l->gguf && !has_config)
@@ -98,7 +90,7 @@ static bool find_in_folder(struct location *l, struct error *err)
 
 static bool find_from_file(struct location *l, const char *path, bool any_config, struct error *err)
 {
-    bool in_model = exists_in(l->folder, "config.json", "");
+    bool in_model = file_exists_in(l->folder, "config.json");
     bool is_json = is_named(path, "*.json");
     bool is_weights = is_named(path, "*.safetensors") || is_named(path, "*.bin");
     if (gguf_is_file(path) || is_named(path, "*.gguf") || !(in_model || is_json || is_weights))
@@ -180,9 +172,9 @@ bool folder_read_tensors(const char *folder, struct tensor_set *set, const char 
     *format = kind ? kind->format : NULL;
     if (!kind)
         return true;
-    if (exists_in(folder, kind->name, ""))
+    if (file_exists_in(folder, kind->name))
         return read_file(folder, kind->name, kind, set, err);
-    char *path = string_format("%s/%s.index.json", folder, kind->name);
+    char *path = string_format("%s/%s", folder, kind->index);
     if (!path)
         return fail_memory(err);
     json_t *index = json_read(path, MAX_INDEX_BYTES, err);
@@ -226,7 +218,7 @@ bool folder_read_activations(const char *folder, int layers, int neurons, float 
                              struct error *err)
 {
     *counts = NULL;
-    if (!exists_in(folder, "activation/activation_0.pt", ""))
+    if (!file_exists_in(folder, "activation/activation_0.pt"))
         return true;
     *counts = calloc((size_t)layers * neurons, sizeof **counts);
     bool ok = *counts || fail_memory(err);

@@ -7,18 +7,11 @@
 enum kind { KIND_MATRIX, KIND_LINEAR, KIND_NORM };
 enum owner { OF_MODEL, OF_LAYER, OF_PREDICTOR };
 
-#define MODEL(field, kind)                                                                         \
-    {                                                                                              \
-#field, KIND_##kind, OF_MODEL, offsetof(struct model, field)                               \
-    }
-#define LAYER(field, kind)                                                                         \
-    {                                                                                              \
-#field, KIND_##kind, OF_LAYER, offsetof(struct layer, field)                               \
-    }
-#define PREDICTOR(field)                                                                           \
-    {                                                                                              \
-#field, KIND_LINEAR, OF_PREDICTOR, offsetof(struct predictor, field)                       \
-    }
+/* clang-format off */
+#define MODEL(field, kind) {#field, KIND_##kind, OF_MODEL, offsetof(struct model, field)}
+#define LAYER(field, kind) {#field, KIND_##kind, OF_LAYER, offsetof(struct layer, field)}
+#define PREDICTOR(field) {#field, KIND_LINEAR, OF_PREDICTOR, offsetof(struct predictor, field)}
+/* clang-format on */
 
 static const struct {
     const char *name;

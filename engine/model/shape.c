@@ -68,10 +68,9 @@ bool shape_check(const struct shape *s, const char *path, struct error *err)
 
 enum field_kind { FIELD_INTEGER, FIELD_FLAG, FIELD_FLOAT };
 
-#define FIELD(name, kind)                                                                          \
-    {                                                                                              \
-#name, offsetof(struct shape, name), FIELD_##kind                                          \
-    }
+/* clang-format off */
+#define FIELD(name, kind) {#name, offsetof(struct shape, name), FIELD_##kind}
+/* clang-format on */
 static const struct field {
     const char *name;
     size_t offset;

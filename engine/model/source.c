@@ -1,7 +1,6 @@
 #include "engine/model/source_parts.h"
 
 #include <openssl/sha.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
@@ -21,7 +20,6 @@ static bool read_gguf(struct source *s, struct buffer *evidence, struct error *e
     if (!s->gguf)
         return false;
     const char *path = s->info.path = gguf_path(s->gguf);
-    s->info.gguf = s->gguf;
     s->info.format = gguf_is_powerinfer(s->gguf) ? "PowerInfer" : "GGUF";
     if (!gguf_read_tensors(s->gguf, &s->tensors, err) ||
         !tensor_set_finish(&s->tensors, path, err) ||
@@ -120,8 +118,7 @@ static bool take_fingerprint(struct source *s, struct buffer *evidence, struct e
     uint8_t hash[SHA256_DIGEST_LENGTH];
     if (evidence->failed || !SHA256((const uint8_t *)evidence->data, evidence->size, hash))
         return fail_memory(err);
-    for (int i = 0; i < 16; i++)
-        snprintf(s->info.fingerprint + 2 * i, 3, "%02x", hash[i]);
+    string_hex(s->info.fingerprint, hash, sizeof s->info.fingerprint / 2);
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* A model as its makers ship it: a Hugging Face folder, or a GGUF file. */
 #pragma once
 
-#include "engine/formats/gguf.h"
 #include "engine/model/model.h"
 
 /* How a float source is rounded. A quantised source keeps its own types whatever is chosen. */
@@ -12,7 +11,6 @@ struct source;
 /* Everything here belongs to the source. */
 struct source_info {
     const char *path;        /* the folder, or the GGUF file (its first part) */
-    const struct gguf *gguf; /* NULL for a folder */
     const char *family;      /* "Llama", "OPT" */
     const char *format;      /* "safetensors", "PyTorch", "GGUF", "PowerInfer", "config.json" */
     const char *stored_type; /* the type that holds the most weights: "BF16", "Q4_K" */

@@ -1,4 +1,5 @@
 /* The input is a GGUF file: as it stands, and then with weights after it, through to a reply. */
+#include "engine/formats/gguf.h"
 #include "tests/support/fuzz_model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

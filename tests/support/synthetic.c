@@ -7,6 +7,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 #include "engine/model/quantize.h"
+#include "engine/model/shape.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -282,7 +283,7 @@ static void make_ffn(struct builder *b, struct layer *layer)
     struct matrix *record[] = {&layer->gate.matrix, &layer->up.matrix, &layer->down.matrix};
     for (int i = !s->gated; i < 3; i++)
         *record[i] = describe(b, s->neurons, s->width);
-    int first = s->gated && (activation_is_sparse(s->activation) || s->experts) ? 0 : 1;
+    int first = shape_has_gate_in_record(s) ? 0 : 1;
     if (s->gated && first)
         place(b, record, 1);
     place(b, record + first, 3 - first);

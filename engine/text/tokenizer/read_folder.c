@@ -19,18 +19,9 @@ struct folder {
     struct mapping files[2];
 };
 
-static bool has_file(const struct folder *f, const char *name)
-{
-    char *path = string_format("%s/%s", f->path, name);
-    bool found = path && file_exists(path);
-    free(path);
-    return found;
-}
-
 static bool map_file(struct folder *f, int slot, const char *name, struct span *bytes,
                      struct error *err)
 {
-    static const char pointer[] = "version https://git-lfs";
     struct mapping *m = &f->files[slot];
     char *path = string_format("%s/%s", f->path, name);
     bool ok = path ? mapping_open(m, path, err) : fail_memory(err);
@@ -38,9 +29,7 @@ static bool map_file(struct folder *f, int slot, const char *name, struct span *
     *bytes = (struct span){m->size ? (const char *)m->data : "", m->size};
     if (m->size > TOKENIZER_MAX_FILE_BYTES)
         return fail(err, "%s is too large: the limit is %d bytes", name, TOKENIZER_MAX_FILE_BYTES);
-    if (m->size >= sizeof pointer && !memcmp(m->data, pointer, sizeof pointer - 1))
-        return fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name);
-    return ok;
+    return ok && file_refuse_lfs_pointer(name, m->data, m->size, err);
 }
 
 /* tokenizer.json says all this itself. The older files leave it to the settings. */
@@ -119,7 +108,7 @@ static bool read_pieces(struct tokenizer *t, struct folder *f, struct error *err
                  {"tokenizer.model", read_sentencepiece},
                  {"vocab.json", read_vocab_and_merges}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (has_file(f, kinds[i].name))
+        if (file_exists_in(f->path, kinds[i].name))
             return kinds[i].read(t, f, err) ||
                    fail(err, "cannot use %s/%s: %s", f->path, kinds[i].name, err->message);
     return fail(err,

@@ -88,7 +88,8 @@ Test(source, a_path_without_one_whole_model_says_what_it_lacks)
     assert_fails(reopen(scratch_path("")), "has no weights");
     scratch_copy(FAMILIES_FOLDER "llama.gguf", "model.gguf");
     scratch_file("mmproj-model.gguf", "");
-    cr_assert(reopen(scratch_path("")) && source_info(source)->gguf, "%s", err.message);
+    cr_assert(reopen(scratch_path("")), "%s", err.message);
+    cr_assert_str_eq(source_info(source)->format, "GGUF");
 }
 
 Test(source, a_missing_part_is_named)

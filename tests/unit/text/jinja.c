@@ -21,7 +21,7 @@ Test(jinja, snippets_render_or_fail_as_in_jinja2)
     json_t *document = read_document(FIXTURES "rendered.json");
     const json_t *expected = json_object_get(document, "snippets");
     struct jinja_input input = {.variables = json_array_get(json_object_get(document, "chats"), 1)};
-    struct buffer snippets = read_whole(FIXTURES "snippets.jinja");
+    struct buffer snippets = bytes_of(FIXTURES "snippets.jinja");
     size_t count = 0;
     for (char *source = snippets.data, *end; source; source = end ? end + 6 : NULL) {
         if ((end = strstr(source, "\n====\n")))
@@ -48,7 +48,7 @@ Test(jinja, real_templates_render_byte_for_byte)
     tzset();
     json_object_foreach (json_object_get(document, "templates"), name, digests) {
         char *path = string_format("%s/%s", folder, name);
-        struct buffer source = read_whole(path);
+        struct buffer source = bytes_of(path);
         size_t i;
         json_array_foreach (json_object_get(document, "chats"), i, chat) {
             struct error err = {0};

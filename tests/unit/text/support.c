@@ -1,7 +1,6 @@
 #include "tests/unit/text/support.h"
 
 #include <openssl/sha.h>
-#include <stdio.h>
 
 #include "engine/base/file.h"
 #include "tests/support/scratch.h"
@@ -51,14 +50,6 @@ int count_token(const struct token_list *tokens, int32_t token)
     return count;
 }
 
-struct buffer read_whole(const char *path)
-{
-    struct error err;
-    struct buffer bytes = {0};
-    cr_assert(file_read(path, 1 << 24, &bytes, &err), "%s", err.message);
-    return bytes;
-}
-
 json_t *read_document(const char *path)
 {
     struct error err;
@@ -70,7 +61,7 @@ json_t *read_document(const char *path)
 void copy_to_scratch(const char *path, const char *old, const char *fresh)
 {
     struct error err;
-    struct buffer bytes = read_whole(path), copy = {0};
+    struct buffer bytes = bytes_of(path), copy = {0};
     const char *found = old ? memmem(bytes.data, bytes.size, old, strlen(old)) : bytes.data;
     cr_assert_not_null(found, "no %s in %s", old, path);
     size_t after = found - bytes.data + (old ? strlen(old) : 0);
@@ -87,7 +78,6 @@ struct digest digest_of(const void *bytes, size_t size)
     unsigned char hash[SHA256_DIGEST_LENGTH];
     struct digest digest;
     SHA256(bytes, size, hash);
-    for (size_t i = 0; i < 8; i++)
-        snprintf(digest.hex + 2 * i, 3, "%02x", hash[i]);
+    string_hex(digest.hex, hash, sizeof digest.hex / 2);
     return digest;
 }

@@ -7,6 +7,7 @@
 #include "engine/base/buffer.h"
 #include "engine/base/json.h"
 #include "engine/text/tokenizer.h"
+#include "tests/support/model_files.h"
 
 #define FIXTURES "tests/fixtures/text/"
 #define TOKENIZERS FIXTURES "tokenizers/"
@@ -21,7 +22,6 @@ struct buffer decode_tokens(const struct tokenizer *t, const struct token_list *
 int32_t token_of(const struct tokenizer *t, const char *text);
 int count_token(const struct token_list *tokens, int32_t token);
 
-struct buffer read_whole(const char *path);
 json_t *read_document(const char *path);
 /* Copies a file into the test's scratch folder, with `old` replaced by `fresh` unless NULL. */
 void copy_to_scratch(const char *path, const char *old, const char *fresh);

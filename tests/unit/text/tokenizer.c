@@ -56,8 +56,8 @@ static void check_public_cases(const char *vocabulary, const char *inputs, const
 {
     static const char separator[] = "\n__ggml_vocab_test__\n";
     struct tokenizer *t = open_tokenizer(shared_data_path(vocabulary));
-    struct buffer texts = read_whole(shared_data_path(inputs)), got = {0};
-    struct buffer expected = read_whole(shared_data_path(outputs));
+    struct buffer texts = bytes_of(shared_data_path(inputs)), got = {0};
+    struct buffer expected = bytes_of(shared_data_path(outputs));
     for (char *text = texts.data, *end; (end = strstr(text, separator));
          text = end + strlen(separator)) {
         *end = '\0';
@@ -260,7 +260,7 @@ Test(tokenizer, a_runaway_pattern_is_stopped, .timeout = 100)
 /* The hashes are of what the `tokenizers` library gives; `make check-tokenizers` asks it again. */
 static void check_wikitext(const char *path, int count, const char *digest)
 {
-    struct buffer text = read_whole(shared_data_path("wikitext-2-test.txt")), spelt = {0};
+    struct buffer text = bytes_of(shared_data_path("wikitext-2-test.txt")), spelt = {0};
     struct tokenizer *t = open_tokenizer(path);
     struct token_list tokens = encode_text(t, text.data, ENCODE_CONTROLS);
     spell_ids(&tokens, &spelt);
