@@ -1,4 +1,6 @@
 /* `hearth compare`: several models at each level of sparsity, by speed and by quality. */
+#include <stdlib.h>
+
 #include "app/commands.h"
 #include "app/evaluate/frontier.h"
 #include "app/evaluate/report.h"
@@ -8,14 +10,15 @@
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 
-enum { MAX_MODELS = 16, MAX_TITLE_COLUMNS = 32 };
+enum { MAX_MODELS = 16, MAX_TITLE_COLUMNS = 32, SPEED_ROUNDS = 3 };
 
 /* Speed is that of a short reply to a short question. */
 static const struct speed_trial usual_trial = {.depth = 64, .generate = 128};
 
 struct run {
     char title[MAX_TITLE_COLUMNS + 1], weights[16];
-    double sparsity, tokens_per_s, bits_per_byte;
+    double sparsity, bits_per_byte;
+    struct speed speed;
     struct choice_grade choices;
     json_t *json;
 };
@@ -26,12 +29,16 @@ struct comparison {
     struct questions questions; /* with any, quality is accuracy; otherwise bits per byte */
     double levels[3];
     int level_count;
-    struct run runs[FRONTIER_MAX_POINTS];
-    struct frontier frontier; /* counts the runs that are finished */
+    struct run runs[FRONTIER_MAX_POINTS]; /* [model][level] */
+    struct frontier frontier;             /* counts the runs that are finished */
 };
 
-struct exams {
+/* One model, while it is open. */
+struct entrant {
+    struct settings settings;
+    struct loaded_model *model;
     struct exam passages, questions;
+    struct run *runs; /* [level] */
 };
 
 static bool read_inputs(struct comparison *c, struct error *err)
@@ -67,43 +74,83 @@ static bool check_models(const struct settings *settings, struct error *err)
     return true;
 }
 
-static bool set_exams(const struct comparison *c, const struct loaded_model *model,
-                      struct exams *exams, struct error *err)
+static bool set_exams(const struct comparison *c, struct entrant *e, struct error *err)
 {
     const struct settings *s = c->settings;
+    const struct tokenizer *tokenizer = e->model->tokenizer;
     int context = settings_given_context(s, EXAM_DEFAULT_CONTEXT);
-    int most = model->model->shape.max_positions;
-    bool ok = (!c->text.size || exam_from_passages(&exams->passages, model->tokenizer, c->text.data,
-                                                   context, s->chunks, err)) &&
-              exam_from_questions(&exams->questions, model->tokenizer, &c->questions, most, err);
-    if (ok && exams->passages.longest > most)
+    int most = e->model->model->shape.max_positions;
+    bool ok = (!c->text.size || exam_from_passages(&e->passages, tokenizer, c->text.data, context,
+                                                   s->chunks, err)) &&
+              exam_from_questions(&e->questions, tokenizer, &c->questions, most, err);
+    if (ok && e->passages.longest > most)
         ok = fail(err, "a passage takes %d tokens, but the context is %d; give a smaller --context",
-                  exams->passages.longest, most);
-    return ok || err->cancelled || fail(err, "%s: %s", model->title, err->message);
+                  e->passages.longest, most);
+    return ok || err->cancelled || fail(err, "%s: %s", e->model->title, err->message);
 }
 
-static bool measure(struct runtime *runtime, const struct exams *exams, struct speed_trial trial,
-                    struct run *run, struct error *err)
+static struct speed_trial trial_of(const struct entrant *e)
+{
+    int half = e->model->model->shape.max_positions / 2;
+    return (struct speed_trial){MIN(usual_trial.depth, half), 0, MIN(usual_trial.generate, half)};
+}
+
+/* Each level gets a runtime of its own, since the best placement depends on the sparsity. */
+static struct runtime *open_level(struct entrant *e, double sparsity, struct error *err)
+{
+    int longest = MAX(e->passages.longest, e->questions.longest);
+    e->settings.sparsity = sparsity;
+    return scorer_open_runtime(&e->settings, e->model,
+                               MAX(speed_trial_tokens(trial_of(e)), longest), err);
+}
+
+static int slower_first(const void *left, const void *right)
+{
+    const struct speed *a = left, *b = right;
+    return (a->tokens_per_s > b->tokens_per_s) - (a->tokens_per_s < b->tokens_per_s);
+}
+
+/* The levels take turns, so that a busy moment does not fall on one alone. */
+static bool time_levels(struct comparison *c, struct entrant *e, struct error *err)
+{
+    struct speed speeds[COUNT_OF(c->levels)][SPEED_ROUNDS];
+    for (int turn = 0; turn < SPEED_ROUNDS * c->level_count; turn++) {
+        int level = turn % c->level_count, round = turn / c->level_count;
+        struct runtime *runtime = open_level(e, c->levels[level], err);
+        bool ok = runtime && speed_measure(runtime, trial_of(e), &speeds[level][round], err);
+        runtime_close(runtime);
+        if (!ok)
+            return false;
+    }
+    for (int level = 0; level < c->level_count; level++) {
+        qsort(speeds[level], SPEED_ROUNDS, sizeof(struct speed), slower_first);
+        struct run *run = &e->runs[level];
+        *run = (struct run){.sparsity = c->levels[level], .speed = speeds[level][SPEED_ROUNDS / 2]};
+        const char *title = e->model->title;
+        memcpy(run->title, title, utf8_whole_size(title, strnlen(title, MAX_TITLE_COLUMNS)));
+        snprintf(run->weights, sizeof run->weights, "%s", e->model->weights);
+    }
+    return true;
+}
+
+static bool score(struct runtime *runtime, const struct entrant *e, struct run *run,
+                  struct error *err)
 {
     char stage[96];
     snprintf(stage, sizeof stage, "Scoring %s, %s", run->title,
              report_sparsity(run->sparsity).text);
-    struct speed speed;
     struct scores text = {0}, choices = {0};
-    bool ok = speed_measure(runtime, trial, &speed, err) &&
-              (!exams->passages.count ||
-               scorer_run(&exams->passages, runtime, NULL, stage, &text, err)) &&
-              (!exams->questions.count ||
-               scorer_run(&exams->questions, runtime, NULL, stage, &choices, err));
+    bool ok =
+        (!e->passages.count || scorer_run(&e->passages, runtime, NULL, stage, &text, err)) &&
+        (!e->questions.count || scorer_run(&e->questions, runtime, NULL, stage, &choices, err));
     if (ok) {
-        run->tokens_per_s = speed.tokens_per_s;
         run->bits_per_byte =
-            text.count ? grade_text(&exams->passages, text.logprobs).bits_per_byte : NAN;
-        run->choices = choices.count ? grade_choices(&exams->questions, choices.logprobs)
+            text.count ? grade_text(&e->passages, text.logprobs).bits_per_byte : NAN;
+        run->choices = choices.count ? grade_choices(&e->questions, choices.logprobs)
                                      : (struct choice_grade){{NAN, NAN}, {NAN, NAN}};
         run->json = report_json(runtime, NULL);
-        report_set_number(&run->json, "tokens_per_s", run->tokens_per_s);
-        report_set_number(&run->json, "bytes_per_token", speed.bytes_per_token);
+        report_set_number(&run->json, "tokens_per_s", run->speed.tokens_per_s);
+        report_set_number(&run->json, "bytes_per_token", run->speed.bytes_per_token);
         report_set_number(&run->json, "bits_per_byte", run->bits_per_byte);
         report_set_choice_grade(&run->json, run->choices);
     }
@@ -112,43 +159,37 @@ static bool measure(struct runtime *runtime, const struct exams *exams, struct s
     return ok;
 }
 
-/* Each level gets a runtime of its own, since the best placement depends on the sparsity. */
-static bool run_level(struct comparison *c, const struct settings *settings,
-                      struct loaded_model *model, const struct exams *exams, struct error *err)
+static bool score_levels(struct comparison *c, struct entrant *e, struct error *err)
 {
-    int half = model->model->shape.max_positions / 2;
-    struct speed_trial trial = {MIN(usual_trial.depth, half), 0, MIN(usual_trial.generate, half)};
-    int context =
-        MAX(speed_trial_tokens(trial), MAX(exams->passages.longest, exams->questions.longest));
-    struct run *run = &c->runs[c->frontier.count];
-    *run = (struct run){.sparsity = settings->sparsity};
-    memcpy(run->title, model->title,
-           utf8_whole_size(model->title, strnlen(model->title, MAX_TITLE_COLUMNS)));
-    snprintf(run->weights, sizeof run->weights, "%s", model->weights);
-    struct runtime *runtime = scorer_open_runtime(settings, model, context, err);
-    bool ok = runtime && measure(runtime, exams, trial, run, err);
-    runtime_close(runtime);
-    double quality = c->questions.count ? 100 * run->choices.accuracy.value : run->bits_per_byte;
-    if (ok)
-        c->frontier.points[c->frontier.count++] = (struct point){run->tokens_per_s, quality};
-    return ok;
+    for (struct run *run = e->runs; run < e->runs + c->level_count; run++) {
+        struct runtime *runtime = open_level(e, run->sparsity, err);
+        bool ok = runtime && score(runtime, e, run, err);
+        runtime_close(runtime);
+        if (!ok)
+            return false;
+        double quality =
+            c->questions.count ? 100 * run->choices.accuracy.value : run->bits_per_byte;
+        c->frontier.points[c->frontier.count++] = (struct point){run->speed.tokens_per_s, quality};
+    }
+    return true;
 }
 
-static bool run_model(struct comparison *c, const char *name, struct error *err)
+/* Only one model is open at a time. */
+static bool for_each_model(struct comparison *c,
+                           bool (*visit)(struct comparison *, struct entrant *, struct error *),
+                           struct error *err)
 {
-    struct settings settings = *c->settings;
-    settings.model = name;
-    settings.sparsity = c->levels[c->level_count - 1];
-    struct loaded_model *model = loader_open(&settings, need_for_sparsity(&settings), NULL, err);
-    struct exams exams = {0};
-    bool ok = model && set_exams(c, model, &exams, err);
-    for (int i = 0; ok && i < c->level_count; i++) {
-        settings.sparsity = c->levels[i];
-        ok = run_level(c, &settings, model, &exams, err);
+    bool ok = true;
+    for (int i = 0; ok && i < c->settings->operand_count; i++) {
+        struct entrant e = {.settings = *c->settings, .runs = c->runs + i * c->level_count};
+        e.settings.model = c->settings->operands[i];
+        e.settings.sparsity = c->levels[c->level_count - 1];
+        e.model = loader_open(&e.settings, need_for_sparsity(&e.settings), NULL, err);
+        ok = e.model && set_exams(c, &e, err) && visit(c, &e, err);
+        exam_free(&e.passages);
+        exam_free(&e.questions);
+        loader_close(e.model);
     }
-    exam_free(&exams.passages);
-    exam_free(&exams.questions);
-    loader_close(model);
     return ok;
 }
 
@@ -174,7 +215,7 @@ static void print_row(const struct comparison *c, int index, int title_columns)
     printf("%c%c  ", frontier_letter(index), frontier_holds(&c->frontier, index) ? '*' : ' ');
     console_write(stdout, run->title);
     printf("%*s  %-7s  %-8s%9.1f", title_columns - (int)strlen(run->title), "", run->weights,
-           report_sparsity(run->sparsity).text, run->tokens_per_s);
+           report_sparsity(run->sparsity).text, run->speed.tokens_per_s);
     if (c->text.size)
         printf("%11.4f", run->bits_per_byte);
     if (c->questions.count)
@@ -207,9 +248,9 @@ bool command_compare(const struct settings *settings, struct error *err)
         c.levels[1] = settings->sparsity;
         c.level_count = settings->sparsity > 0 ? 2 : 1;
     }
-    bool ok = read_inputs(&c, err) && check_models(settings, err);
-    for (int i = 0; ok && i < settings->operand_count; i++)
-        ok = run_model(&c, settings->operands[i], err);
+    /* Scoring can take hours. All speeds come first, so that they are from the same minutes. */
+    bool ok = read_inputs(&c, err) && check_models(settings, err) &&
+              for_each_model(&c, time_levels, err) && for_each_model(&c, score_levels, err);
     if (settings->json)
         ok = ok && print_json(&c, err);
     else if (c.frontier.count)

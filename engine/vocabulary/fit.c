@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/run/sampler.h"
 #include "engine/vocabulary/sketch.h"
 
 #define LEAST_CUTOFF 1e-8
@@ -56,17 +57,6 @@ static void multiply(const struct fitter *f, const struct linear *l, struct floa
     }
 }
 
-static double log_total(const float *logits, int count)
-{
-    float peak = logits[0];
-    for (int i = 0; i < count; i++)
-        peak = MAX(peak, logits[i]);
-    double total = 0;
-    for (int i = 0; i < count; i++)
-        total += expf(logits[i] - peak);
-    return peak + log(total);
-}
-
 static bool fit_sketch(struct fitter *f, struct error *err)
 {
     int width = f->inputs->width;
@@ -103,7 +93,7 @@ static void find_frequent(struct fitter *f)
         multiply(f, &f->model->head, f->batch, f->exact);
         for (int t = 0; t < BATCH_TOKENS; t++) {
             const float *logits = floats_row(f->exact, t);
-            float total = (float)log_total(logits, f->count);
+            float total = (float)logits_log_sum(logits, f->count);
             for (int i = 0; i < f->count; i++)
                 probability[i] += expf(logits[i] - total);
         }
@@ -121,7 +111,7 @@ static void measure_token(struct fitter *f, int t, double weight)
 {
     const float *exact = floats_row(f->exact, t), *estimates = floats_row(f->estimates, t);
     float *mixed = f->mixed.data, shift = floats_row(f->hidden, t)[f->hidden.width - 1];
-    double total = log_total(exact, f->count), all_error = 0, all_mass = 0;
+    double total = logits_log_sum(exact, f->count), all_error = 0, all_mass = 0;
     for (int i = 0; i < f->count; i++) {
         mixed[i] = f->is_frequent[i] ? exact[i] : estimates[i] + shift;
         all_error += exp(exact[i] - total) * (exact[i] - mixed[i]);

@@ -10,6 +10,7 @@
 #include "app/evaluate/speed.h"
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
+#include "engine/run/sampler.h"
 #include "engine/vocabulary/shortlist.h"
 
 enum { CHUNK_TOKENS = 512, MOST_CHUNKS = 6, TEXT_LIMIT_BYTES = 16 << 20, MOST_ROUNDS = 99 };
@@ -28,28 +29,12 @@ static void keep_exact(void *context, int index, const float *logits)
     memcpy(c->exact + (size_t)index * c->vocabulary, logits, c->vocabulary * sizeof *logits);
 }
 
-static double log_total(const float *logits, int count, int *top)
-{
-    *top = 0;
-    for (int i = 0; i < count; i++)
-        *top = logits[i] > logits[*top] ? i : *top;
-    double total = 0;
-    for (int i = 0; i < count; i++)
-        total += expf(logits[i] - logits[*top]);
-    return logits[*top] + log(total);
-}
-
 static void compare(void *context, int index, const float *logits)
 {
     struct comparison *c = context;
     const float *exact = c->exact + (size_t)index * c->vocabulary;
-    int exact_top, top;
-    double exact_total = log_total(exact, c->vocabulary, &exact_top);
-    double total = log_total(logits, c->vocabulary, &top);
-    for (int i = 0; i < c->vocabulary; i++)
-        c->kl +=
-            expf((float)(exact[i] - exact_total)) * (exact[i] - exact_total - logits[i] + total);
-    c->same_top += top == exact_top;
+    c->kl += logits_divergence(exact, logits, c->vocabulary);
+    c->same_top += logits_best(exact, c->vocabulary) == logits_best(logits, c->vocabulary);
     c->positions++;
 }
 
