@@ -5,6 +5,7 @@
 #include "app/console.h"
 #include "app/evaluate/logit_shelf.h"
 #include "engine/base/numbers.h"
+#include "engine/run/logits.h"
 
 struct scorer {
     struct runtime *tested, *reference;

@@ -24,9 +24,3 @@ void sampler_close(struct sampler *s);
 /* Applies the penalty, temperature, top-k, top-p and min-p, in that order. `history` is the
  * sequence so far. */
 int32_t sampler_pick(struct sampler *s, const float *logits, const int32_t *history, int count);
-
-/* log of the sum of exp(logits): a token's log-probability is its logit less this. */
-double logits_log_sum(const float *logits, int vocabulary);
-/* The KL divergence, in nats, from the distribution of `reference` to that of `other`. */
-double logits_divergence(const float *reference, const float *other, int vocabulary);
-int32_t logits_best(const float *logits, int vocabulary);

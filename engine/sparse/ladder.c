@@ -4,7 +4,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/numbers.h"
-#include "engine/run/sampler.h"
+#include "engine/run/logits.h"
 #include "engine/sparse/sweep.h"
 
 #define LADDER_KIND "ladder 3"

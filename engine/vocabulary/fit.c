@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
-#include "engine/run/sampler.h"
+#include "engine/run/logits.h"
 #include "engine/vocabulary/sketch.h"
 
 #define LEAST_CUTOFF 1e-8

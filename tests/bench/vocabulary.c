@@ -10,7 +10,7 @@
 #include "app/evaluate/speed.h"
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
-#include "engine/run/sampler.h"
+#include "engine/run/logits.h"
 #include "engine/vocabulary/shortlist.h"
 
 enum { CHUNK_TOKENS = 512, MOST_CHUNKS = 6, TEXT_LIMIT_BYTES = 16 << 20, MOST_ROUNDS = 99 };

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
+#include "engine/run/logits.h"
 #include "engine/run/sampler.h"
 
 enum { TOKENS = 5, DRAWS = 20000 };
