@@ -127,25 +127,33 @@ bool exam_from_passages(struct exam *e, const struct tokenizer *tokenizer, const
                             strlen(text), wanted / 2);
 }
 
-static bool add_question(struct exam *e, const struct tokenizer *tokenizer, const json_t *question,
+static bool add_choice(struct continuation *c, const struct tokenizer *tokenizer, const char *query,
+                       const char *choice, struct error *err)
+{
+    bool spaced = isspace((uint8_t)query[strlen(query) - 1]) || isspace((uint8_t)choice[0]);
+    char *text = string_format("%s%s%s", query, spaced ? "" : " ", choice);
+    bool ok = text ? encode(tokenizer, text, strlen(text), &c->tokens, err) : fail_memory(err);
+    free(text);
+    c->bytes = strlen(choice);
+    return ok;
+}
+
+static bool add_question(struct exam *e, const struct tokenizer *tokenizer,
+                         const struct question *question, const char *query, int max_tokens,
                          struct error *err)
 {
-    const json_t *choices = json_object_get(question, "choices");
-    const char *query = json_string_value(json_object_get(question, "query"));
-    struct exercise *x = add_exercise(e, (int)json_array_size(choices), err);
+    struct exercise *x = add_exercise(e, question->choices, err);
     if (!x)
         return false;
-    x->gold = (int)json_number_value(json_object_get(question, "gold"));
-    for (int i = 0; i < x->count; i++) {
-        const char *choice = json_string_value(json_array_get(choices, i));
-        bool spaced = isspace((uint8_t)query[strlen(query) - 1]) || isspace((uint8_t)choice[0]);
-        char *text = string_format("%s%s%s", query, spaced ? "" : " ", choice);
-        bool ok = text ? encode(tokenizer, text, strlen(text), &x->continuations[i].tokens, err)
-                       : fail_memory(err);
-        free(text);
-        if (!ok)
+    x->gold = question->gold;
+    const char *choice = query;
+    for (struct continuation *c = x->continuations; c < x->continuations + x->count; c++) {
+        choice += strlen(choice) + 1;
+        if (!add_choice(c, tokenizer, query, choice, err))
             return false;
-        x->continuations[i].bytes = strlen(choice);
+        if (c->tokens.count > max_tokens)
+            return fail(err, "it takes %d tokens, but the context is %d; shorten it",
+                        c->tokens.count, max_tokens);
     }
     return find_seam(e, x, tokenizer, query, strlen(query), err);
 }
@@ -154,13 +162,9 @@ bool exam_from_questions(struct exam *e, const struct tokenizer *tokenizer,
                          const struct questions *questions, int max_tokens, struct error *err)
 {
     for (int i = 0; i < questions->count; i++) {
-        int line = questions->items[i].line;
-        if (!add_question(e, tokenizer, questions->items[i].object, err))
-            return fail(err, "the question on line %d: %s", line, err->message);
-        if (e->longest > max_tokens)
-            return fail(
-                err, "the question on line %d takes %d tokens, but the context is %d; shorten it",
-                line, e->longest, max_tokens);
+        const struct question *q = &questions->items[i];
+        if (!add_question(e, tokenizer, q, questions->texts.data + q->text, max_tokens, err))
+            return fail(err, "the question on line %d: %s", q->line, err->message);
     }
     return true;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "engine/base/buffer.h"
 #include "engine/base/json.h"
 
 #define BLANKS " \t\n"
@@ -48,19 +47,59 @@ static const char *find_fault(const json_t *object)
     return NULL;
 }
 
-static bool add_question(struct questions *q, const char *text, size_t size, const char *name,
-                         int line, struct error *err)
+static void add_text(struct questions *q, const json_t *string)
+{
+    const char *text = json_string_value(string);
+    buffer_append(&q->texts, text, strlen(text) + 1);
+}
+
+/* `object` has no fault. */
+static bool keep_question(struct questions *q, const json_t *object, int line, struct error *err)
 {
     if (!array_reserve(&q->items, &q->capacity, q->count + 1, sizeof *q->items))
         return fail_memory(err);
+    const json_t *query = json_object_get(object, "query");
+    const json_t *choices = json_object_get(object, "choices");
+    size_t count = json_array_size(choices);
+    int gold = (int)json_number_value(json_object_get(object, "gold"));
+    q->items[q->count++] = (struct question){q->texts.size, (int)count, gold, line};
+    q->choices_in_all += count;
+    add_text(q, query);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *choice = json_array_get(choices, i);
+        add_text(q, choice);
+        q->answered_bytes += json_string_length(query) + json_string_length(choice);
+    }
+    return !q->texts.failed || fail_memory(err);
+}
+
+static bool check_size(const struct questions *q, const char *name, struct error *err)
+{
+    int line = q->items[q->count - 1].line;
+    if (q->choices_in_all > MAX_CHOICES_IN_ALL)
+        return fail(err, "%s has over %d choices by line %d; take fewer questions with --limit",
+                    name, MAX_CHOICES_IN_ALL, line);
+    if (q->answered_bytes > MAX_ANSWERED_BYTES)
+        return fail(err,
+                    "%s: by line %d the choices, each with its query, come to over %d MiB; take "
+                    "fewer questions with --limit",
+                    name, line, MAX_ANSWERED_BYTES >> 20);
+    return true;
+}
+
+static bool add_question(struct questions *q, const char *text, size_t size, const char *name,
+                         int line, struct error *err)
+{
     char place[32];
     snprintf(place, sizeof place, "line %d", line);
     json_t *object = json_parse(text, size, place, err);
     if (!object)
         return fail(err, "%s: %s; each question needs a line of its own", name, err->message);
-    q->items[q->count++] = (struct question){object, line};
     const char *fault = find_fault(object);
-    return !fault || fail(err, "%s: %s %s", name, place, fault);
+    bool ok = fault ? fail(err, "%s: %s %s", name, place, fault)
+                    : keep_question(q, object, line, err) && check_size(q, name, err);
+    json_decref(object);
+    return ok;
 }
 
 bool questions_parse(struct questions *q, const char *text, const char *name, int limit,
@@ -82,8 +121,7 @@ bool questions_parse(struct questions *q, const char *text, const char *name, in
 
 void questions_free(struct questions *q)
 {
-    for (int i = 0; i < q->count; i++)
-        json_decref(q->items[i].object);
+    buffer_free(&q->texts);
     free(q->items);
     *q = (struct questions){0};
 }

@@ -1,15 +1,18 @@
 /* Multiple-choice questions, read from JSON Lines. */
 #pragma once
 
-#include <jansson.h>
-
+#include "engine/base/buffer.h"
 #include "engine/base/error.h"
 
-enum { MAX_CHOICES = 64 };
+enum {
+    MAX_CHOICES = 64,
+    MAX_CHOICES_IN_ALL = 1000000,
+    MAX_ANSWERED_BYTES = 256 << 20, /* of all the choices, each with its query */
+};
 
 struct question {
-    json_t *object; /* checked: "query", "choices" and "gold" are as they should be */
-    int line;
+    size_t text; /* where its query lies in `texts`; each choice follows after a NUL */
+    int choices, gold, line;
 };
 
 /* Starts as {0}. */
@@ -17,6 +20,8 @@ struct questions {
     struct question *items;
     int count;
     size_t capacity;
+    struct buffer texts;
+    size_t choices_in_all, answered_bytes;
 };
 
 /* Whether a file is meant as questions, by its name or by how it starts. */

@@ -182,6 +182,16 @@ class Choices(Measuring):
             self.assertIn("line 3", self.refusal("eval", path, *DENSE))
         self.assertIn("JSON list", self.refusal("eval", self.write("all", json.dumps(QUESTIONS))))
 
+    def test_too_many_choices_or_too_much_text_is_refused_before_any_work(self):
+        many = {"query": "q", "choices": ["a"] * 64, "gold": 0}
+        for questions, words in (
+            ([many] * 15626, "1000000 choices by line 15626"),
+            ([many | {"query": "q" * 2**20}] * 5, "by line 4 .* 256 MiB"),
+        ):
+            path = self.write("tasks.jsonl", lines(questions))
+            self.assertRegex(self.refusal("eval", path), words + ".*--limit")
+        self.assertFalse(self.cache.exists())
+
 
 class Bench(Measuring):
     def test_sparsity_and_depth_show_in_the_bytes_read(self):
