@@ -9,7 +9,8 @@ from pathlib import Path
 
 import torch
 from running import SMOLLM2, hearth, require
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM
 
 LEAST_AGREEMENT = 0.99
 
@@ -17,11 +18,11 @@ LEAST_AGREEMENT = 0.99
 def log_likelihood(model, tokenizer, query, choice):
     """One plain forward pass, with the choice's tokens told apart by where they end in the text."""
     gap = "" if query[-1].isspace() or choice[0].isspace() else " "
-    encoded = tokenizer(query + gap + choice, return_offsets_mapping=True)
-    ids = encoded["input_ids"]
+    encoded = tokenizer.encode(query + gap + choice)
+    ids = encoded.ids
     with torch.inference_mode():
         logprobs = model(torch.tensor([ids])).logits[0].log_softmax(-1)
-    ends = [end for _, end in encoded["offset_mapping"]]
+    ends = [end for _, end in encoded.offsets]
     return sum(logprobs[i - 1, ids[i]].item() for i in range(1, len(ids)) if ends[i] > len(query))
 
 
@@ -30,7 +31,8 @@ def main(path, limit, folder=SMOLLM2):
     options = ("--weights", "f16", "--sparsity", "off", "--limit", limit)
     ours = hearth("eval", path, "-m", folder, *options)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    # AutoTokenizer leaves out the step of SmolLM2's tokenizer.json that splits digits.
+    tokenizer = Tokenizer.from_file(str(Path(folder) / "tokenizer.json"))
     lines = Path(path).read_text().splitlines()
     questions = [json.loads(line) for line in lines if line.strip()][: int(limit)]
     agreed = right = largest = 0
