@@ -267,6 +267,7 @@ struct device *cpu_open(const struct model *model, const struct session_options 
     return NULL;
 }
 
+/* Less than lay_out() reserves: a chat never touches the parts for profiling and comparing. */
 size_t cpu_scratch_bytes(const struct model *model, int batch, int threads)
 {
     const struct shape *s = &model->shape;
