@@ -151,9 +151,9 @@ static void advance(struct pipeline *p, int at, struct tally *tally)
 /* Whether a chosen neuron is all but sure to be added. */
 static bool adds_all(const struct selector *s, enum activation activation)
 {
-    bool drops_zeros = s->kind == SELECTOR_GATE ? activation == ACTIVATION_DOUBLE_RELU
-                                                : activation_is_sparse(activation);
-    return s->down_threshold < 0 || (s->down_threshold == 0 && !drops_zeros);
+    if (s->kind == SELECTOR_GATE)
+        return activation != ACTIVATION_DOUBLE_RELU; /* where up can still make it zero */
+    return s->down_threshold < 0 || (s->down_threshold == 0 && !activation_is_sparse(activation));
 }
 
 void neurons_sum(const struct ffn_job *job, int first, int end, struct workspace *space, float *sum)

@@ -60,8 +60,8 @@ static inline struct selector step_selector(const struct step *step, const struc
         s.kind = SELECTOR_DENSE;
     if (s.kind == SELECTOR_DENSE || s.kind == SELECTOR_ROUTER)
         s.down_threshold = -1; /* even zeros are added */
-    else if (s.down_threshold < 0)
-        s.down_threshold = 0;
+    else if (s.kind == SELECTOR_GATE)
+        s.down_threshold = 0; /* only zeros are not */
     return s;
 }
 

@@ -15,9 +15,9 @@ bool selector_is_exact(const struct selector *s, const struct shape *shape)
 {
     if (s->kind == SELECTOR_DENSE || s->kind == SELECTOR_ROUTER || shape->experts)
         return true;
-    if (s->kind == SELECTOR_PREDICTOR || s->down_threshold > s->firing_level)
-        return false;
-    return s->kind == SELECTOR_UP || s->threshold <= 0;
+    if (s->kind == SELECTOR_GATE)
+        return s->threshold <= 0;
+    return s->kind == SELECTOR_UP && s->down_threshold <= s->firing_level;
 }
 
 void tally_add(struct tally *sum, const struct tally *part)

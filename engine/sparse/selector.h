@@ -27,7 +27,9 @@ struct predictor {
 struct selector {
     enum selector_kind kind;
     float threshold;
-    float down_threshold;     /* a chosen neuron no larger than this is not added after all */
+    /* For `up` and a predictor: a computed neuron no larger than this is not added after all. A
+     * gate's choice is final. */
+    float down_threshold;
     float firing_level;       /* 0 for sparse activations, and for smooth ones until profiled */
     const float *gate_weight; /* [neurons] */
     struct predictor predictor;

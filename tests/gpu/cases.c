@@ -246,7 +246,7 @@ static bool make_selectors(struct subject *s, struct error *err)
         s->selectors[i] = (struct selector){
             .kind = kind,
             .threshold = 0.15F,
-            .down_threshold = 0.05F * typical,
+            .down_threshold = kind == SELECTOR_GATE ? 0 : 0.05F * typical,
             .firing_level = activation_is_sparse(shape->activation) ? 0 : 0.03F * typical,
             .gate_weight = kind == SELECTOR_GATE ? s->gate_weight + i : NULL,
         };

@@ -129,12 +129,11 @@ static void feed_forward(const struct shape *s, const struct layer *l, const str
                                                                          : up);
         if (s->experts)
             value *= routing[n / (s->neurons / s->experts)];
-        if ((rule->kind == SELECTOR_PREDICTOR &&
-             row_dot(&p->score, n, projected) < rule->threshold) ||
-            (rule->kind == SELECTOR_GATE && fabs(gate) * rule->gate_weight[n] <= rule->threshold) ||
-            fabs(value) * l->down_norm[n] <= rule->down_threshold)
+        if (rule->kind == SELECTOR_PREDICTOR && row_dot(&p->score, n, projected) < rule->threshold)
             continue;
-        add_row(&l->down.matrix, n, value, out);
+        if (rule->kind == SELECTOR_GATE ? fabs(gate) * rule->gate_weight[n] > rule->threshold
+                                        : fabs(value) * l->down_norm[n] > rule->down_threshold)
+            add_row(&l->down.matrix, n, value, out);
     }
     normalize(s, &l->ffn_post_norm, out, s->width, out);
 }

@@ -86,7 +86,6 @@ static void check_rule(struct synthetic spec, struct selector rule)
 Test(selection, the_gate_selector_follows_its_rule)
 {
     check_rule(synthetic_swiglu(), (struct selector){SELECTOR_GATE, .threshold = 0.25F});
-    check_rule(synthetic_swiglu(), (struct selector){SELECTOR_GATE, 0.2F, .down_threshold = 0.1F});
 }
 
 Test(selection, the_up_selector_follows_its_rule)
@@ -99,6 +98,8 @@ Test(selection, a_predictor_follows_its_rule)
     struct selector rule = {SELECTOR_PREDICTOR, .threshold = -0.5F};
     check_rule(synthetic_relu(), rule);
     rule.predictor = (struct predictor){.rectified = true, .reads_residual = true};
+    check_rule(synthetic_swiglu(), rule);
+    rule.down_threshold = 0.1F; /* as where it is forced on a smooth layer */
     check_rule(synthetic_swiglu(), rule);
 }
 
@@ -117,13 +118,13 @@ Test(selection, choosing_every_neuron_equals_dense_for_every_type)
     }
 }
 
-Test(selection, neither_threads_nor_audits_change_a_bit)
+static void expect_same_bits(struct selector rule)
 {
     float *first[2] = {0};
     for (int threads = 1; threads <= 7; threads += 3) {
         struct rig r = open_typed(synthetic_swiglu(), WEIGHT_Q4M, threads);
         struct rules rules;
-        set_rules(&r, (struct selector){SELECTOR_GATE, 0.2F, .down_threshold = 0.1F}, &rules);
+        set_rules(&r, rule, &rules);
         session_set_audit(r.session, (float)(threads - 1) / 7);
         float *ways[] = {rig_decode(&r, TOKENS), rig_score(&r, TOKENS)};
         for (int way = 0; way < 2; way++) {
@@ -135,6 +136,13 @@ Test(selection, neither_threads_nor_audits_change_a_bit)
         rig_close(&r);
     }
     free(first[0]), free(first[1]);
+}
+
+/* The first rule adds all that it chooses, and the second does not. */
+Test(selection, neither_threads_nor_audits_change_a_bit)
+{
+    expect_same_bits((struct selector){SELECTOR_GATE, .threshold = 0.2F});
+    expect_same_bits((struct selector){SELECTOR_PREDICTOR, -0.5F, .down_threshold = 0.1F});
 }
 
 Test(selection, a_sampled_audit_is_fair)

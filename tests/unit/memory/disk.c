@@ -48,8 +48,9 @@ static void choose_selectors(struct pair *p, enum selector_kind kind)
     const struct model *m = p->models[IN_RAM];
     for (int i = 0; i < LAYERS; i++) {
         struct selector *s = &p->selectors[i];
-        *s = (struct selector){kind, .threshold = 0.4F, .down_threshold = 0.01F,
-                               .gate_weight = p->ones};
+        *s = (struct selector){kind, .threshold = 0.4F, .gate_weight = p->ones};
+        if (kind != SELECTOR_GATE)
+            s->down_threshold = 0.01F;
         s->predictor.project.matrix = m->layers[i].q.matrix;
         s->predictor.score.matrix = m->layers[i].down.matrix;
     }
