@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "data/chats.h"
+#include "engine/base/progress.h"
 
 enum { IMPORT_LIMIT_BYTES = 512 << 20 };
 
@@ -29,9 +30,9 @@ struct imported {
 };
 
 /* Adds, as new chats, our own JSON or a list of {"role", "content"} messages: all or nothing.
- * `name` is for error messages. */
+ * `name` is for error messages, and `progress` may be NULL. */
 bool chats_import(struct chats *db, const char *bytes, size_t size, const char *name,
-                  struct imported *result, struct error *err);
+                  const struct progress *progress, struct imported *result, struct error *err);
 /* A NULL `path` is standard input. */
-bool chats_import_file(struct chats *db, const char *path, struct imported *result,
-                       struct error *err);
+bool chats_import_file(struct chats *db, const char *path, const struct progress *progress,
+                       struct imported *result, struct error *err);

@@ -143,8 +143,10 @@ static bool export(const struct request *r, struct error *err)
 static bool import(const struct request *r, struct error *err)
 {
     struct imported done;
-    if (!chats_import_file(r->db, strcmp(r->operand, "-") ? r->operand : NULL, &done, err))
+    const char *path = strcmp(r->operand, "-") == 0 ? NULL : r->operand;
+    if (!chats_import_file(r->db, path, console_progress(), &done, err))
         return false;
+    console_progress_end();
     if (r->settings->json)
         return output_print(json_pack("{sI sI so}", "chat_count", (json_int_t)done.chats,
                                       "message_count", (json_int_t)done.messages, "chat_id",

@@ -200,7 +200,7 @@ bool chat_list_import(struct screen *s, const char *typed)
     char *path = outside_path(typed);
     struct imported found = {0};
     bool ok = path ? outside_check_file(path, &s->error) &&
-                         chats_import_file(s->db, path, &found, &s->error)
+                         chats_import_file(s->db, path, NULL, &found, &s->error)
                    : fail_memory(&s->error);
     free(path);
     return ok && (!found.last_chat || chat_open(s, found.last_chat)) &&

@@ -39,7 +39,7 @@ bool chats_create(struct chats *db, const struct chat_settings *settings, int64_
     int64_t now = time(NULL);
     struct chat chat = {.title = "", .created = now, .updated = now, .settings = *settings};
     database_begin(db, TRANSACTION_QUICK_WRITE); /* its first message will wait for the disk */
-    return end_with_id(db, rows_write_chat(db, &chat, IDS_NEW), id, err);
+    return end_with_id(db, rows_write_chat(db, &chat), id, err);
 }
 
 bool chats_set_settings(struct chats *db, int64_t chat, const struct chat_settings *settings,
@@ -95,8 +95,7 @@ bool chats_add(struct chats *db, int64_t chat, int64_t parent, enum chat_role ro
     if (parent && locate(db, parent).chat != chat)
         database_fail(db, "message %" PRId64 " is not in chat %" PRId64, parent, chat);
     int64_t added = rows_write_message(db, chat, &message);
-    database_run(db, "UPDATE chats SET leaf = ?1, newest = ?1 WHERE id = ?2",
-                 VALUES(INTEGER(added), INTEGER(chat)));
+    rows_write_ends(db, chat, added, added);
     touch(db, chat);
     rows_offer_title(db, chat, content);
     return end_with_id(db, added, id, err);
@@ -209,6 +208,6 @@ bool chats_delete(struct chats *db, int64_t chat, struct chat *undo, struct erro
 bool chats_restore(struct chats *db, const struct chat *undo, struct error *err)
 {
     database_begin(db, TRANSACTION_WRITE);
-    rows_write_chat(db, undo, IDS_KEEP);
+    rows_write_chat(db, undo);
     return database_end(db, err);
 }

@@ -1,4 +1,6 @@
-/* Chats in from our own JSON, or from the list of messages that most chat programs use. */
+/* Chats in from our own JSON, or from the list of messages that most chat programs use.
+ *
+ * Only one message at a time is parsed, and it is stored at once. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,23 +15,86 @@
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 
+enum {
+    PIECE_LIMIT_BYTES = 2 * CHAT_MESSAGE_LIMIT_BYTES, /* of JSON that is parsed at once */
+    SMALL_FILE_BYTES = 4 << 20,
+};
+
+/* A message's id in the file, and in the database. */
+struct renumbering {
+    int64_t given, stored;
+};
+
 struct import {
     struct chats *db;
     const char *name;
+    struct excerpt text;
+    const struct progress *progress;
     size_t chat_number, message_number; /* from 1, for messages; 0 outside one */
-    struct buffer system;               /* the system messages of a plain list, joined */
     struct imported done;
+
+    /* The chat that is being read. */
+    struct chat chat; /* with no messages */
+    struct renumbering *ids;
+    size_t id_count, id_capacity;
+    struct buffer system; /* the system messages of a plain list, joined */
 };
+
+struct place {
+    char text[512];
+};
+
+static struct place place_of(const struct import *in)
+{
+    char chat[32] = "", message[32] = "";
+    if (in->chat_number)
+        snprintf(chat, sizeof chat, ", chat %zu", in->chat_number);
+    if (in->message_number)
+        snprintf(message, sizeof message, ", message %zu", in->message_number);
+    struct place place;
+    snprintf(place.text, sizeof place.text, "%.400s%s%s", in->name, chat, message);
+    return place;
+}
 
 static void refuse(struct import *in, const char *subject, const char *problem)
 {
-    struct buffer place = {0};
-    if (in->chat_number)
-        buffer_printf(&place, ", chat %zu", in->chat_number);
-    if (in->message_number)
-        buffer_printf(&place, ", message %zu", in->message_number);
-    database_fail(in->db, "%s%s: \"%.80s\" %s", in->name, buffer_text(&place), subject, problem);
-    buffer_free(&place);
+    database_fail(in->db, "%s: \"%.80s\" %s", place_of(in).text, subject, problem);
+}
+
+static bool may_parse(struct import *in, size_t bytes)
+{
+    if (bytes > PIECE_LIMIT_BYTES)
+        database_fail(in->db, "%s is too large: a message takes at most %d MiB of JSON",
+                      place_of(in).text, PIECE_LIMIT_BYTES >> 20);
+    return !in->db->failed;
+}
+
+/* NULL once the import has failed. */
+static json_t *parse(struct import *in, const char *text, size_t size)
+{
+    if (!may_parse(in, size))
+        return NULL;
+    json_t *value = json_parse(text, size, place_of(in).text, &in->db->error);
+    in->db->failed = !value;
+    /* One stray quote misleads the outline, so in a file that a person may have edited, the
+     * parser is asked for the line. */
+    if (!value && excerpt_bytes(in->text) <= SMALL_FILE_BYTES)
+        json_decref(json_parse(in->text.start, excerpt_bytes(in->text), in->name, &in->db->error));
+    return value;
+}
+
+/* Parses all of `text` but the items of `list`, if there is one. */
+static json_t *parse_around(struct import *in, struct excerpt text, struct excerpt list)
+{
+    if (!list.start)
+        return parse(in, text.start, excerpt_bytes(text));
+    struct buffer rest = {0};
+    if (may_parse(in, excerpt_bytes(text) - excerpt_bytes(list)))
+        outline_without(text, list, &rest);
+    database_allocated(in->db, !rest.failed);
+    json_t *value = parse(in, rest.data, rest.size);
+    buffer_free(&rest);
+    return value;
 }
 
 /* Each of these takes a missing or null member for `absent`, and refuses one of another kind. */
@@ -106,206 +171,244 @@ static enum chat_role read_role(struct import *in, const json_t *message)
     return has_role(message, "user") ? CHAT_USER : CHAT_ASSISTANT;
 }
 
+static int compare_given(const void *id, const void *entry)
+{
+    int64_t a = *(const int64_t *)id, b = ((const struct renumbering *)entry)->given;
+    return (a > b) - (a < b);
+}
+
+/* 0 if no message of this chat has had that id so far. */
+static int64_t stored_id(const struct import *in, int64_t given)
+{
+    const struct renumbering *found =
+        in->id_count ? bsearch(&given, in->ids, in->id_count, sizeof *found, compare_given) : NULL;
+    return found ? found->stored : 0;
+}
+
+static struct renumbering last_ids(const struct import *in)
+{
+    return in->id_count ? in->ids[in->id_count - 1] : (struct renumbering){0};
+}
+
+static void store_message(struct import *in, int64_t given_id, const struct chat_message *m)
+{
+    if (in->db->failed ||
+        !database_allocated(
+            in->db, array_reserve(&in->ids, &in->id_capacity, in->id_count + 1, sizeof *in->ids)))
+        return;
+    if (strlen(m->content) > CHAT_MESSAGE_LIMIT_BYTES)
+        database_fail(in->db, "%s is too long: the limit is %d MiB", place_of(in).text,
+                      CHAT_MESSAGE_LIMIT_BYTES >> 20);
+    if (in->id_count == 0)
+        rows_offer_title(in->db, in->chat.id, m->content);
+    in->ids[in->id_count++] =
+        (struct renumbering){given_id, rows_write_message(in->db, in->chat.id, m)};
+}
+
 static void add_system(struct import *in, const json_t *message)
 {
     char *content = copy_content(in, message);
     if (content && strcmp(buffer_text(&in->system), content) != 0)
         buffer_printf(&in->system, "%s%s", in->system.size ? "\n\n" : "", content);
+    if (in->system.size > CHAT_MESSAGE_LIMIT_BYTES)
+        refuse(in, "system", "messages are together longer than one message may be");
     free(content);
 }
 
+/* Each of these takes `message`, so that a long text is not held twice while it is stored. */
+typedef void message_importer(struct import *in, json_t *message);
+
 /* Each message follows the one before. */
-static void read_plain_message(struct import *in, const json_t *message, struct chat *chat)
+static void import_plain_message(struct import *in, json_t *message)
 {
     if (has_role(message, "system") || has_role(message, "developer")) {
         add_system(in, message);
+        json_decref(message);
         return;
     }
-    enum chat_role role = read_role(in, message);
-    chat->messages[chat->count++] = (struct chat_message){
-        .id = chat->leaf + 1,
-        .parent = chat->leaf,
-        .role = role,
-        .content = copy_content(in, message),
-        .created = chat->created,
-        .stop = role == CHAT_ASSISTANT ? strdup("end") : NULL,
-        .figures = STORED_FIGURES_UNSET,
-    };
-    chat->leaf++;
+    struct chat_message m = {.parent = last_ids(in).stored,
+                             .role = read_role(in, message),
+                             .created = in->chat.created,
+                             .figures = STORED_FIGURES_UNSET};
+    m.content = copy_content(in, message);
+    m.stop = m.role == CHAT_ASSISTANT ? "end" : NULL;
+    json_decref(message);
+    store_message(in, last_ids(in).given + 1, &m);
+    free((char *)m.content);
 }
 
-static void read_own_message(struct import *in, const json_t *message, struct chat *chat)
+static void import_own_message(struct import *in, json_t *message)
 {
     struct chat_message m = {.role = read_role(in, message)};
-    m.id = read_integer(in, message, "id", 0);
-    m.parent = read_integer(in, message, "parent", 0);
+    int64_t id = read_integer(in, message, "id", 0);
+    int64_t parent = read_integer(in, message, "parent", 0);
+    m.parent = stored_id(in, parent);
     m.content = copy_content(in, message);
-    m.created = read_integer(in, message, "created", chat->created);
+    m.created = read_integer(in, message, "created", in->chat.created);
     m.model = copy_text(in, message, "model", NULL);
     m.stop = copy_text(in, message, "stop", NULL);
     read_numbers(in, message, "figures", figure_fields, &m.figures);
-    if (m.id <= chat->leaf)
+    json_decref(message);
+    if (id <= last_ids(in).given)
         refuse(in, "id", "should be greater than that of the message before");
-    if (m.parent && !messages_find(chat->messages, chat->count, m.parent))
+    if (parent && !m.parent)
         refuse(in, "parent", "should be 0, or the id of an earlier message");
-    chat->messages[chat->count++] = m;
-    chat->leaf = m.id;
+    store_message(in, id, &m);
+    chat_message_free(&m);
 }
 
-typedef void message_reader(struct import *in, const json_t *message, struct chat *chat);
-
-static void read_messages(struct import *in, const json_t *messages, message_reader *read,
-                          struct chat *chat)
+static bool take_item(struct import *in, struct excerpt *list, struct excerpt *item)
 {
-    chat->messages = calloc(json_array_size(messages) + 1, sizeof *chat->messages);
-    database_allocated(in->db, chat->messages);
-    for (size_t i = 0; i < json_array_size(messages) && !in->db->failed; i++) {
-        in->message_number = i + 1;
-        read(in, json_array_get(messages, i), chat);
+    if (in->db->failed || !list->start || !outline_take_item(list, item))
+        return false;
+    in->db->failed =
+        !progress_report(in->progress, "importing", (double)(item->start - in->text.start),
+                         (double)excerpt_bytes(in->text), &in->db->error);
+    return !in->db->failed;
+}
+
+static void start_chat(struct import *in, const json_t *heading)
+{
+    in->chat = (struct chat){.title = copy_text(in, heading, "title", "")};
+    in->chat.created = in->chat.updated = time(NULL);
+    in->chat.settings = (struct chat_settings){.system = copy_text(in, heading, "system", NULL),
+                                               .sampling = CHAT_SAMPLING_UNSET};
+    in->id_count = 0;
+}
+
+/* Stores the chat that was started, and its messages. */
+static void import_messages(struct import *in, struct excerpt list, message_importer *import)
+{
+    in->chat.id = rows_write_chat(in->db, &in->chat);
+    for (struct excerpt item; take_item(in, &list, &item);) {
+        in->message_number++;
+        import(in, parse(in, item.start, excerpt_bytes(item)));
     }
     in->message_number = 0;
-    if (chat->count == 0)
+    if (in->id_count == 0)
         refuse(in, "messages", "should be a list with a user's or an assistant's message in it");
 }
 
-static struct chat read_heading(struct import *in, const json_t *object)
+static void finish_chat(struct import *in, int64_t given_leaf)
 {
-    struct chat chat = {.title = copy_text(in, object, "title", "")};
-    chat.created = chat.updated = time(NULL);
-    chat.settings = (struct chat_settings){.system = copy_text(in, object, "system", NULL),
-                                           .sampling = CHAT_SAMPLING_UNSET};
-    return chat;
-}
-
-/* Stores the chat, and frees it. */
-static void store(struct import *in, struct chat *chat)
-{
-    if (!in->db->failed) {
-        in->done.last_chat = rows_write_chat(in->db, chat, IDS_NEW);
-        rows_offer_title(in->db, in->done.last_chat, chat->messages[0].content);
-        in->done.chats++;
-        in->done.messages += chat->count;
-    }
-    chat_free(chat);
-}
-
-static void import_own_chat(struct import *in, const json_t *object)
-{
-    struct chat chat = read_heading(in, object);
-    chat.created = read_integer(in, object, "created", chat.created);
-    chat.updated = read_integer(in, object, "updated", chat.created);
-    chat.settings.model = copy_text(in, object, "model", NULL);
-    read_numbers(in, object, "sampling", sampling_fields, &chat.settings.sampling);
-    read_messages(in, json_object_get(object, "messages"), read_own_message, &chat);
-    chat.leaf = read_integer(in, object, "leaf", chat.leaf);
-    if (!messages_find(chat.messages, chat.count, chat.leaf))
+    int64_t leaf = stored_id(in, given_leaf);
+    if (!leaf)
         refuse(in, "leaf", "should be the id of one of its messages");
-    store(in, &chat);
+    rows_write_ends(in->db, in->chat.id, leaf, last_ids(in).stored);
+    in->done.last_chat = in->chat.id;
+    in->done.chats++;
+    in->done.messages += in->id_count;
+    chat_free(&in->chat);
 }
 
-static json_t *parse(struct import *in, const char *text, size_t size, const char *name)
+static void import_own_chat(struct import *in, struct excerpt text)
 {
-    json_t *value = in->db->failed ? NULL : json_parse(text, size, name, &in->db->error);
-    in->db->failed = !value;
-    return value;
+    struct excerpt messages = outline_find_list(text, "messages");
+    json_t *heading = parse_around(in, text, messages);
+    if (!json_is_object(heading))
+        refuse(in, "chats", "should hold only objects");
+    start_chat(in, heading);
+    struct chat *chat = &in->chat;
+    chat->created = read_integer(in, heading, "created", chat->created);
+    chat->updated = read_integer(in, heading, "updated", chat->created);
+    chat->settings.model = copy_text(in, heading, "model", NULL);
+    read_numbers(in, heading, "sampling", sampling_fields, &chat->settings.sampling);
+    import_messages(in, messages, import_own_message);
+    finish_chat(in, read_integer(in, heading, "leaf", last_ids(in).given));
+    json_decref(heading);
 }
 
-static void import_own(struct import *in, const char *text, const struct outline *outline,
-                       const json_t *frame)
+static void import_own(struct import *in, const json_t *top, struct excerpt chats)
 {
-    const json_t *chats = json_object_get(frame, "chats");
-    if (read_integer(in, frame, "version", EXPORT_VERSION) > EXPORT_VERSION)
+    if (read_integer(in, top, "version", EXPORT_VERSION) > EXPORT_VERSION)
         refuse(in, "version", "is that of a newer Hearth; upgrade to import this file");
-    if (!json_is_array(chats))
-        refuse(in, "chats", "should be a list");
-    for (size_t i = 0; i < json_array_size(chats) && !in->db->failed; i++) {
-        int64_t part = -1;
-        json_get_integer(json_array_get(chats, i), "part", &part);
-        if (part < 0 || (size_t)part >= outline->count) {
-            refuse(in, "chats", "should hold only objects");
-            return;
-        }
-        in->chat_number = i + 1;
-        char name[512];
-        snprintf(name, sizeof name, "%s, chat %zu", in->name, in->chat_number);
-        struct span span = outline->parts[part];
-        json_t *chat = parse(in, text + span.start, span.end - span.start, name);
-        import_own_chat(in, chat);
-        json_decref(chat);
+    for (struct excerpt item; take_item(in, &chats, &item);) {
+        in->chat_number++;
+        import_own_chat(in, item);
     }
 }
 
-static void import_plain(struct import *in, const char *text, size_t size)
+static void import_plain(struct import *in)
 {
-    json_t *top = parse(in, text, size, in->name);
-    const json_t *messages = json_is_array(top) ? top : json_object_get(top, "messages");
-    if (!json_is_array(messages))
+    struct excerpt messages = outline_find_list(in->text, NULL);
+    if (!messages.start)
+        messages = outline_find_list(in->text, "messages");
+    json_t *top = parse_around(in, in->text, messages);
+    if (!messages.start)
         database_fail(in->db,
                       "%s is neither an export of Hearth's nor a list of messages that "
                       "each have a \"role\" and a \"content\"",
                       in->name);
-    struct chat chat = read_heading(in, top);
-    read_messages(in, messages, read_plain_message, &chat);
-    if (in->system.data || in->system.failed) {
-        free((char *)chat.settings.system);
-        chat.settings.system = buffer_take(&in->system);
-        database_allocated(in->db, chat.settings.system);
-    }
-    store(in, &chat);
+    start_chat(in, top);
+    json_decref(top);
+    import_messages(in, messages, import_plain_message);
+    struct chat_settings settings = in->chat.settings;
+    settings.system = in->system.data;
+    if (database_allocated(in->db, !in->system.failed) && settings.system)
+        rows_write_settings(in->db, in->chat.id, &settings);
+    finish_chat(in, last_ids(in).given);
+}
+
+static void import_text(struct import *in)
+{
+    struct excerpt chats = outline_find_list(in->text, "chats");
+    json_t *top = chats.start ? parse_around(in, in->text, chats) : NULL;
+    if (json_member_is(top, "format", EXPORT_FORMAT))
+        import_own(in, top, chats);
+    else
+        import_plain(in);
     json_decref(top);
 }
 
-static void import_text(struct import *in, const char *text, size_t size)
-{
-    struct outline outline;
-    database_allocated(in->db, outline_make(text, size, &outline));
-    json_t *frame = parse(in, buffer_text(&outline.frame), outline.frame.size, in->name);
-    bool own = json_member_is(frame, "format", EXPORT_FORMAT);
-    if (own)
-        import_own(in, text, &outline, frame);
-    json_decref(frame);
-    outline_free(&outline);
-    if (!own)
-        import_plain(in, text, size);
-}
-
 bool chats_import(struct chats *db, const char *bytes, size_t size, const char *name,
-                  struct imported *result, struct error *err)
+                  const struct progress *progress, struct imported *result, struct error *err)
 {
     *result = (struct imported){0};
     if (size == 0)
         return fail(err, "%s is empty", name);
-    if (size > IMPORT_LIMIT_BYTES)
-        return fail(err, "%s is too large: the limit is %d MiB; export fewer chats at a time", name,
-                    IMPORT_LIMIT_BYTES >> 20);
+    struct import in = {
+        .db = db, .name = name, .text = {bytes, bytes + size}, .progress = progress};
     struct buffer decoded = {0};
-    bool wide = memchr(bytes, '\0', MIN(size, 4)); /* UTF-16, which has no outline */
-    bool ok = !wide || text_decode(bytes, size, name, &decoded, err);
-    struct import in = {.db = db, .name = name};
+    bool ok = true;
+    if (memchr(bytes, '\0', MIN(size, 4))) { /* UTF-16 */
+        ok = text_decode(bytes, size, name, &decoded, err);
+        in.text = (struct excerpt){buffer_text(&decoded), buffer_text(&decoded) + decoded.size};
+    }
     if (ok) {
         database_begin(db, TRANSACTION_WRITE);
-        import_text(&in, wide ? buffer_text(&decoded) : bytes, wide ? decoded.size : size);
+        import_text(&in);
         ok = database_end(db, err);
     }
     if (ok)
         *result = in.done;
+    free(in.ids);
+    buffer_free(&in.system);
     buffer_free(&decoded);
     return ok;
 }
 
-bool chats_import_file(struct chats *db, const char *path, struct imported *result,
-                       struct error *err)
+static bool map_import(const char *path, off_t bytes, struct mapping *file, struct error *err)
+{
+    if (bytes > IMPORT_LIMIT_BYTES)
+        return fail(err, "%s is too large: the limit is %d MiB; export fewer chats at a time", path,
+                    IMPORT_LIMIT_BYTES >> 20);
+    return mapping_open(file, path, err);
+}
+
+bool chats_import_file(struct chats *db, const char *path, const struct progress *progress,
+                       struct imported *result, struct error *err)
 {
     struct stat status;
     struct mapping file = {0};
     struct buffer piped = {0};
     bool ok;
     if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        ok = mapping_open(&file, path, err) &&
-             chats_import(db, (const char *)file.data, file.size, path, result, err);
+        ok = map_import(path, status.st_size, &file, err) &&
+             chats_import(db, (const char *)file.data, file.size, path, progress, result, err);
     else
         ok = file_read(path, IMPORT_LIMIT_BYTES / 2, &piped, err) &&
-             chats_import(db, piped.data, piped.size, path ? path : "standard input", result, err);
+             chats_import(db, piped.data, piped.size, path ? path : "standard input", progress,
+                          result, err);
     mapping_close(&file);
     buffer_free(&piped);
     return ok;

@@ -1,16 +1,25 @@
-/* Takes the chats out of an export's text, so that they can be parsed one at a time: as a tree of
- * values, years of chats would take many times their size. */
+/* Finds the lists in JSON text without parsing it, so that their items can be parsed one at a time:
+ * as a tree of values, years of chats would take many times their size.
+ *
+ * Nothing here checks the text. Whatever is wrong with it ends up in an item, or outside the list,
+ * where the parser finds it. */
 #pragma once
 
-#include "data/chats/words.h"
+#include "engine/base/buffer.h"
 
-struct outline {
-    /* The text, with {"part": N} for each object in a list that is a member of the top object. */
-    struct buffer frame;
-    struct span *parts;
-    size_t count, capacity;
+struct excerpt {
+    const char *start, *end;
 };
 
-/* False if memory ran out. Bad JSON is left for the parser to find, on its own line. */
-bool outline_make(const char *text, size_t size, struct outline *outline);
-void outline_free(struct outline *outline);
+/* What stands between the brackets of a list: of `text` itself if `key` is NULL, else of that
+ * member of it. Its `start` is NULL if there is no such list. */
+struct excerpt outline_find_list(struct excerpt text, const char *key);
+/* Moves the first item of `list` into `item`. False if none is left. */
+bool outline_take_item(struct excerpt *list, struct excerpt *item);
+/* Appends `text` with nothing left of `list` but its line breaks. */
+void outline_without(struct excerpt text, struct excerpt list, struct buffer *out);
+
+static inline size_t excerpt_bytes(struct excerpt text)
+{
+    return text.end - text.start;
+}

@@ -14,33 +14,22 @@ const char *chat_role_name(enum chat_role role)
     return role == CHAT_USER ? "user" : "assistant";
 }
 
-static void message_free(struct chat_message *m)
+void chat_message_free(struct chat_message *message)
 {
-    free((char *)m->content);
-    free((char *)m->model);
-    free((char *)m->stop);
+    free((char *)message->content);
+    free((char *)message->model);
+    free((char *)message->stop);
 }
 
 void chat_free(struct chat *chat)
 {
     for (size_t i = 0; i < chat->count; i++)
-        message_free(&chat->messages[i]);
+        chat_message_free(&chat->messages[i]);
     free(chat->messages);
     free((char *)chat->title);
     free((char *)chat->settings.model);
     free((char *)chat->settings.system);
     *chat = (struct chat){0};
-}
-
-static int compare_id(const void *id, const void *message)
-{
-    int64_t a = *(const int64_t *)id, b = ((const struct chat_message *)message)->id;
-    return (a > b) - (a < b);
-}
-
-struct chat_message *messages_find(struct chat_message *messages, size_t count, int64_t id)
-{
-    return count ? bsearch(&id, messages, count, sizeof *messages, compare_id) : NULL;
 }
 
 void rows_require_chat(struct chats *db, int64_t chat)
@@ -65,11 +54,17 @@ static struct chat_message read_message(struct chats *db, sqlite3_stmt *row)
     };
 }
 
+static int compare_id(const void *id, const void *message)
+{
+    int64_t a = *(const int64_t *)id, b = ((const struct chat_message *)message)->id;
+    return (a > b) - (a < b);
+}
+
 /* The parent's place in the chat, from 1; 0 for a first message. */
 static size_t parent_place(const struct chat *chat, size_t index)
 {
     const struct chat_message *parent =
-        messages_find(chat->messages, index, chat->messages[index].parent);
+        bsearch(&chat->messages[index].parent, chat->messages, index, sizeof *parent, compare_id);
     return parent ? parent - chat->messages + 1 : 0;
 }
 
@@ -135,7 +130,7 @@ void rows_keep_branch(struct chat *chat)
             wanted = chat->messages[i].parent;
             chat->messages[--first] = chat->messages[i];
         } else {
-            message_free(&chat->messages[i]);
+            chat_message_free(&chat->messages[i]);
         }
     }
     chat->count -= first;
@@ -214,26 +209,23 @@ void rows_offer_title(struct chats *db, int64_t chat, const char *text)
     buffer_free(&title);
 }
 
-int64_t rows_write_chat(struct chats *db, const struct chat *chat, enum row_ids ids)
+void rows_write_ends(struct chats *db, int64_t chat, int64_t leaf, int64_t newest)
+{
+    database_run(db, "UPDATE chats SET leaf = ?, newest = ? WHERE id = ?",
+                 VALUES(INTEGER(leaf), INTEGER(newest), INTEGER(chat)));
+}
+
+int64_t rows_write_chat(struct chats *db, const struct chat *chat)
 {
     database_run(db,
                  "INSERT INTO chats (id, title, created, updated) VALUES (nullif(?, 0), ?, ?, ?)",
-                 VALUES(INTEGER(ids == IDS_KEEP ? chat->id : 0), TEXT(chat->title),
-                        INTEGER(chat->created), INTEGER(chat->updated)));
-    int64_t id = sqlite3_last_insert_rowid(db->sqlite), leaf = 0;
+                 VALUES(INTEGER(chat->id), TEXT(chat->title), INTEGER(chat->created),
+                        INTEGER(chat->updated)));
+    int64_t id = sqlite3_last_insert_rowid(db->sqlite);
     rows_write_settings(db, id, &chat->settings);
-    int64_t *written = calloc(chat->count + 1, sizeof *written); /* ids, by parent_place */
-    if (!database_allocated(db, written))
-        return 0;
-    for (size_t i = 0; i < chat->count && !db->failed; i++) {
-        struct chat_message message = chat->messages[i];
-        message.id = ids == IDS_KEEP ? message.id : 0;
-        message.parent = written[parent_place(chat, i)];
-        written[i + 1] = rows_write_message(db, id, &message);
-        leaf = chat->messages[i].id == chat->leaf ? written[i + 1] : leaf;
-    }
-    database_run(db, "UPDATE chats SET leaf = ?, newest = ? WHERE id = ?",
-                 VALUES(INTEGER(leaf), INTEGER(written[chat->count]), INTEGER(id)));
-    free(written);
+    for (size_t i = 0; i < chat->count; i++)
+        rows_write_message(db, id, &chat->messages[i]);
+    if (chat->count)
+        rows_write_ends(db, id, chat->leaf, chat->messages[chat->count - 1].id);
     return id;
 }

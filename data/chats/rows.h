@@ -8,9 +8,11 @@ void rows_read_chat(struct chats *db, int64_t id, struct chat *chat);
 /* Drops the messages that are off the current branch. */
 void rows_keep_branch(struct chat *chat);
 
-enum row_ids { IDS_KEEP, IDS_NEW };
-/* Writes a chat whose messages have rising ids, and returns its id. */
-int64_t rows_write_chat(struct chats *db, const struct chat *chat, enum row_ids ids);
+/* Writes a chat with its messages, which keep their ids. Gives it a new id if it has none, and
+ * returns it. */
+int64_t rows_write_chat(struct chats *db, const struct chat *chat);
+/* Sets the end of its current branch, and the message that was added last. */
+void rows_write_ends(struct chats *db, int64_t chat, int64_t leaf, int64_t newest);
 void rows_write_settings(struct chats *db, int64_t chat, const struct chat_settings *settings);
 /* Gives the message a new id if it has none, and returns it. */
 int64_t rows_write_message(struct chats *db, int64_t chat, const struct chat_message *message);
@@ -23,5 +25,5 @@ void rows_offer_title(struct chats *db, int64_t chat, const char *text);
 /* Fails the transaction unless the chat exists. */
 void rows_require_chat(struct chats *db, int64_t chat);
 
-/* The message with this id among the first `count`, whose ids rise. NULL if there is none. */
-struct chat_message *messages_find(struct chat_message *messages, size_t count, int64_t id);
+/* Frees its strings. */
+void chat_message_free(struct chat_message *message);

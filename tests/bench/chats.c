@@ -54,7 +54,7 @@ static bool fill(struct chats *db, long chats, struct error *err)
     buffer_add(&json, "]}");
     struct imported done;
     double start = clock_seconds();
-    bool ok = chats_import(db, json.data, json.size, "the synthetic chats", &done, err);
+    bool ok = chats_import(db, json.data, json.size, "the synthetic chats", NULL, &done, err);
     printf("import of %.0f MB: %.1f s\n", (double)json.size / 1e6, clock_seconds() - start);
     buffer_free(&json);
     return ok;

@@ -11,7 +11,7 @@ TestSuite(transfer, .init = open_own_database, .fini = close_own_database);
 static bool import(const char *text)
 {
     struct imported done;
-    return chats_import(db, text, strlen(text), "in.json", &done, &err);
+    return chats_import(db, text, strlen(text), "in.json", NULL, &done, &err);
 }
 
 static char *random_text(uint64_t *seed)
@@ -56,7 +56,7 @@ Test(transfer, export_then_import_is_the_identity)
     must(chats_export_file(db, 0, EXPORT_JSON, file, &err));
     struct chats *other = chats_open(copy, &err);
     struct imported done;
-    must(chats_import_file(other, file, &done, &err));
+    must(chats_import_file(other, file, NULL, &done, &err));
     chats_close(other);
     cr_assert_eq(done.chats, 25);
     char *differences = string_format(
@@ -87,7 +87,7 @@ Test(transfer, a_bom_crlf_or_utf16_reads_as_a_clean_file)
     must(import("\xef\xbb\xbf[\r\n{\"role\": \"user\", \"content\": \"é\"}\r\n]\r\n"));
     static const uint16_t wide[] = u"\ufeff[{\"role\": \"user\", \"content\": \"é\"}]";
     struct imported done;
-    must(chats_import(db, (const char *)wide, sizeof wide - 2, "wide", &done, &err));
+    must(chats_import(db, (const char *)wide, sizeof wide - 2, "wide", NULL, &done, &err));
     expect_branch(1, "é");
     expect_branch(2, "é");
 }
@@ -115,13 +115,43 @@ Test(transfer, a_malformed_import_names_the_cause_and_adds_nothing)
              ", {\"leaf\": 4, \"messages\": [{\"id\": 1, \"role\": \"user\", \"content\": \"\"}]}"),
          "\"leaf\""},
         {OWN(GOOD ", {\"sampling\": {\"top_k\": 1e300}}"), "\"top_k\""},
-        {OWN(GOOD ", {oops}"), "chat 2"},
+        {OWN(GOOD ",\n{oops}"), "in.json is not valid JSON: line 2"},
+        {OWN(GOOD ",\n"), "line 2"},
+        {OWN("," GOOD), "not valid JSON"},
+        {OWN(GOOD GOOD), "not valid JSON"},
+        {OWN(GOOD) "]", "not valid JSON"},
+        {"[{\"role\": \"user\", \"content\": \"a\"},\n{\"role\": \"user, \"content\": \"b\"}\n]",
+         "line 2"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         must_fail(import(cases[i][0]), cases[i][1]);
     int64_t id;
     must_fail(chats_find(db, NULL, &id, &err), "no chats");
     must(import(OWN(GOOD)));
+}
+
+Test(transfer, members_may_come_in_any_order_and_strings_may_look_like_structure)
+{
+    must(import("{\"chats\": [{\"leaf\": 5, \"note\": \"\\\"messages\\\": [\\\\\", \"messages\": ["
+                "{\"id\": 5, \"role\": \"user\", \"content\": \"],\\\"}\\\\\"},"
+                "{\"id\": 9, \"role\": \"user\", \"content\": \"other\"}], \"more\": [1]}],"
+                "\"extra\": {\"chats\": []}, \"format\": \"hearth-chats\"}"));
+    expect_branch(1, "],\"}\\ 1/2");
+}
+
+static bool stop_half_way(void *context, const char *stage, double done, double total)
+{
+    (void)context, (void)stage;
+    return done < total / 2;
+}
+
+Test(transfer, an_interrupted_import_adds_nothing)
+{
+    const char *text = OWN(GOOD "," GOOD "," GOOD "," GOOD);
+    struct imported done;
+    struct progress progress = {stop_half_way, NULL};
+    cr_assert(!chats_import(db, text, strlen(text), "in", &progress, &done, &err) && err.cancelled);
+    must_fail(chats_find(db, NULL, &done.last_chat, &err), "no chats");
 }
 
 Test(transfer, a_failed_export_says_so)
