@@ -1,5 +1,6 @@
 #include "app/console.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -57,6 +58,11 @@ bool console_output_closed(void)
 {
     struct pollfd output = {.fd = STDOUT_FILENO};
     return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
+}
+
+bool console_hung_up(void)
+{
+    return !isatty(STDERR_FILENO) && errno == EIO;
 }
 
 static int terminal_columns(void)

@@ -12,9 +12,11 @@ void console_catch_signals(void);
 bool console_interrupted(void);
 /* Whether standard output is a pipe that nobody reads any more. */
 bool console_output_closed(void);
+/* Whether standard error is a terminal that has gone, as when a connection drops. */
+bool console_hung_up(void);
 
 /* On a terminal, a bar with the time left, for any stage that lasts; elsewhere, an occasional
- * line. It stops the work once the user has interrupted. For the main thread only. */
+ * line. It stops the work once the user has interrupted. For one thread at a time. */
 const struct progress *console_progress(void);
 /* Erases the bar. Call it before printing a result. */
 void console_progress_end(void);

@@ -126,6 +126,8 @@ static bool read_prompt(struct generation *g, struct error *err)
     if (!tell(g, (struct event){.kind = EVENT_PROMPT, .text = ""}, err))
         return false;
 
+    g->responder->chat = g->request->chat_id;
+    g->responder->unsaved = g->request->chat_id != 0;
     double start = clock_seconds();
     if (!read_sequence(g, &figures->cached_tokens, err))
         return false;

@@ -3,14 +3,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "app/console.h"
 #include "app/facts.h"
 #include "app/generation.h"
 #include "data/chats.h"
 #include "data/contexts.h"
+#include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 
 /* Few enough that a reply or an exit never waits long for them. */
 enum { CATCH_UP_TOKENS = 32 };
+
+#define HANGUP_SAVE_S 1.2
 
 static bool chat_exists(int64_t chat)
 {
@@ -34,7 +38,7 @@ static uint64_t context_bytes(const struct runtime *runtime)
 }
 
 /* A context runs to hundreds of megabytes, so it is written only when it is about to be lost. */
-static void save_context(struct responder *r)
+static void save_context(struct responder *r, const struct progress *progress)
 {
     bool wanted = r->unsaved && r->runtime;
     r->unsaved = false;
@@ -43,7 +47,7 @@ static void save_context(struct responder *r)
         return;
     struct error err;
     char *path = contexts_path(r->chat, &err);
-    if (!path || !session_save(r->runtime->session, path, &err))
+    if ((!path || !session_save(r->runtime->session, path, progress, &err)) && !err.cancelled)
         listener_notice(r->listener, "This chat will be slow to resume: %s", err.message);
     free(path);
     if (!chat_exists(r->chat)) /* deleted meanwhile, and nothing of it may stay */
@@ -51,32 +55,32 @@ static void save_context(struct responder *r)
     contexts_trim(r->settings.saved_contexts);
 }
 
+/* Until its prompt is read the session may still hold another chat's words, which must not be
+ * saved under this one's name. So it is the generation that gives the session its chat. */
 static void enter_chat(struct responder *r, int64_t chat)
 {
-    if (r->settings.no_save)
-        chat = 0;
-    if (chat != r->chat) {
-        save_context(r);
-        struct error ignored; /* a stale or damaged context is simply read again */
-        char *path = chat ? contexts_path(chat, &ignored) : NULL;
-        if (path && file_exists(path))
-            session_restore(r->runtime->session, path, &ignored);
-        free(path);
-    }
-    r->chat = chat;
-    r->unsaved = chat != 0;
+    if (chat == r->chat)
+        return;
+    save_context(r, NULL);
+    r->chat = 0;
+    struct error ignored; /* a stale or damaged context is simply read again */
+    char *path = chat ? contexts_path(chat, &ignored) : NULL;
+    if (path && file_exists(path))
+        session_restore(r->runtime->session, path, &ignored);
+    free(path);
 }
 
 static void unplace(struct responder *r)
 {
-    save_context(r);
+    save_context(r, NULL);
     runtime_close(r->runtime);
     r->runtime = NULL;
     r->chat = 0;
     token_list_free(&r->lost);
 }
 
-bool responder_ready(struct responder *r, struct error *err)
+/* Fails unless `model` and `runtime` are there, or can be brought back. */
+static bool make_ready(struct responder *r, struct error *err)
 {
     if (!r->model)
         return fail(err, "no model is loaded");
@@ -105,13 +109,13 @@ bool responder_load(struct responder *r, const char *name, struct error *err)
         return false;
     unplace(r); /* the new model needs its room on the GPU */
     r->model = fresh;
-    if (responder_ready(r, err)) {
+    if (make_ready(r, err)) {
         loader_close(old);
         return true;
     }
     loader_close(fresh);
     r->model = old;
-    responder_ready(r, &(struct error){0});
+    make_ready(r, &(struct error){0});
     return false;
 }
 
@@ -153,10 +157,10 @@ bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err)
     settings_set(&r->settings, "vram", "auto", err); /* now it is the user's own choice */
     r->settings.vram = bytes;
     unplace(r);
-    if (responder_ready(r, err))
+    if (make_ready(r, err))
         return true;
     r->settings = before;
-    responder_ready(r, &(struct error){0});
+    make_ready(r, &(struct error){0});
     return false;
 }
 
@@ -164,11 +168,14 @@ bool responder_reply(struct responder *r, const struct reply_request *request,
                      struct reply_figures *figures, struct error *err)
 {
     *figures = reply_figures_empty();
-    bool ok = responder_ready(r, err);
+    bool ok = make_ready(r, err);
     if (ok) {
         token_list_free(&r->lost);
-        enter_chat(r, request->chat_id);
-        ok = generation_run(r, request, figures, err);
+        struct reply_request allowed = *request;
+        if (r->settings.no_save)
+            allowed.chat_id = 0;
+        enter_chat(r, allowed.chat_id);
+        ok = generation_run(r, &allowed, figures, err);
         if (!r->runtime->session) { /* it left the GPU, and could not start on the CPU */
             r->unsaved = false;
             unplace(r);
@@ -179,8 +186,21 @@ bool responder_reply(struct responder *r, const struct reply_request *request,
     return ok;
 }
 
+/* Someone who is there sees why the exit takes a moment. Once the terminal has gone, a context that
+ * is slow to write is given up, and the one that was saved before stays. */
+static bool watch_last_save(void *context, const char *stage, double done, double total)
+{
+    if (console_hung_up())
+        return clock_seconds() < *(const double *)context;
+    progress_report(console_progress(), stage, done, total, &(struct error){0});
+    return true;
+}
+
 void responder_close(struct responder *r)
 {
+    double deadline = clock_seconds() + HANGUP_SAVE_S;
+    save_context(r, &(struct progress){watch_last_save, &deadline});
+    console_progress_end();
     unplace(r);
     loader_close(r->model);
     trace_close(r->trace);

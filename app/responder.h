@@ -27,10 +27,8 @@ bool responder_reload(struct responder *r, struct error *err);
 bool responder_catch_up(struct responder *r);
 /* Plans again for `bytes` of VRAM, and tells EVENT_MODEL. */
 bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err);
-/* Fails unless `model` and `runtime` are there, or can be brought back. */
-bool responder_ready(struct responder *r, struct error *err);
 /* See `reply` in struct backend_ops. */
 bool responder_reply(struct responder *r, const struct reply_request *request,
                      struct reply_figures *figures, struct error *err);
-/* Saves the chat's context first. */
+/* Saves the chat's context first, with a bar on standard error if that takes long. */
 void responder_close(struct responder *r);

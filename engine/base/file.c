@@ -176,7 +176,7 @@ bool new_file_append(struct new_file *f, const void *bytes, size_t size, struct 
 
 bool new_file_commit(struct new_file *f, struct error *err)
 {
-    if (fsync(f->descriptor) != 0)
+    if (!f->dispensable && fsync(f->descriptor) != 0)
         return fail_errno(err, "cannot write %s", f->path);
     if (!f->named) {
         char handle[32];
@@ -189,7 +189,7 @@ bool new_file_commit(struct new_file *f, struct error *err)
     if (rename(f->partial_path, f->path) != 0)
         return fail_errno(err, "cannot create %s", f->path);
     f->named = false;
-    int folder = open_parent(f->path, O_RDONLY | O_DIRECTORY);
+    int folder = f->dispensable ? -1 : open_parent(f->path, O_RDONLY | O_DIRECTORY);
     if (folder >= 0) {
         fsync(folder);
         close(folder);

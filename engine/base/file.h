@@ -38,6 +38,7 @@ struct new_file {
     int descriptor;
     char *path, *partial_path;
     bool named;
+    bool dispensable; /* set it to have the commit not wait for the disk */
     uint64_t size;
 };
 

@@ -40,7 +40,8 @@ static bool append_summed(struct new_file *f, const void *bytes, size_t size, ui
     return new_file_append(f, bytes, size, err);
 }
 
-bool session_save(struct session *s, const char *path, struct error *err)
+bool session_save(struct session *s, const char *path, const struct progress *progress,
+                  struct error *err)
 {
     struct context_header header = {key_of(s), (uint64_t)s->count, 0};
     size_t bytes = layer_bytes(s, s->count);
@@ -49,9 +50,12 @@ bool session_save(struct session *s, const char *path, struct error *err)
     bool ok = (tiles || fail_memory(err)) && new_file_open(&f, path, err) &&
               new_file_append(&f, &header, sizeof header, err) &&
               append_summed(&f, s->tokens, s->count * sizeof *s->tokens, &header.sum, err);
-    for (int layer = 0; ok && s->count && layer < s->model->shape.layers; layer++) {
+    f.dispensable = true;
+    int layers = s->model->shape.layers;
+    for (int layer = 0; ok && s->count && layer < layers; layer++) {
         struct device *d = forward_home(&s->forward, layer);
-        ok = d->ops->kv_save(d, layer, s->count, tiles, err) &&
+        ok = progress_report(progress, "saving the context", layer, layers, err) &&
+             d->ops->kv_save(d, layer, s->count, tiles, err) &&
              append_summed(&f, tiles, bytes, &header.sum, err);
     }
     ok = ok && new_file_write_at(&f, 0, &header, sizeof header, err) && new_file_commit(&f, err);

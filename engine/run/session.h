@@ -77,7 +77,9 @@ bool session_embed(struct session *s, const int32_t *tokens, int count, float *r
 bool session_run_layer(struct session *s, int layer, float *residual, int count,
                        const struct scoring *scoring, struct error *err);
 
-/* Writes the tokens and their cache to a file, atomically and for its owner only. */
-bool session_save(struct session *s, const char *path, struct error *err);
+/* Writes the tokens and their cache to a file, atomically and for its owner only. It does not wait
+ * for the disk: a file that a power cut spoils fails its sum. */
+bool session_save(struct session *s, const char *path, const struct progress *progress,
+                  struct error *err);
 /* Fails, leaving the session empty, if the file is damaged or is for other weights or settings. */
 bool session_restore(struct session *s, const char *path, struct error *err);

@@ -6,6 +6,7 @@ every write failing in turn. FAULT_SEED repeats a choice of points.
 
 import contextlib
 import os
+import pty
 import random
 import shutil
 import signal
@@ -91,6 +92,7 @@ class Faults(HubTest):
                 if run.status == 1:
                     self.assertRegex(run.errors, "hearth: .*space")
                 recover(run)
+        self.assertTrue(all(reached.values()), reached)
         print(f"{calls} writes; spoiled {reached}", end=" ", flush=True)
 
     def assert_database_sound(self):
@@ -139,6 +141,30 @@ class Faults(HubTest):
 
         self.survive((*words, "Later words"), recover)
 
+    def test_import(self):
+        shutil.copy(FIXTURE, self.data / "chats.db")
+        before = len(self.json("chats")["chats"])
+
+        def recover(run):
+            allowed = [2 * before] if run.status == 0 else [before, 2 * before]
+            self.assertIn(len(self.json("chats")["chats"]), allowed)
+            self.assert_database_sound()
+
+        self.survive(["chats", "import", FIXTURE.with_suffix(".json")], recover)
+
+    def test_removal(self):
+        shutil.copy(FIXTURE, self.data / "chats.db")
+        before = self.json("chats", "export")["chats"]
+        after = [chat for chat in before if chat["id"] != 2]
+
+        def recover(run):
+            now = self.json("chats", "export")["chats"]
+            self.assertIn(now, [after] if run.status == 0 else [before, after])
+            self.assertEqual(bool(self.json("chats", "search", "北京")["chats"]), now == before)
+            self.assert_database_sound()
+
+        self.survive(["chats", "rm", 2], recover)
+
     def test_first_schema(self):
         def recover(_):
             self.assertEqual(self.json("chats")["chats"], [])
@@ -149,6 +175,7 @@ class Faults(HubTest):
     def test_migration(self):
         shutil.copy(FIXTURE, self.data / "chats.db")
         expected = self.json("chats", "export"), self.json("chats", "search", "the")
+        self.assertTrue(expected[1]["chats"])
         self.sql("INSERT INTO search_0 (search_0) VALUES ('delete-all')")
         self.sql("UPDATE remembered SET value = 'older' WHERE name = 'index'")
         self.sql("PRAGMA journal_mode = DELETE")
@@ -166,6 +193,23 @@ class Faults(HubTest):
         self.env |= {"FAULT_KIND": "full", "FAULT_AT": "1"}
         self.assertEqual(self.hearth("chats", "export"), expected)
         self.assertIn("free some disk space", self.refusal("chats", "rm", 1))
+
+    def test_a_slow_context_is_given_up_only_if_the_terminal_has_gone(self):
+        self.env |= {"FAULT_KIND": "stall", "FAULT_AT": "1"}
+        self.env["FAULT_FOLDER"] = f"{self.cache}/contexts/"
+        for gone in True, False:
+            ours, theirs = pty.openpty()
+            words = "ask", "-m", model(), "Hi", "--context", 200_000, "--sparsity", "off"
+            process = self.start(*words, stderr=theirs)
+            os.close(theirs)
+            process.stdout.read(1)
+            if gone:
+                os.close(ours)
+            else:
+                self.addCleanup(os.close, ours)
+            process.send_signal(signal.SIGHUP)
+            self.finish(process, status=130)
+            self.assertEqual(len(list(self.cache.glob("contexts/*"))), not gone)
 
     def test_no_write_ahead_log_on_nfs(self):
         self.hearth("chats")

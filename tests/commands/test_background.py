@@ -120,6 +120,18 @@ class Background(CommandTest):
         self.wait_until(lambda: self.stored_reply(1))
         self.assertEqual(children(self.chat.pid), [])
 
+    def test_one_chats_words_are_never_saved_as_anothers_context(self):
+        self.open_chat("--max-tokens", 5, "--sparsity", "off", "--context", 64)
+        self.wait_until(self.mapped_packs)
+        self.type("A secret\r")
+        self.wait_until(lambda: self.stored_reply(1))
+        self.type(f"/new\r{'1' * 100}\r")
+        self.wait_until(lambda: b"shorten" in self.shown)
+        self.type("/quit\r")
+        self.finish(self.chat)
+        self.assertEqual(len(self.json("chats")["chats"]), 2)
+        self.assertEqual([path.name for path in self.cache.glob("contexts/*")], ["1.kv"])
+
     def test_a_deleted_chat_leaves_no_context_behind(self):
         self.open_chat("--max-tokens", 5, "--sparsity", "off")
         self.wait_until(self.mapped_packs)

@@ -2,7 +2,8 @@
  *
  *   FAULT_FOLDER  only files under this folder count
  *   FAULT_AT      the number of the call, from 1
- *   FAULT_KIND    kill: die in the middle of it; once: no space for it; full: nor for any later
+ *   FAULT_KIND    kill: die in the middle of it; once: no space for it; full: nor for any later;
+ *                 stall: it takes two seconds
  *   FAULT_MARK    a file to create when that call is reached
  *   FAULT_NFS     if set, every folder seems to be on NFS */
 #include <dlfcn.h>
@@ -32,9 +33,13 @@ static enum verdict judge_path(const char *path)
         return PASS;
     const char *kind = getenv("FAULT_KIND");
     long past = ++calls - strtol(at, NULL, 10);
-    if (past < 0 || (past > 0 && strcmp(kind, "once") == 0))
+    if (past < 0 || (past > 0 && (strcmp(kind, "once") == 0 || strcmp(kind, "stall") == 0)))
         return PASS;
     close(creat(getenv("FAULT_MARK"), 0600));
+    if (strcmp(kind, "stall") == 0) {
+        sleep(2);
+        return PASS;
+    }
     return strcmp(kind, "kill") == 0 ? KILL : NO_SPACE;
 }
 

@@ -24,7 +24,7 @@ static struct session *open_session(struct buffer *good)
     char path[] = "/tmp/hearth-context-XXXXXX";
     close(mkstemp(path));
     if (!s || !session_sync(s, (int32_t[]){1, 2, 3}, 3, NULL, &err) ||
-        !session_save(s, path, &err) || !file_read(path, 1 << 20, good, &err))
+        !session_save(s, path, NULL, &err) || !file_read(path, 1 << 20, good, &err))
         abort();
     unlink(path);
     return s;

@@ -97,7 +97,7 @@ Test(session, a_saved_context_resumes_in_another_session)
         struct rig first = open_rig(kv), second = open_rig(kv);
         struct error err = {0};
         reused_by_sync(&first, 37);
-        cr_assert(session_save(first.session, scratch_path("kv"), &err), "%s", err.message);
+        cr_assert(session_save(first.session, scratch_path("kv"), NULL, &err), "%s", err.message);
         cr_assert(session_restore(second.session, scratch_path("kv"), &err), "%s", err.message);
         cr_expect_eq(reused_by_sync(&first, 42), 37);
         cr_expect_eq(reused_by_sync(&second, 42), 37);
@@ -116,7 +116,7 @@ Test(session, a_damaged_or_stale_context_is_ignored)
     struct buffer good = {0};
     const char *path = scratch_path("kv");
     reused_by_sync(&r, 20);
-    cr_assert(session_save(r.session, path, &err) && file_read(path, 1 << 24, &good, &err));
+    cr_assert(session_save(r.session, path, NULL, &err) && file_read(path, 1 << 24, &good, &err));
     cr_expect_not(session_restore(other.session, path, &err));
     r.model->identity[0] ^= 1;
     cr_expect_not(session_restore(r.session, path, &err));
