@@ -19,7 +19,7 @@ const struct option_row option_table[] = {
     {"stats", GROUP_ASK, OPTION_FLAG, FIELD(stats),
      .help = "end with the reply's speed and hit rate", .in_config = true},
     {"corpus", GROUP_PREPARE, OPTION_FILE, FIELD(corpus_path), "FILE",
-     .help = "profile on this text instead of the bundled one"},
+     .help = "profile on this text; \"bundled\" goes back to ours", .words = "bundled"},
     {"from-chats", GROUP_PREPARE, OPTION_FLAG, FIELD(from_chats),
      .help = "profile on your own chats"},
     {"report", GROUP_PREPARE, OPTION_FLAG, FIELD(report),

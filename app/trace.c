@@ -1,5 +1,6 @@
 #include "app/trace.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,12 +14,19 @@ struct trace {
     size_t chosen_capacity;
 };
 
+/* A trace holds the text of the replies. It is written in place, so that it can be a pipe. */
+static FILE *create_private(const char *path)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return descriptor < 0 ? NULL : fdopen(descriptor, "w");
+}
+
 struct trace *trace_open(const char *path, struct error *err)
 {
     struct trace *t = calloc(1, sizeof *t);
     if (!t || !(t->path = strdup(path)))
         fail_memory(err);
-    else if (!(t->file = fopen(path, "we")))
+    else if (!(t->file = create_private(path)))
         fail_errno(err, "cannot create the trace %s", path);
     else
         return t;

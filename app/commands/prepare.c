@@ -1,4 +1,5 @@
 /* hearth prepare: pack a model, profile it and fit its selectors, then say what they achieve. */
+#include <string.h>
 
 #include "app/commands.h"
 #include "app/console.h"
@@ -41,18 +42,24 @@ static bool corpus_from_chats(struct corpus *corpus, struct error *err)
     return ok;
 }
 
+static bool open_corpus(struct corpus *corpus, const struct settings *s, struct error *err)
+{
+    if (s->corpus_path && s->from_chats)
+        return fail_usage(err, "give --corpus or --from-chats, not both");
+    if (s->from_chats)
+        return corpus_from_chats(corpus, err);
+    if (strcmp(s->corpus_path, "bundled") == 0 && !file_exists(s->corpus_path))
+        return corpus_bundled(corpus, err);
+    return corpus_from_file(corpus, s->corpus_path, err);
+}
+
 static struct loaded_model *prepare(const struct settings *s, struct error *err)
 {
     const struct listener *listener = s->report ? preparer_reporter() : NULL;
     if (!s->corpus_path && !s->from_chats)
         return loader_open(s, need_for_sparsity(s), listener, err);
-    if (s->corpus_path && s->from_chats) {
-        fail_usage(err, "give --corpus or --from-chats, not both");
-        return NULL;
-    }
     struct corpus corpus;
-    if (!(s->from_chats ? corpus_from_chats(&corpus, err)
-                        : corpus_from_file(&corpus, s->corpus_path, err)))
+    if (!open_corpus(&corpus, s, err))
         return NULL;
     struct loaded_model *m = loader_open_fitted_to(s, &corpus, listener, err);
     corpus_close(&corpus);

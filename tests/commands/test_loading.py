@@ -119,13 +119,14 @@ class Preparing(ModelTest):
         prepared = self.json("prepare", model(), "--sparsity", "off")
         self.assertEqual((prepared["corpus"], prepared["safe"]), (None, None))
 
-    def test_a_bad_corpus_leaves_the_earlier_profile(self):
+    def test_a_corpus_stays_in_use_until_the_bundled_one_is_asked_for(self):
+        first = self.json("prepare", model())
         self.write("river.txt", PROSE)
         self.assertIn("river", self.json("prepare", model(), "--corpus", "river.txt")["corpus"])
-        for contents in "", "Too short.", bytes(range(256)) * 100:
-            self.write("bad.txt", contents)
-            self.assertIn("bad.txt", self.refusal("prepare", model(), "--corpus", "bad.txt"))
         self.assertIn("river", self.json("prepare", model())["corpus"])
+        self.assertEqual(self.json("prepare", model(), "--corpus", "bundled"), first)
+        self.write("bundled", "A file of that name comes first.")
+        self.assertIn("too few", self.refusal("prepare", model(), "--corpus", "bundled"))
 
     def test_from_chats(self):
         self.ask("Hi")
@@ -147,6 +148,7 @@ class Tracing(ModelTest):
     def trace(self, folder):
         reply = self.ask("Hi", "--trace", "trace", "--weights", "f16", using=folder, tokens=6)
         heading, *tokens = map(json.loads, (self.home / "trace").read_text().splitlines())
+        self.assertEqual((self.home / "trace").stat().st_mode & 0o077, 0)
         self.assertEqual([token["id"] for token in tokens], reply["ids"][:-1])
         self.assertEqual(tokens[0]["position"], reply["prompt_tokens"])
         return heading, tokens, reply
