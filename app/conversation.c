@@ -7,9 +7,9 @@ static bool chat_decides(const struct settings *settings, const char *option, bo
     return chat_has_one && settings_origin(settings, option) != ORIGIN_USER;
 }
 
-static float choose(const struct settings *settings, const char *option, double ours, double chats)
+static double choose(const struct settings *settings, const char *option, double ours, double chats)
 {
-    return (float)(chat_decides(settings, option, !isnan(chats)) ? chats : ours);
+    return chat_decides(settings, option, !isnan(chats)) ? chats : ours;
 }
 
 static struct reply_request choose_all(const struct chat *chat, const struct settings *s)
@@ -17,11 +17,11 @@ static struct reply_request choose_all(const struct chat *chat, const struct set
     const struct chat_sampling *own = &chat->settings.sampling;
     const struct sampling *ours = &s->sampling;
     struct reply_request request = {
-        .sampling = {choose(s, "temperature", ours->temperature, own->temperature),
+        .sampling = {(float)choose(s, "temperature", ours->temperature, own->temperature),
                      (int)choose(s, "top-k", ours->top_k, own->top_k),
-                     choose(s, "top-p", ours->top_p, own->top_p),
-                     choose(s, "min-p", ours->min_p, own->min_p),
-                     choose(s, "repeat-penalty", ours->repeat_penalty, own->repeat_penalty),
+                     (float)choose(s, "top-p", ours->top_p, own->top_p),
+                     (float)choose(s, "min-p", ours->min_p, own->min_p),
+                     (float)choose(s, "repeat-penalty", ours->repeat_penalty, own->repeat_penalty),
                      ours->seed},
         .max_tokens = (int)choose(s, "max-tokens", s->max_tokens, own->max_tokens),
         .stops = s->stops,
