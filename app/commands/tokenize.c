@@ -10,20 +10,23 @@
 #include "engine/base/json.h"
 #include "engine/text/chat_format.h"
 
-static bool print_tokens(const struct settings *settings, const char *text,
-                         const struct token_list *tokens, struct error *err)
+static void print_ids(const struct token_list *tokens, const char *before, const char *between,
+                      const char *after)
 {
-    if (settings->json)
-        return output_print(json_pack("{s:o*,s:o}", "text", text ? output_string(text) : NULL,
-                                      "ids", output_ids(tokens->ids, tokens->count)),
-                            err);
-    if (text) {
-        console_write(stdout, text);
-        putchar('\n');
-    }
+    fputs(before, stdout);
     for (int i = 0; i < tokens->count; i++)
-        printf("%s%d", i ? " " : "", tokens->ids[i]);
-    putchar('\n');
+        printf("%s%d", i ? between : "", tokens->ids[i]);
+    puts(after);
+}
+
+static bool print_prompt(const struct chat_prompt *prompt, bool json, struct error *err)
+{
+    if (json)
+        return output_print(json_pack("{so so}", "text", output_string(prompt->text), "ids",
+                                      output_ids(prompt->tokens.ids, prompt->tokens.count)),
+                            err);
+    console_write(stdout, prompt->text);
+    print_ids(&prompt->tokens, "\n", " ", "");
     return true;
 }
 
@@ -33,8 +36,11 @@ static bool tokenize_text(const struct settings *settings, const struct loaded_m
 {
     struct token_list tokens = {0};
     bool ok = tokenizer_encode(model->tokenizer, buffer_text(input), input->size, ENCODE_CONTROLS,
-                               &tokens, err) &&
-              print_tokens(settings, NULL, &tokens, err);
+                               &tokens, err);
+    if (ok && settings->json) /* as a tree of values, each id would take 40 bytes */
+        print_ids(&tokens, "{\"ids\": [", ", ", "]}");
+    else if (ok)
+        print_ids(&tokens, "", " ", "");
     token_list_free(&tokens);
     return ok;
 }
@@ -70,7 +76,7 @@ static bool tokenize_chat(const struct settings *settings, const struct loaded_m
         struct chat_request request = {turns + !adds_system, count + adds_system,
                                        .thinking = thinking_from_word(settings->think)};
         ok = chat_format_render(model->format, &request, &prompt, err) &&
-             print_tokens(settings, prompt.text, &prompt.tokens, err);
+             print_prompt(&prompt, settings->json, err);
     }
     chat_prompt_free(&prompt);
     free(turns);

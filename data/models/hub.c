@@ -22,6 +22,8 @@ enum {
     TOKEN_LIMIT_BYTES = 4096,
     PAGE_LIMIT = 100,
     PAGE_LIMIT_BYTES = 16 << 20,
+    LISTED_FILE_LIMIT = 100000,
+    NAME_LIMIT_BYTES = 1024,
     RANGED_BYTES = 1 << 30, /* the hub refuses very large files without a range */
 };
 #define FILE_LIMIT_BYTES (INT64_C(1) << 44)
@@ -270,7 +272,8 @@ static bool add_page(const json_t *page, struct listing *files, struct error *er
         const char *path, *hash = NULL;
         int64_t size;
         if (!json_member_is(entry, "type", "file") || !json_get_string(entry, "path", &path) ||
-            !json_get_integer(entry, "size", &size) || size < 0 || size > FILE_LIMIT_BYTES)
+            !json_get_integer(entry, "size", &size) || size < 0 || size > FILE_LIMIT_BYTES ||
+            strlen(path) > NAME_LIMIT_BYTES)
             continue;
         struct listed_file *file = listing_add(files, path, size);
         if (!file)
@@ -315,9 +318,12 @@ bool hub_list(struct hub *hub, struct listing *files, struct error *err)
     char *url = string_format("%s/api/models/%s/tree/%s?recursive=true", hub->endpoint,
                               hub->repository, hub->revision);
     bool ok = url || fail_memory(err);
-    for (int page = 0; ok && url; page++)
-        ok = page < PAGE_LIMIT ? list_page(hub, &url, files, err)
-                               : fail(err, "%s has too many files", hub->repository);
+    for (int pages = 1; ok && url; pages++) {
+        ok = list_page(hub, &url, files, err);
+        if (ok && (files->count > LISTED_FILE_LIMIT || (url && pages == PAGE_LIMIT)))
+            ok = fail(err, "%s has too many files to list: the limit is %d, in %d pages",
+                      hub->repository, LISTED_FILE_LIMIT, PAGE_LIMIT);
+    }
     free(url);
     return ok;
 }

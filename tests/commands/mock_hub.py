@@ -62,6 +62,7 @@ class MockHub:
         self.drops = []  # for the next large files, the share to send before hanging up
         self.ignores_range = self.hides_hashes = self.corrupts = False
         self.next_page_host = None
+        self.page = None  # the bytes of every page of a list that never ends
         self.holding = None  # an Event that the large files wait for
         self.requests, self.storage_requests = [], []  # (path, headers)
         self.servers = []
@@ -122,7 +123,9 @@ class MockHub:
         end = start + PAGE_ENTRIES
         host = self.next_page_host or self.url
         link = {"Link": f'<{host}{url.path}?recursive=true&cursor={end}>; rel="next"'}
-        client.send(200, json.dumps(entries[start:end]).encode(), link if entries[end:] else {})
+        if self.page:
+            return client.send(200, self.page, link)
+        return client.send(200, json.dumps(entries[start:end]).encode(), link if entries[end:] else {})
 
     def send_file(self, client, name, path, redirected):
         data = self.repositories[name].get(path)

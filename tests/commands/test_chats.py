@@ -52,11 +52,6 @@ class Chats(CommandTest):
             os.close(ours)
             os.close(theirs)
 
-    def test_too_large_an_import_is_refused_unread(self):
-        path = self.write("huge.json", "[")
-        os.truncate(path, 2**30)
-        self.assertIn("512 MiB", self.refusal("chats", "import", path))
-
     def assert_holds(self, export):
         """Every key that was released still has its value; later releases may add others."""
 

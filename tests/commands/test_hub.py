@@ -175,8 +175,13 @@ class Downloads(HubTest):
         self.assertEqual(self.hub.requests, [])
 
     def test_nothing_else_touches_the_network(self):
-        for words in (["models"], ["chats"], ["ask", "-m", model(), "--max-tokens", 1, "Hi"]):
+        for words in ["models"], ["chats"], ["doctor"], ["--complete", "pull", "owner/"]:
             self.hearth(*words)
+        self.assertEqual(self.hub.requests, [])
+        self.pull()
+        self.hub.requests.clear()
+        for words in ["ask", "-n", 1, "Hi"], ["tokenize"], ["plan", "--machine", "pc-low"]:
+            self.hearth(*words, "-m", NAME, "--sparsity", "off")
         self.assertEqual(self.hub.requests, [])
 
     def shard(self, name):

@@ -1,13 +1,26 @@
-/* The config file; then its lines, as the words of a command line. */
+/* The config file; then its lines, as the words of a command line to complete and to parse. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "app/arguments.h"
+#include "app/completion.h"
 #include "app/config.h"
 
 enum { MOST_WORDS = 64 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void complete(char **words, int count)
+{
+    static FILE *nowhere;
+    if (!nowhere) { /* the models that it offers are not to depend on this computer */
+        clearenv();
+        setenv("HOME", "/nonexistent", 1);
+        setenv("OLLAMA_MODELS", "/nonexistent", 1);
+        nowhere = fopen("/dev/null", "w");
+    }
+    completion_print(words, count, nowhere);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -22,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     words[count++] = (char *)commands[size % command_count].name;
     for (char *rest = text; rest && count < MOST_WORDS;)
         words[count++] = strsep(&rest, "\n");
+    complete(words, count);
     struct invocation invocation;
     struct error err;
     if (!arguments_parse(words, count, &settings, &invocation, &err) && !err.usage)
