@@ -1,11 +1,13 @@
 # The CUDA kernels, compiled for each generation of card that nvcc knows, and embedded.
 # `NVCC=` builds without them, and CUDA_ARCHS="86 89" for some cards only.
 
-NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc) \
-	$(lastword $(sort $(wildcard /usr/local/cuda-*/bin/nvcc))))
+KERNEL_BUILD := $(BUILD)/cuda/kernels
+# Under sudo, PATH may lack the nvcc that built the program, which would then lose its kernels.
+BUILT_WITH := $(if $(filter install,$(MAKECMDGOALS)),$(file <$(KERNEL_BUILD)/settings))
+NVCC ?= $(firstword $(wildcard $(firstword $(BUILT_WITH))) $(shell command -v nvcc) \
+	$(wildcard /usr/local/cuda/bin/nvcc) $(lastword $(sort $(wildcard /usr/local/cuda-*/bin/nvcc))))
 NVCC := $(NVCC)
 NVCCFLAGS ?=
-KERNEL_BUILD := $(BUILD)/cuda/kernels
 KERNEL_SOURCES := $(wildcard cuda/kernels/*) engine/model/model.h engine/model/weights.h \
 	engine/run/kv.h engine/sparse/selector.h
 

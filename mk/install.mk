@@ -2,7 +2,8 @@
 # `make deb` a Debian package, both into the build folder.
 
 PREFIX ?= /usr/local
-MAINTAINER ?= The Hearth project <hearth@localhost>
+# Who answers for the Debian package. Debian's own tools take the same two variables.
+export MAINTAINER ?= $(or $(DEBFULLNAME),Local build) <$(or $(DEBEMAIL),root@localhost)>
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 DIST_NAME := hearth-$(VERSION)
 DIST_FILES = $(wildcard Makefile README.md LICENSE $(ROOMS) docs man mk tests .ci .clang-* \
@@ -44,7 +45,7 @@ deb: $(BUILD)/hearth
 	@set -e; cd $(BUILD)/deb; touch debian/control; install -d -m 755 debian/hearth/DEBIAN; \
 	linked=$$(dpkg-shlibdeps -O debian/hearth/usr/bin/hearth); \
 	printf '%s\n' 'Package: hearth' 'Version: $(VERSION)' \
-		"Architecture: $$(dpkg --print-architecture)" 'Maintainer: $(MAINTAINER)' \
+		"Architecture: $$(dpkg --print-architecture)" "Maintainer: $$MAINTAINER" \
 		"Installed-Size: $$(du -sk debian/hearth/usr | cut -f1)" \
 		"Depends: $${linked#*=}, libopenblas0, liblapacke, ca-certificates" \
 		'Section: utils' 'Priority: optional' \

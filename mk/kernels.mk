@@ -7,7 +7,7 @@ $(BUILD)/engine/cpu/kernels/%.o: ALL_CFLAGS += $(if $(filter -g,$(CFLAGS)),-g1) 
 	$(if $(SANITIZE),-DKERNELS_ROLLED)
 
 KERNEL_CHECKS := $(wildcard tests/kernels/*.c)
-KERNEL_SOURCES := engine/cpu/kernels.c $(wildcard engine/cpu/kernels/*.c) engine/model/weights.c \
+CPU_KERNEL_SOURCES := engine/cpu/kernels.c $(wildcard engine/cpu/kernels/*.c) engine/model/weights.c \
 	engine/base/error.c
 KERNEL_HEADERS := $(wildcard engine/cpu/kernels.h engine/cpu/kernels/*.h tests/kernels/*.h)
 ARM_CC ?= aarch64-linux-gnu-gcc
@@ -25,7 +25,7 @@ check-other-kernels: $(BUILD)/kernels/emulated $(BUILD)/kernels/arm64
 
 $(BUILD)/kernels/emulated: $(BUILD)/kernels/avx512.o
 $(BUILD)/kernels/native $(BUILD)/kernels/emulated: \
-		$(patsubst %.c,$(BUILD)/%.o,$(KERNEL_CHECKS) $(KERNEL_SOURCES))
+		$(patsubst %.c,$(BUILD)/%.o,$(KERNEL_CHECKS) $(CPU_KERNEL_SOURCES))
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ -lm
 
@@ -34,6 +34,6 @@ $(BUILD)/kernels/avx512.o: engine/cpu/kernels/avx512.c $(KERNEL_HEADERS)
 	$(CC) -isystem tests/kernels/emulated -I. -D_GNU_SOURCE -DKERNELS_ROLLED -std=c11 -O1 -Wno-psabi \
 		-c -o $@ $<
 
-$(BUILD)/kernels/arm64: $(KERNEL_CHECKS) $(KERNEL_SOURCES) $(KERNEL_HEADERS)
+$(BUILD)/kernels/arm64: $(KERNEL_CHECKS) $(CPU_KERNEL_SOURCES) $(KERNEL_HEADERS)
 	@mkdir -p $(@D)
 	$(ARM_CC) -I. -D_GNU_SOURCE -std=c11 -O2 $(WARNINGS) -static -o $@ $(filter %.c,$^) -lm

@@ -15,9 +15,12 @@ class Packages(ProjectTest):
         self.command(*make, "install", f"PREFIX={self.home}/prefix")
         programs = [self.home / "prefix/bin/hearth"]
         if shutil.which("dpkg-shlibdeps"):
+            self.env |= {"DEBFULLNAME": "The lab's builds", "DEBEMAIL": "builds@example.org"}
             self.command(*make, "deb")
             [package] = source.parent.glob("build/*.deb")
-            self.assertIn("libsqlite3-0", self.command("dpkg-deb", "-f", package, "Depends").stdout)
+            control = self.command("dpkg-deb", "-f", package).stdout
+            self.assertRegex(control, "Depends: .*libsqlite3-0")
+            self.assertIn("Maintainer: The lab's builds <builds@example.org>\n", control)
             self.command("dpkg-deb", "-x", package, self.home / "unpacked")
             programs.append(self.home / "unpacked/usr/bin/hearth")
         else:

@@ -43,6 +43,13 @@ class Install(ProjectTest):
         self.make("uninstall", *places)
         self.assertEqual([path for path in stage.rglob("*") if not path.is_dir()], [])
 
+    def test_installing_keeps_the_nvcc_of_the_build_though_path_has_lost_it(self):
+        nvcc = self.write("toolkit/nvcc", "#!/bin/sh\necho sm_86\n")
+        nvcc.chmod(0o755)
+        self.write("built/cuda/kernels/settings", f"{nvcc} 12040  86\n")
+        steps = self.command("make", "--dry-run", "install", f"BUILD={self.home}/built", cwd=ROOT)
+        self.assertRegex(steps.stdout, f"{nvcc} .* -cubin -arch=sm_86")
+
     def test_run_without_a_terminal_prints_a_reply_and_its_figures(self):
         done = self.make("run", f"MODEL={model()}", "ARGS=--sparsity off", "SETUP=true")
         self.assertRegex(done.stdout, r"^> .*\?\n\s*\S+")
