@@ -1,5 +1,4 @@
-/* Shell completion. The scripts in man/completion ask the program, so they are never out of date.
- */
+/* Shell completion. The scripts in man/completion ask the program, and so stay up to date. */
 #pragma once
 
 #include <stdio.h>

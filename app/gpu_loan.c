@@ -23,9 +23,8 @@ static void find_gpu(struct loan *loan, struct pool *pool)
     if (!(loan->gpu = gpu_open(loan->settings->gpu, &fault, &ignored)))
         return;
     uint64_t allowed = loan->settings->vram >= 0 ? (uint64_t)loan->settings->vram : UINT64_MAX;
-    char *cache_folder = paths_find(PLACE_CACHE, "machine", &ignored);
-    if (!cache_folder || !folder_create(cache_folder, &ignored) ||
-        !gpu_self_check(loan->gpu, pool, allowed, cache_folder, &ignored) ||
+    char *cache_folder = paths_machine_folder();
+    if (!gpu_self_check(loan->gpu, pool, allowed, cache_folder, &ignored) ||
         !gpu_available_bytes(loan->gpu, &loan->budget_bytes, &ignored)) {
         gpu_close(loan->gpu);
         loan->gpu = NULL;

@@ -5,7 +5,6 @@
 
 #include "app/console.h"
 #include "app/gpu_loan.h"
-#include "data/paths.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
 
@@ -26,12 +25,9 @@ struct loading {
 /* NULL if there is none. It never creates the database. */
 static char *last_model(void)
 {
-    struct error ignored;
-    char *path = paths_find(PLACE_DATA, "chats.db", &ignored);
-    struct chats *db = path && file_exists(path) ? chats_open(NULL, &ignored) : NULL;
+    struct chats *db = chats_exist() ? chats_open(NULL, &(struct error){0}) : NULL;
     char *name = db ? recent_model(db) : NULL;
     chats_close(db);
-    free(path);
     return name;
 }
 
@@ -48,9 +44,14 @@ char *loader_default_model(bool *first_use)
     return name ? name : strdup(DEFAULT_MODEL);
 }
 
+char *loader_model_name(const struct settings *settings)
+{
+    return settings->model ? strdup(settings->model) : loader_default_model(NULL);
+}
+
 static bool fetch(struct loading *l, enum store_need need, struct error *err)
 {
-    char *name = l->settings->model ? strdup(l->settings->model) : loader_default_model(NULL);
+    char *name = loader_model_name(l->settings);
     bool ok = name ? store_fetch(name, need, &l->progress, &l->m->stored, err) : fail_memory(err);
     if (!ok && !l->settings->model && !err->cancelled)
         fail(err, "%s\nThat is the default model; -m MODEL chooses another.", err->message);

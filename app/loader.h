@@ -56,6 +56,8 @@ const struct selector *loader_selectors(struct loaded_model *m, double budget);
 /* What `settings->model` defaults to: the last model chatted with, else DEFAULT_MODEL. For the
  * caller to free. `*first_use` (may be NULL) says that it is not on disk and was never chosen. */
 char *loader_default_model(bool *first_use);
+/* The model of the settings, or else that default. For the caller to free. */
+char *loader_model_name(const struct settings *settings);
 
 /* What --weights asks for. */
 enum precision loader_precision(const struct settings *settings);

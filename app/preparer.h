@@ -20,8 +20,7 @@ enum preparer_state { PREPARER_RUNNING, PREPARER_FINISHED, PREPARER_FAILED };
 /* Runs `program` on the settings' model. The child dies with the calling thread. */
 bool preparer_start(struct preparer *p, const char *program, const struct settings *settings,
                     struct error *err);
-/* Never waits. Passes the child's progress on as EVENT_PREPARING. Sets `err` if the child failed.
- */
+/* Never waits. Passes the child's progress on as EVENT_PREPARING. Sets `err` if it failed. */
 enum preparer_state preparer_poll(struct preparer *p, const struct listener *listener,
                                   struct error *err);
 /* These do nothing if there is no child. Work that is stopped goes on later from its last layer. */

@@ -53,8 +53,7 @@ static bool is_hopeless(const struct fitter *f, size_t bytes)
     return bytes > (size_t)f->context * HOPELESS_BYTES_PER_TOKEN;
 }
 
-/* Sets `*fits` for a prompt that starts at the turn `first`, and if it does fit, has rendered it.
- */
+/* Sets `*fits` for a prompt that starts at the turn `first`, which is then rendered. */
 static bool try_start(struct fitter *f, int first, bool *fits, struct error *err)
 {
     size_t bytes = 0;

@@ -239,9 +239,7 @@ struct runtime *runtime_open(const struct settings *settings, struct loaded_mode
                           .listener = listener ? listener : console_listener()};
     r->context = choose_context(r);
     r->kv = choose_kv(r);
-    char *cache_folder = paths_find(PLACE_CACHE, "machine", &(struct error){0});
-    if (cache_folder)
-        folder_create(cache_folder, &(struct error){0});
+    char *cache_folder = paths_machine_folder();
     bool ok = make_dense(r, err) && keep_fitted(r, err);
     if (ok) {
         runtime_set_sparsity(r, settings->sparsity);

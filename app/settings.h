@@ -81,8 +81,7 @@ enum origin settings_origin(const struct settings *s, const char *name);
  * and the message says what is accepted. */
 bool settings_set(struct settings *s, const char *name, const char *value, struct error *err);
 
-/* --context, if the command line gave it. The config file's is meant for chats, not for measuring.
- */
+/* --context, if the command line gave it. The config file's is for chats, not for measuring. */
 int settings_given_context(const struct settings *s, int otherwise);
 
 /* "off", "safe" or "fast"; NULL for any other budget. */

@@ -19,6 +19,8 @@ struct chats;
  * that stores nothing. Returns NULL on failure. */
 struct chats *chats_open(const char *path, struct error *err);
 void chats_close(struct chats *db);
+/* Whether the user has a database yet: opening it would make one. */
+bool chats_exist(void);
 
 /* NAN leaves a choice to the user's settings. */
 struct chat_sampling {

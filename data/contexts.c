@@ -88,11 +88,3 @@ void contexts_remove(int64_t chat)
             remove_file(&c, i);
     contexts_free(&c);
 }
-
-uint64_t contexts_bytes(void)
-{
-    struct contexts c = contexts_list();
-    uint64_t bytes = listing_bytes(&c.files);
-    contexts_free(&c);
-    return bytes;
-}

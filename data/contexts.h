@@ -13,4 +13,3 @@ char *contexts_path(int64_t chat, struct error *err);
 /* Removes the least recently used until the rest fit in `cap_bytes`. Call it after saving one. */
 void contexts_trim(uint64_t cap_bytes);
 void contexts_remove(int64_t chat);
-uint64_t contexts_bytes(void);

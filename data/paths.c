@@ -82,3 +82,12 @@ char *paths_create(enum place place, const char *name, struct error *err)
     }
     return path;
 }
+
+char *paths_machine_folder(void)
+{
+    struct error ignored;
+    char *folder = paths_find(PLACE_CACHE, "machine", &ignored);
+    if (folder)
+        folder_create(folder, &ignored);
+    return folder;
+}

@@ -14,6 +14,9 @@ enum place {
 char *paths_find(enum place place, const char *name, struct error *err);
 /* The same, after creating the folder that is to hold it. */
 char *paths_create(enum place place, const char *name, struct error *err);
+/* Where measurements of this computer and plans are kept, created if possible. For the caller to
+ * free; NULL if there is no home folder. */
+char *paths_machine_folder(void);
 /* `name` under the XDG folder itself, where other programs keep their files. */
 char *paths_beside(enum place place, const char *name, struct error *err);
 /* `name` under the user's home folder. */

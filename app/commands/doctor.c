@@ -24,7 +24,7 @@
 
 enum verdict { FINE, NOTE, BROKEN };
 
-struct report {
+struct checkup {
     const struct settings *settings;
     json_t *checks; /* NULL when printing for a person */
     int broken;
@@ -42,7 +42,7 @@ static void print_finding(const char *topic, enum verdict verdict, char *text)
 
 /* Lines after the first say what to do. */
 __attribute__((format(printf, 4, 5))) static void
-find(struct report *r, const char *topic, enum verdict verdict, const char *format, ...)
+report(struct checkup *c, const char *topic, enum verdict verdict, const char *format, ...)
 {
     static const char *const names[] = {"ok", "note", "broken"};
     char text[4096];
@@ -50,66 +50,66 @@ find(struct report *r, const char *topic, enum verdict verdict, const char *form
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    r->broken += verdict == BROKEN;
-    if (r->checks)
-        json_array_append_new(r->checks, json_pack("{ss ss so}", "topic", topic, "status",
+    c->broken += verdict == BROKEN;
+    if (c->checks)
+        json_array_append_new(c->checks, json_pack("{ss ss so}", "topic", topic, "status",
                                                    names[verdict], "text", output_string(text)));
     else
         print_finding(topic, verdict, text);
 }
 
-static void check_processor(struct report *r)
+static void check_processor(struct checkup *c)
 {
     struct error err;
     const char *level = cpu_level(&err);
-    int threads = r->settings->threads ? r->settings->threads : pool_default_threads();
+    int threads = c->settings->threads ? c->settings->threads : pool_default_threads();
     if (!level)
-        find(r, "CPU", BROKEN, "%s", err.message);
+        report(c, "CPU", BROKEN, "%s", err.message);
     else if (strcmp(level, "portable") == 0)
-        find(r, "CPU", NOTE, "%d threads, plain C kernels, which are several times slower\n%s",
-             threads,
-             paths_variable("HEARTH_CPU") ? "Unset HEARTH_CPU to use vector instructions."
-                                          : "In a virtual machine, pass the host's CPU through.");
+        report(c, "CPU", NOTE, "%d threads, plain C kernels, which are several times slower\n%s",
+               threads,
+               paths_variable("HEARTH_CPU") ? "Unset HEARTH_CPU to use vector instructions."
+                                            : "In a virtual machine, pass the host's CPU through.");
     else
-        find(r, "CPU", FINE, "%d threads, %s kernels", threads, level);
+        report(c, "CPU", FINE, "%d threads, %s kernels", threads, level);
 
     uint64_t bytes = memory_available("");
     bool small = bytes < 2 * GIGABYTE;
-    find(r, "memory", small ? NOTE : FINE, "%s available%s", format_bytes(bytes).text,
-         small ? "\nThe default model will be slow; try " QUICK_MODEL "." : "");
+    report(c, "memory", small ? NOTE : FINE, "%s available%s", format_bytes(bytes).text,
+           small ? "\nThe default model will be slow; try " QUICK_MODEL "." : "");
 }
 
-static void check_card(struct report *r, struct gpu *gpu)
+static void check_card(struct checkup *c, struct gpu *gpu)
 {
     const struct gpu_facts *facts = gpu_facts(gpu);
     struct error err;
     uint64_t available;
-    struct pool *pool = pool_open(r->settings->threads, &err);
+    struct pool *pool = pool_open(c->settings->threads, &err);
     if (pool && gpu_available_bytes(gpu, &available, &err) &&
         gpu_self_check(gpu, pool, available, NULL, &err))
-        find(r, "GPU", FINE, "%s, %s usable of %s; sm_%d, CUDA %d.%d; agrees with the CPU",
-             facts->name, format_bytes(available).text, format_bytes(facts->total_bytes).text,
-             facts->capability, facts->driver / 1000, facts->driver % 1000 / 10);
+        report(c, "GPU", FINE, "%s, %s usable of %s; sm_%d, CUDA %d.%d; agrees with the CPU",
+               facts->name, format_bytes(available).text, format_bytes(facts->total_bytes).text,
+               facts->capability, facts->driver / 1000, facts->driver % 1000 / 10);
     else
-        find(r, "GPU", NOTE, "%s cannot be used\n%s", facts->name, err.message);
+        report(c, "GPU", NOTE, "%s cannot be used\n%s", facts->name, err.message);
     pool_close(pool);
 }
 
-static void check_gpu(struct report *r)
+static void check_gpu(struct checkup *c)
 {
-    if (r->settings->gpu == GPU_OFF) {
-        find(r, "GPU", FINE, "turned off in the settings");
+    if (c->settings->gpu == GPU_OFF) {
+        report(c, "GPU", FINE, "turned off in the settings");
         return;
     }
     struct error err;
     enum gpu_fault fault;
-    struct gpu *gpu = gpu_open(r->settings->gpu, &fault, &err);
+    struct gpu *gpu = gpu_open(c->settings->gpu, &fault, &err);
     if (gpu)
-        check_card(r, gpu);
+        check_card(c, gpu);
     else if (fault == GPU_ABSENT)
-        find(r, "GPU", FINE, "no GPU, so the CPU does the work\n%s", err.message);
+        report(c, "GPU", FINE, "no GPU, so the CPU does the work\n%s", err.message);
     else
-        find(r, "GPU", NOTE, "%s\n%s", gpu_fault_note(fault), err.message);
+        report(c, "GPU", NOTE, "%s\n%s", gpu_fault_note(fault), err.message);
     gpu_close(gpu);
 }
 
@@ -128,28 +128,28 @@ static bool terminal_is_described(const char *name)
     return found;
 }
 
-static void check_terminal(struct report *r)
+static void check_terminal(struct checkup *c)
 {
     const char *name = paths_variable("TERM");
     if (!name || strcmp(name, "dumb") == 0)
-        find(r, "terminal", NOTE, "TERM is %s\nThe chat needs a terminal; 'hearth ask' does not.",
-             name ? name : "not set");
+        report(c, "terminal", NOTE, "TERM is %s\nThe chat needs a terminal; 'hearth ask' does not.",
+               name ? name : "not set");
     else if (!terminal_is_described(name))
-        find(r, "terminal", NOTE,
-             "%s is unknown here, so it is taken for xterm-256color\n"
-             "Install ncurses-term, or the terminal's own terminfo entry.",
-             name);
+        report(c, "terminal", NOTE,
+               "%s is unknown here, so it is taken for xterm-256color\n"
+               "Install ncurses-term, or the terminal's own terminfo entry.",
+               name);
     else
-        find(r, "terminal", FINE, "%s%s%s", name, paths_variable("TMUX") ? ", inside tmux" : "",
-             paths_variable("NO_COLOR") ? ", without colour (NO_COLOR)" : "");
+        report(c, "terminal", FINE, "%s%s%s", name, paths_variable("TMUX") ? ", inside tmux" : "",
+               paths_variable("NO_COLOR") ? ", without colour (NO_COLOR)" : "");
 
     locale_t locale = newlocale(LC_CTYPE_MASK, "", NULL);
     const char *encoding = locale ? nl_langinfo_l(CODESET, locale) : "not installed";
     if (strcmp(encoding, "UTF-8") == 0)
-        find(r, "locale", FINE, "UTF-8");
+        report(c, "locale", FINE, "UTF-8");
     else
-        find(r, "locale", NOTE, "%s\nIf the terminal speaks UTF-8, set LANG=C.UTF-8.",
-             locale ? "not UTF-8" : encoding);
+        report(c, "locale", NOTE, "%s\nIf the terminal speaks UTF-8, set LANG=C.UTF-8.",
+               locale ? "not UTF-8" : encoding);
     if (locale)
         freelocale(locale);
 }
@@ -162,7 +162,7 @@ static const char *existing_part(char *path)
     return path;
 }
 
-static void check_folder(struct report *r, const char *topic, enum place place, uint64_t wanted)
+static void check_folder(struct checkup *c, const char *topic, enum place place, uint64_t wanted)
 {
     struct error err;
     char *path = paths_find(place, NULL, &err), *copy = path ? strdup(path) : NULL;
@@ -170,49 +170,48 @@ static void check_folder(struct report *r, const char *topic, enum place place, 
     struct stat status;
     struct statvfs disk;
     if (!base) {
-        find(r, topic, BROKEN, "%s", path ? "out of memory" : err.message);
+        report(c, topic, BROKEN, "%s", path ? "out of memory" : err.message);
     } else if (stat(base, &status) != 0 || !S_ISDIR(status.st_mode) ||
                access(base, W_OK | X_OK) != 0 || statvfs(base, &disk) != 0) {
-        find(r, topic, BROKEN, "%s cannot be written\nMake %s a folder of yours, or set %s.", path,
-             base, place == PLACE_DATA ? "XDG_DATA_HOME" : "XDG_CACHE_HOME");
+        report(c, topic, BROKEN, "%s cannot be written\nMake %s a folder of yours, or set %s.",
+               path, base, place == PLACE_DATA ? "XDG_DATA_HOME" : "XDG_CACHE_HOME");
     } else {
         uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
-        find(r, topic, room < wanted ? NOTE : FINE, "%s, %s free%s", path, format_bytes(room).text,
-             room < wanted ? "\nThat is little; 'hearth models' shows what could go." : "");
+        report(c, topic, room < wanted ? NOTE : FINE, "%s, %s free%s", path,
+               format_bytes(room).text,
+               room < wanted ? "\nThat is little; 'hearth models' shows what could go." : "");
     }
     free(copy);
     free(path);
 }
 
-static void check_config(struct report *r)
+static void check_config(struct checkup *c)
 {
     char *path = paths_find(PLACE_CONFIG, CONFIG_NAME, &(struct error){0});
-    if (r->settings->config_problems)
-        find(r, "config", NOTE, "%s", r->settings->config_problems);
+    if (c->settings->config_problems)
+        report(c, "config", NOTE, "%s", c->settings->config_problems);
     else if (path)
-        find(r, "config", FINE, "%s%s", path, file_exists(path) ? "" : " (none yet)");
+        report(c, "config", FINE, "%s%s", path, file_exists(path) ? "" : " (none yet)");
     free(path);
 }
 
-static void check_chats(struct report *r)
+static void check_chats(struct checkup *c)
 {
     struct error err;
-    char *path = paths_find(PLACE_DATA, "chats.db", &err);
-    bool exists = path && file_exists(path);
+    bool exists = chats_exist();
     struct chats *db = exists ? chats_open(NULL, &err) : NULL;
     struct chat_list list = {0};
     if (!exists || (db && chats_list(db, 0, &list, &err)))
-        find(r, "chats", FINE, "%zu stored", list.count);
+        report(c, "chats", FINE, "%zu stored", list.count);
     else
-        find(r, "chats", BROKEN, "%s", err.message);
+        report(c, "chats", BROKEN, "%s", err.message);
     chat_list_free(&list);
     chats_close(db);
-    free(path);
 }
 
-static void check_model(struct report *r)
+static void check_model(struct checkup *c)
 {
-    char *name = r->settings->model ? strdup(r->settings->model) : loader_default_model(NULL);
+    char *name = loader_model_name(c->settings);
     struct stored_model stored = {0};
     struct source *source = NULL;
     struct error err;
@@ -220,12 +219,12 @@ static void check_model(struct report *r)
         return;
     if (!store_find(name, STORE_WEIGHTS, &stored, &err) ||
         (stored.source && !(source = source_open(stored.source, &err))))
-        find(r, "model", NOTE, "%s\nChoose another with -m MODEL.", err.message);
+        report(c, "model", NOTE, "%s\nChoose another with -m MODEL.", err.message);
     else if (!source)
-        find(r, "model", FINE, "%s, to be downloaded when first used", name);
+        report(c, "model", FINE, "%s, to be downloaded when first used", name);
     else
-        find(r, "model", FINE, "%s: %s, %s, %s", name, source_info(source)->family,
-             source_info(source)->format, format_bytes(source_info(source)->bytes).text);
+        report(c, "model", FINE, "%s: %s, %s, %s", name, source_info(source)->family,
+               source_info(source)->format, format_bytes(source_info(source)->bytes).text);
     source_close(source);
     stored_model_free(&stored);
     free(name);
@@ -233,21 +232,21 @@ static void check_model(struct report *r)
 
 bool command_doctor(const struct settings *settings, struct error *err)
 {
-    struct report r = {.settings = settings};
-    if (settings->json && !(r.checks = json_array()))
+    struct checkup c = {.settings = settings};
+    if (settings->json && !(c.checks = json_array()))
         return fail_memory(err);
-    find(&r, "hearth", FINE, "version %s", HEARTH_VERSION);
-    check_processor(&r);
-    check_gpu(&r);
-    check_terminal(&r);
-    check_config(&r);
-    check_folder(&r, "data", PLACE_DATA, GIGABYTE / 10);
-    check_folder(&r, "cache", PLACE_CACHE, 6 * GIGABYTE);
-    check_chats(&r);
-    check_model(&r);
-    if (r.checks && !output_print(json_pack("{sb so}", "ok", !r.broken, "checks", r.checks), err))
+    report(&c, "hearth", FINE, "version %s", HEARTH_VERSION);
+    check_processor(&c);
+    check_gpu(&c);
+    check_terminal(&c);
+    check_config(&c);
+    check_folder(&c, "data", PLACE_DATA, GIGABYTE / 10);
+    check_folder(&c, "cache", PLACE_CACHE, 6 * GIGABYTE);
+    check_chats(&c);
+    check_model(&c);
+    if (c.checks && !output_print(json_pack("{sb so}", "ok", !c.broken, "checks", c.checks), err))
         return false;
     fflush(stdout);
-    return !r.broken ||
-           fail(err, "%d %s fixing", r.broken, r.broken == 1 ? "thing needs" : "things need");
+    return !c.broken ||
+           fail(err, "%d %s fixing", c.broken, c.broken == 1 ? "thing needs" : "things need");
 }

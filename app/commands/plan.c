@@ -56,7 +56,7 @@ static bool outline(struct loaded_model *m, const struct settings *settings, str
 static struct loaded_model *open_model(const struct settings *settings, bool *from_shape,
                                        struct error *err)
 {
-    char *name = settings->model ? strdup(settings->model) : loader_default_model(NULL);
+    char *name = loader_model_name(settings);
     struct loaded_model *m = calloc(1, sizeof *m);
     bool ok = (name && m) || fail_memory(err);
     ok = ok && find_description(name, &m->stored, err) &&
@@ -137,7 +137,7 @@ bool command_plan(const struct settings *settings, struct error *err)
         return false;
     report.title = m->title;
     report.weights = m->weights;
-    char *cache_folder = paths_find(PLACE_CACHE, "machine", &(struct error){0});
+    char *cache_folder = paths_machine_folder();
     struct planning_request request = runtime_request(settings, m);
     request.foresee_selectors = true;
     request.machine = settings->machine;

@@ -11,7 +11,10 @@
 #include "data/paths.h"
 #include "engine/base/buffer.h"
 #include "engine/base/clock.h"
+#include "engine/base/file.h"
 #include "engine/base/unicode.h"
+
+#define OWN_FILE "chats.db"
 
 enum { BUSY_LIMIT_MS = 60000, LOG_WAIT_MS = 2000, RETRY_MS = 10 };
 
@@ -267,6 +270,14 @@ static bool connect_file(struct chats *db, struct error *err)
     return database_end(db, err);
 }
 
+bool chats_exist(void)
+{
+    char *path = paths_find(PLACE_DATA, OWN_FILE, &(struct error){0});
+    bool exists = path && file_exists(path);
+    free(path);
+    return exists;
+}
+
 struct chats *chats_open(const char *path, struct error *err)
 {
     struct chats *db = calloc(1, sizeof *db);
@@ -275,7 +286,7 @@ struct chats *chats_open(const char *path, struct error *err)
         return NULL;
     }
     db->own = !path;
-    db->path = path ? paths_join(path, NULL, err) : paths_create(PLACE_DATA, "chats.db", err);
+    db->path = path ? paths_join(path, NULL, err) : paths_create(PLACE_DATA, OWN_FILE, err);
     if (db->path && connect_file(db, err))
         return db;
     chats_close(db);

@@ -39,22 +39,16 @@ struct value {
     const char *text;
 };
 
+/* NAN is stored as NULL, and broken UTF-8 is mended. */
+/* clang-format off */
 #define VALUES(...) ((const struct value[]){__VA_ARGS__})
-#define INTEGER(number)                                                                            \
-    {                                                                                              \
-        .type = SQLITE_INTEGER, .integer = (number)                                                \
-    }
-#define REAL(number)                                                                               \
-    {                                                                                              \
-        .type = SQLITE_FLOAT, .real = (number)                                                     \
-    } /* NAN is stored as NULL */
-#define TEXT(string)                                                                               \
-    {                                                                                              \
-        .type = SQLITE_TEXT, .text = (string)                                                      \
-    } /* broken UTF-8 is mended */
+#define INTEGER(number) {.type = SQLITE_INTEGER, .integer = (number)}
+#define REAL(number) {.type = SQLITE_FLOAT, .real = (number)}
+#define TEXT(string) {.type = SQLITE_TEXT, .text = (string)}
+/* clang-format on */
 
-/* `sql` is one statement, and `values` has one for each of its
- * parameters. The rows last until the same statement is used again, or the transaction ends. */
+/* `sql` is one statement, and `values` has one for each of its parameters. The rows last until the
+ * same statement is used again, or the transaction ends. */
 sqlite3_stmt *database_query(struct chats *db, const char *sql, const struct value *values);
 /* Moves to the next row, if there is one. */
 bool database_next(struct chats *db, sqlite3_stmt *rows);

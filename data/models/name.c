@@ -75,12 +75,8 @@ static char *absolute_path(const char *path, struct error *err)
     bool folder = is_folder(path);
     const char *slash = strrchr(path, '/');
     char *real = copy ? realpath(folder ? copy : dirname(copy), NULL) : NULL;
-    char *absolute = real ? paths_join(real,
-                                       folder  ? NULL
-                                       : slash ? slash + 1
-                                               : path,
-                                       err)
-                          : paths_join(path, NULL, err);
+    const char *file = slash ? slash + 1 : path;
+    char *absolute = paths_join(real ? real : path, real && !folder ? file : NULL, err);
     free(real);
     free(copy);
     return absolute;

@@ -105,7 +105,6 @@ Test(files, contexts_past_the_cap_go_least_recently_used_first)
     contexts_trim(250);
     cr_assert(file_exists(used) && file_exists(fresh) && !file_exists(stale) &&
               !file_exists(giant));
-    cr_assert_eq(contexts_bytes(), 200);
 }
 
 Test(files, a_relative_or_empty_xdg_folder_is_ignored)
