@@ -4,13 +4,24 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/base/reader.h"
 #include "engine/model/archive.h"
 #include "engine/model/archive_format.h"
 #include "tests/support/fuzz_model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
-enum change { SET_NUMBER, ADD_TO_NUMBER, DROP_ENTRY, COPY_ENTRY, SET_WORD, SET_HEADER, CHANGES };
+enum change {
+    SET_NUMBER,
+    ADD_TO_NUMBER,
+    DROP_ENTRY,
+    COPY_ENTRY,
+    SET_WORD,
+    SET_HEADER,
+    SET_TYPE,
+    SET_FIELD, /* of the shape: a flag or a real */
+    CHANGES,
+};
 
 static const char *const fixtures[] = {
     "tests/fixtures/families/phi3-longrope",
@@ -42,12 +53,22 @@ static json_t *find_integer(json_t *value, size_t *skip)
     return found;
 }
 
-static const char *entry_at(json_t *entries, size_t index)
+static const char *key_at(json_t *object, size_t index)
 {
-    void *at = json_object_iter(entries);
-    for (index %= json_object_size(entries); index > 0; index--)
-        at = json_object_iter_next(entries, at);
+    void *at = json_object_iter(object);
+    for (index %= json_object_size(object); index > 0; index--)
+        at = json_object_iter_next(object, at);
     return json_object_iter_key(at);
+}
+
+static void set_field(json_t *shape, size_t where, int32_t value)
+{
+    const char *key = key_at(shape, where);
+    json_t *field = json_object_get(shape, key);
+    if (json_is_boolean(field))
+        json_object_set_new(shape, key, json_boolean(value & 1));
+    else
+        json_real_set(field, float_from_bits(value));
 }
 
 static void change_table(json_t *table, enum change change, size_t where, int32_t value)
@@ -59,11 +80,16 @@ static void change_table(json_t *table, enum change change, size_t where, int32_
         json_integer_set(
             number, value + (change == SET_NUMBER ? 0 : json_integer_value(number) % INT32_MAX));
     else if (change == DROP_ENTRY && json_object_size(entries) > 1)
-        json_object_del(entries, entry_at(entries, where));
+        json_object_del(entries, key_at(entries, where));
     else if (change == COPY_ENTRY)
         json_object_set_new(
-            entries, entry_at(entries, where),
-            json_deep_copy(json_object_get(entries, entry_at(entries, (uint32_t)value))));
+            entries, key_at(entries, where),
+            json_deep_copy(json_object_get(entries, key_at(entries, (uint32_t)value))));
+    else if (change == SET_TYPE)
+        json_array_set_new(json_object_get(entries, key_at(entries, where)), 2,
+                           json_string(weight_formats[(uint32_t)value % WEIGHT_TYPE_COUNT].name));
+    else if (change == SET_FIELD)
+        set_field(json_object_get(json_object_get(table, "metadata"), "shape"), where, value);
 }
 
 static void seal(struct buffer *pack, json_t *table, struct archive_header *header)
