@@ -91,6 +91,9 @@ static bool restore(struct session *s, const struct mapping *file, const char *p
     }
     if (sum != header.sum)
         return fail(err, "%s is damaged: its contents have changed", path);
+    for (int i = 0; i < count; i++)
+        if (s->tokens[i] < 0 || s->tokens[i] >= s->model->shape.vocabulary)
+            return fail(err, "%s is damaged: it has a token that the model lacks", path);
     s->count = count;
     return true;
 }

@@ -1,5 +1,7 @@
-/* Saved contexts: whatever is restored must be safe to decode on from. Most inputs are laid over
- * a good file, since no other would get past its header. */
+/* Saved contexts: whatever is restored must be safe to decode on from. An input is a length, then
+ * changes to a good file, whose sum is made right again; no other file would get past its header.
+ */
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,7 +12,7 @@
 #include "engine/run/session.h"
 #include "tests/support/synthetic.h"
 
-enum { SUM_AT = 64, HEADER_BYTES = 72 };
+enum { SUM_AT = 64, HEADER_BYTES = 72, MOST_BYTES = 1 << 12, VOCABULARY = 32 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -18,13 +20,13 @@ static struct session *open_session(struct buffer *good)
 {
     struct error err;
     struct synthetic spec = {
-        .shape = {.layers = 1, .width = 32, .vocabulary = 32, .heads = 2, .neurons = 32}};
+        .shape = {.layers = 1, .width = 32, .vocabulary = VOCABULARY, .heads = 2, .neurons = 32}};
     struct session_options options = {.context = 20, .kv = KV_Q8, .pool = pool_open(1, &err)};
     struct session *s = session_open(synthetic_open(&spec, &err), &options, &err);
     char path[] = "/tmp/hearth-context-XXXXXX";
     close(mkstemp(path));
     if (!s || !session_sync(s, (int32_t[]){1, 2, 3}, 3, NULL, &err) ||
-        !session_save(s, path, NULL, &err) || !file_read(path, 1 << 20, good, &err))
+        !session_save(s, path, NULL, &err) || !file_read(path, MOST_BYTES, good, &err))
         abort();
     unlink(path);
     return s;
@@ -35,11 +37,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct buffer good;
     static struct session *s;
     s = s ? s : open_session(&good);
-    size_t length = size && data[0] % 4 ? good.size : size;
-    uint8_t *bytes = calloc(MAX(good.size, size), 1);
+    if (size < 2)
+        return 0;
+    size_t length = data[0] & 0x80 ? (data[0] << 8 | data[1]) % MOST_BYTES : good.size;
+    uint8_t bytes[MOST_BYTES] = {0};
     memcpy(bytes, good.data, good.size);
-    for (size_t i = 1; i < MIN(size, length); i++)
-        bytes[i - 1] ^= data[i];
+    for (const uint8_t *change = data + 2; change + 3 <= data + size; change += 3)
+        bytes[(change[0] << 8 | change[1]) % good.size] = change[2];
     if (length >= HEADER_BYTES) {
         uint64_t sum = archive_sum(HEADER_BYTES, bytes + HEADER_BYTES, length - HEADER_BYTES);
         memcpy(bytes + SUM_AT, &sum, sizeof sum);
@@ -48,9 +52,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     struct error err;
-    if (write(file, bytes, length) >= 0 && session_restore(s, path, &err))
+    if (write(file, bytes, length) >= 0 && session_restore(s, path, &err)) {
+        int count;
+        const int32_t *tokens = session_tokens(s, &count);
+        for (int i = 0; i < count; i++)
+            assert(tokens[i] >= 0 && tokens[i] < VOCABULARY);
         session_decode(s, 4, &err);
+    }
     close(file);
-    free(bytes);
     return 0;
 }

@@ -133,3 +133,17 @@ Test(session, a_damaged_or_stale_context_is_ignored)
     buffer_free(&good);
     rig_close(&r), rig_close(&other);
 }
+
+Test(session, a_context_with_a_token_that_the_model_lacks_is_ignored)
+{
+    struct rig r = open_rig(KV_Q8);
+    struct error err = {0};
+    int count;
+    reused_by_sync(&r, 20);
+    int32_t *tokens = (int32_t *)session_tokens(r.session, &count);
+    tokens[7] = r.vocabulary;
+    cr_assert(session_save(r.session, scratch_path("kv"), NULL, &err));
+    cr_expect_not(session_restore(r.session, scratch_path("kv"), &err));
+    cr_expect_eq(cached(&r), 0);
+    rig_close(&r);
+}
