@@ -26,7 +26,6 @@ enum {
     BLOCK_QUERIES = BLOCK / WARP,   /* that attend together */
     SPAN = BLOCK_QUERIES * KV_TILE, /* positions that they take at once */
     MAX_WIDTH = 16384,
-    MAX_HEAD_DIM = 256,
     MAX_EXPERTS = WIDE_BLOCK,
 };
 

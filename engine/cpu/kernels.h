@@ -15,7 +15,6 @@ enum {
     PANEL_GROUPS = 16,
     PANEL_WIDTH = PANEL_GROUPS * GROUP_WEIGHTS,
     ATTEND_QUERIES = 4,
-    MAX_HEAD_DIM = 256,
 };
 
 /* Rows of one type, anywhere in memory. While row i is used, `ahead_bytes` at ahead[i] are

@@ -4,6 +4,8 @@
 #include "engine/base/file.h"
 #include "engine/model/weights.h"
 
+enum { MAX_HEAD_DIM = 256 }; /* kernels size their arrays by it; shape.h has the other limits */
+
 enum norm_kind { NORM_RMS, NORM_LAYER };
 
 enum activation {

@@ -8,7 +8,6 @@
 enum {
     MAX_LAYERS = 256,
     MAX_WIDTH = 1 << 15,
-    MAX_HEAD_DIM = 256,
     MAX_NEURONS = 1 << 20,
     MAX_EXPERTS = 512,
     MAX_VOCABULARY = 1 << 20,
