@@ -35,6 +35,8 @@ static void spell(const struct binder *b, const char *prefix, const char *name, 
     snprintf(own, sizeof own, name, expert);
     if (role < PART_ATTENTION_NORM)
         snprintf(out, NAME_BYTES, "%s%s.%s", prefix, own, ending);
+    else if (role >= ROLE_STACKED_GATE && b->naming->bare_stacks)
+        snprintf(out, NAME_BYTES, "%s%s%d.%s", prefix, b->naming->layer, b->layer, own);
     else
         snprintf(out, NAME_BYTES, "%s%s%d.%s.%s", prefix, b->naming->layer, b->layer, own, ending);
 }
@@ -158,6 +160,8 @@ static void address_attention(const struct binder *b, enum part part, struct add
 static int ffn_role(const struct binder *b, enum part part)
 {
     int which = (int)part - PART_GATE;
+    if (b->shape->experts && has(b, ROLE_STACKED_GATE_AND_UP))
+        return part == PART_DOWN ? ROLE_STACKED_DOWN : ROLE_STACKED_GATE_AND_UP;
     if (b->shape->experts)
         return (has(b, ROLE_STACKED_GATE + which) ? ROLE_STACKED_GATE : ROLE_EXPERT_GATE) + which;
     if (part == PART_DOWN)
@@ -170,7 +174,7 @@ static void address_ffn(const struct binder *b, enum part part, struct address *
     a->role = ffn_role(b, part);
     a->planes = a->role >= ROLE_STACKED_GATE ? b->shape->experts : 0;
     a->total_rows = a->view.rows /= MAX(b->shape->experts, 1);
-    if (a->role == ROLE_GATE_AND_UP) {
+    if (a->role == ROLE_GATE_AND_UP || a->role == ROLE_STACKED_GATE_AND_UP) {
         a->view.first = part == PART_UP ? a->total_rows : 0;
         a->total_rows *= 2;
     }

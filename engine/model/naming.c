@@ -22,6 +22,7 @@
 const struct naming llama_naming = {
     .prefixes = {"model."},
     .layer = "layers.",
+    .bare_stacks = true,
     .names =
         {
             NAMES_FROM_LLAMA,
@@ -32,6 +33,8 @@ const struct naming llama_naming = {
             [ROLE_EXPERT_GATE] = {"block_sparse_moe.experts.%d.w1", "mlp.experts.%d.gate_proj"},
             [ROLE_EXPERT_UP] = {"block_sparse_moe.experts.%d.w3", "mlp.experts.%d.up_proj"},
             [ROLE_EXPERT_DOWN] = {"block_sparse_moe.experts.%d.w2", "mlp.experts.%d.down_proj"},
+            [ROLE_STACKED_GATE_AND_UP] = {"mlp.experts.gate_up_proj"},
+            [ROLE_STACKED_DOWN] = {"mlp.experts.down_proj"},
         },
 };
 

@@ -14,18 +14,19 @@ enum role {
     ROLE_STACKED_GATE, /* and up, and down: all experts in one tensor */
     ROLE_STACKED_UP,
     ROLE_STACKED_DOWN,
+    ROLE_STACKED_GATE_AND_UP, /* each expert's gate rows, then its up rows */
     ROLE_COUNT,
 };
 
 enum { NAMING_MAX_PREFIXES = 4, NAMING_MAX_SPELLINGS = 2 };
 
-/* A tensor is PREFIX NAME .weight, or PREFIX LAYER N . NAME .weight; any listed spelling will do.
- */
+/* A tensor is PREFIX NAME .weight, or PREFIX LAYER N . NAME .weight, in any listed spelling. */
 struct naming {
     const char *prefixes[NAMING_MAX_PREFIXES]; /* besides none at all */
     const char *layer;
     const char *names[ROLE_COUNT][NAMING_MAX_SPELLINGS];
     bool transposed;      /* a layer's matrices are [inputs][outputs] */
+    bool bare_stacks;     /* the name of a stack of experts has no ".weight" */
     bool interleaved_qkv; /* each group of query heads is followed by its key and value head */
 };
 

@@ -259,9 +259,9 @@ def mixtures(f: Fixtures) -> None:
                 tensors[name.replace("_exps", f".{expert}")] = matrix
 
     sizes = NARROW | {"intermediate_size": 64, "num_experts_per_tok": 2}
-    f.save(
-        "mixtral", first_steady(lambda seed: build("mixtral", seed, **sizes, num_local_experts=3))
-    )
+    mixtral = first_steady(lambda seed: build("mixtral", seed, **sizes, num_local_experts=3))
+    f.save("mixtral", mixtral)
+    f.save("mixtral-fused", mixtral, save_original_format=False)
     f.convert("mixtral")
     files.rewrite_gguf(f.convert("mixtral", name="mixtral-early"), "llama", unstack)
 
