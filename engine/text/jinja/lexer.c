@@ -175,10 +175,12 @@ static void lex_number(struct lexer *l)
     emit(l, TOKEN_LITERAL, end - l->at)->value = value;
 }
 
+/* Any character past ASCII counts as a letter, but for spaces: web pages indent with U+00A0. */
 static size_t name_size(const char *text)
 {
     size_t size = 0;
-    while (isalnum((uint8_t)text[size]) || text[size] == '_' || (uint8_t)text[size] >= 0x80)
+    while ((isalnum((uint8_t)text[size]) || text[size] == '_' || (uint8_t)text[size] >= 0x80) &&
+           past_space(text + size) == text + size)
         size++;
     return size;
 }
