@@ -20,6 +20,12 @@ $(FUZZERS:%=fuzz-%): fuzz-%:
 		-verbosity=0 -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$*- \
 		$(FUZZ_BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*)
 
+# Following the branches of arithmetic over weights would take most of a run's time, and find no new
+# input. The sanitizers still watch it.
+UNTRACED := cpu/% model/quantize model/weights model/view formats/blocks
+$(patsubst %,$(FUZZ_BUILD)/engine/%.o,$(UNTRACED)): ALL_CFLAGS += -fno-sanitize=fuzzer-no-link
+$(FUZZ_BUILD)/engine/text/jinja/machine.o: ALL_CPPFLAGS += -DFUZZING
+
 $(BUILD)/fuzzers/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/libsupport.a $(BUILD)/libhearth.a
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS)

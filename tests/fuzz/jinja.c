@@ -18,8 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct jinja *template = jinja_compile((const char *)data, size, &err);
     if (!template)
         return 0;
-    json_t *variables = json_pack("{s:[{s:s,s:s},{s:s,s:s}]}", "messages", "role", "system",
-                                  "content", "", "role", "user", "content", " é <think>🦙\n");
+    json_t *variables =
+        json_pack("{s:[{s:s,s:s},{s:s,s:s}],s:[i,f,b,n]}", "messages", "role", "system", "content",
+                  "", "role", "user", "content", " é <think>🦙\n", "tools", 7, 0.5, true);
     struct jinja_input input = {variables, mark_all, 0};
     struct jinja_output first, second = {0};
     if (jinja_render(template, &input, &first, &err)) {

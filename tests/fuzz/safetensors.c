@@ -1,7 +1,9 @@
-/* The input is a config.json, a NUL, and the header of a safetensors file; or else such a file. */
+/* The input is a config.json, a NUL, and the header of a safetensors file; or else such a file.
+ * A config with a weight_map is the index of parts too, and the file is then the part "a". */
 #include "engine/formats/safetensors.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/support/fuzz_model.h"
 
@@ -15,7 +17,11 @@ static void open_folder(const uint8_t *config, size_t config_bytes, const uint8_
     struct buffer file = {0};
     buffer_append(&file, &header_bytes, sizeof header_bytes);
     buffer_append(&file, header, header_bytes);
-    fuzz_write("model.safetensors", file.data, file.size, 128 << 10);
+    bool in_parts = memmem(config, config_bytes, "weight_map", strlen("weight_map"));
+    unlink(fuzz_path("model.safetensors"));
+    if (in_parts)
+        fuzz_write("model.safetensors.index.json", config, config_bytes, 0);
+    fuzz_write(in_parts ? "a" : "model.safetensors", file.data, file.size, 128 << 10);
     buffer_free(&file);
     fuzz_source("config.json", config_bytes % 4);
 

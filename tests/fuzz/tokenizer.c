@@ -1,14 +1,19 @@
 /* Reads the input as each kind of tokenizer file, and encodes some of it with whatever loads.
- * For vocab.json with merges.txt, a NUL parts the two. */
+ * For vocab.json with merges.txt, a NUL parts the two. A short JSON object also serves as all of a
+ * folder's settings, through to a rendered chat, and there a NUL starts added_tokens.json. */
 #include <assert.h>
+#include <unistd.h>
 
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "engine/formats/gguf.h"
 #include "engine/text/reply_stream.h"
 #include "engine/text/tokenizer/parts.h"
+#include "tests/support/fuzz_model.h"
 
-enum { TEXT_BYTES = 300 };
+#define FIXTURES "tests/fixtures/text/tokenizers/"
+
+enum { TEXT_BYTES = 300, SETTINGS_BYTES = 2000 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -48,6 +53,52 @@ static void use(struct tokenizer *t, struct span text)
     token_list_free(&tokens);
 }
 
+static void copy_fixture(const char *path)
+{
+    struct buffer bytes = {0};
+    bool found = file_read(path, 1 << 20, &bytes, &(struct error){0});
+    assert(found);
+    fuzz_write(basename(path), bytes.data, bytes.size, 0);
+    buffer_free(&bytes);
+}
+
+/* The older files are those that leave most to the settings. */
+static void write_folder(struct span input)
+{
+    static const char *const names[] = {"tokenizer_config.json", "special_tokens_map.json",
+                                        "generation_config.json"};
+    size_t first = strnlen(input.data, input.size);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        fuzz_write(names[i], input.data, first, 0);
+    unlink(fuzz_path("added_tokens.json"));
+    if (first < input.size)
+        fuzz_write("added_tokens.json", input.data + first + 1, input.size - first - 1, 0);
+    unlink(fuzz_path("tokenizer.model"));
+    if (input.size % 2)
+        copy_fixture(FIXTURES "sentencepiece/tokenizer.model");
+    copy_fixture(FIXTURES "vocab-and-merges/vocab.json");
+    copy_fixture(FIXTURES "vocab-and-merges/merges.txt");
+}
+
+static void chat_in_folder(struct span text)
+{
+    static const struct chat_turn turns[] = {
+        {"system", "Be <s>brief."}, {"user", "é"}, {"assistant", "<think>a"}};
+    struct error err;
+    struct tokenizer *t = tokenizer_open(fuzz_path(""), &err);
+    struct chat_format *format = t ? chat_format_open(fuzz_path(""), t, NULL, &err) : NULL;
+    if (format) {
+        struct chat_request request = {turns, COUNT_OF(turns), text.size % 3, text.size % 5 == 0};
+        struct chat_prompt prompt = {0};
+        chat_format_advise(format, &(struct sampling){0});
+        chat_format_render(format, &request, &prompt, &err);
+        chat_prompt_free(&prompt);
+        use(t, text);
+    }
+    chat_format_close(format);
+    tokenizer_close(t);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     bool (*const readers[])(struct tokenizer *, struct span, struct error *) = {
@@ -62,6 +113,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             use(t, (struct span){file.data + size - text_size, text_size});
         }
         tokenizer_close(t);
+    }
+    if (size && size <= SETTINGS_BYTES && data[0] == '{') {
+        write_folder(file);
+        chat_in_folder((struct span){file.data, text_size});
     }
     return 0;
 }

@@ -12,8 +12,9 @@ import torch
 
 GGUFS = "arcee falcon-7b gpt2 llama3 mixtral mixtral-early phi3-longrope qwen3-moe".split()
 FOLDERS = (
-    "falcon-sequential gpt2 llama3 opt phi3-longrope qwen2-windowed qwen2-yarn mixtral".split()
-)
+    "falcon-sequential gpt2 llama3 opt phi3-longrope qwen2-windowed qwen2-yarn mixtral"
+    " mixtral-fused"
+).split()
 
 
 def gguf_header(path: Path) -> bytes:
@@ -51,11 +52,13 @@ def seeds(fixtures: Path) -> Iterator[tuple[str, bytes]]:
     yield "gguf/types", gguf_header(fixtures / "tensors/types.gguf")
     for name in FOLDERS:
         yield f"safetensors/{name}", folder_headers(families / name)
+    index = b'{"weight_map": {"x": "a", "y": "a"}, '
+    yield "safetensors/parts", index + folder_headers(families / "llama")[1:]
     yield "safetensors/whole", (fixtures / "tensors/small.safetensors").read_bytes()
     yield "pickle/zip", tiny_llama(zipped=True)
     yield "pickle/plain", tiny_llama(zipped=False)
     yield "pickle/zip64", (fixtures / "tensors/zip64.pt").read_bytes()
-    for change in range(6):
+    for change in range(8):
         yield f"pack/change-{change}", struct.pack("<BBHi", change, change, 7, 64)
 
 

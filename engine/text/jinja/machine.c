@@ -7,7 +7,12 @@
 
 #include "engine/base/numbers.h"
 
+/* Fuzzing gives each allocation a chunk of its own, so that the sanitizer sees where it ends. */
+#ifdef FUZZING
+enum { CHUNK_BYTES = 1 };
+#else
 enum { CHUNK_BYTES = 64 << 10 };
+#endif
 
 struct chunk {
     struct chunk *next;
@@ -58,7 +63,7 @@ void *machine_allocate(struct machine *m, size_t count, size_t item_bytes)
             machine_fail(m, "out of memory");
         *chunk = (struct chunk){m->chunks, 0, capacity};
         m->chunks = chunk;
-        m->memory_bytes += capacity;
+        m->memory_bytes += sizeof *chunk + capacity;
     }
     chunk->used += size;
     return chunk->bytes + chunk->used - size;
