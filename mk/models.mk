@@ -1,11 +1,17 @@
-# Checks of model files that are too slow for `make test`, or that need PyTorch and llama.cpp.
+# Checks of model files: their limits, and what is slow or needs PyTorch and llama.cpp.
 # LLAMA_CPP is a checkout of llama.cpp, built in its folder `build`.
 
-.PHONY: check-large-gguf check-gguf-perplexity gguf-sizes model-fixtures
-check-slow: check-large-gguf
+.PHONY: check-model-limits check-model-growth check-large-gguf check-gguf-perplexity gguf-sizes \
+	model-fixtures
+check: check-model-limits
+check-slow: check-model-growth check-large-gguf
 check-oracles: check-gguf-perplexity
 
 PERPLEXITY_TEXT ?= ../shared/data/wikitext-2-test.txt
+
+check-model-limits check-model-growth: check-model-%: $(BUILD)/hearth
+	HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests/commands \
+		python3 -m unittest discover -s tests/models -p $*.py
 
 $(BUILD)/tools/pack: $(BUILD)/tests/models/pack.o $(BUILD)/libhearth.a
 	@mkdir -p $(@D)

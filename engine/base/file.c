@@ -27,7 +27,8 @@ bool file_refuse_lfs_pointer(const char *name, const void *bytes, size_t size, s
 {
     static const char start[] = "version https://git-lfs";
     return size < sizeof start - 1 || memcmp(bytes, start, sizeof start - 1) != 0 ||
-           fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` there", name);
+           fail(err, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` there",
+                name);
 }
 
 bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err)

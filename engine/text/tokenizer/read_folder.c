@@ -1,6 +1,7 @@
 /* A Hugging Face folder: whichever tokenizer files it has, and the settings that go with them. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "engine/base/file.h"
 #include "engine/base/json.h"
@@ -24,11 +25,14 @@ static bool map_file(struct folder *f, int slot, const char *name, struct span *
 {
     struct mapping *m = &f->files[slot];
     char *path = string_format("%s/%s", f->path, name);
-    bool ok = path ? mapping_open(m, path, err) : fail_memory(err);
+    struct stat status;
+    bool ok = path || fail_memory(err);
+    if (ok && stat(path, &status) == 0 && status.st_size > TOKENIZER_MAX_FILE_BYTES)
+        ok =
+            fail(err, "%s is too large: the limit is %d MiB", name, TOKENIZER_MAX_FILE_BYTES >> 20);
+    ok = ok && mapping_open(m, path, err);
     free(path);
     *bytes = (struct span){m->size ? (const char *)m->data : "", m->size};
-    if (m->size > TOKENIZER_MAX_FILE_BYTES)
-        return fail(err, "%s is too large: the limit is %d bytes", name, TOKENIZER_MAX_FILE_BYTES);
     return ok && file_refuse_lfs_pointer(name, m->data, m->size, err);
 }
 
