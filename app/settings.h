@@ -62,7 +62,7 @@ struct settings {
     const char *export_folder;                        /* inspect */
     const char *machine;                              /* plan */
     int prompt_tokens, generate_tokens, depth_tokens; /* bench */
-    int chunks, limit;                                /* eval, compare */
+    int chunks, limit;                                /* eval, compare; chats too */
     const char *against;                              /* dense, f16 */
     bool per_token;
     const char *text_path, *tasks_path; /* compare */

@@ -70,7 +70,7 @@ static void print_list(const struct chat_list *list, bool searched)
 static bool list(const struct request *r, struct error *err)
 {
     struct chat_list found;
-    bool ok = chats_search(r->db, r->operand ? r->operand : "", 0, &found, err);
+    bool ok = chats_search(r->db, r->operand ? r->operand : "", r->settings->limit, &found, err);
     if (ok && r->settings->json)
         ok = output_print(list_json(&found), err);
     else if (ok)

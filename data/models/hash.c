@@ -18,8 +18,7 @@ bool hash_is_valid(const char *text)
 static struct hash spell(const uint8_t *digest, unsigned size)
 {
     struct hash hash = {0};
-    for (unsigned i = 0; i < size; i++)
-        snprintf(hash.hex + 2 * i, 3, "%02x", digest[i]);
+    string_hex(hash.hex, digest, size);
     return hash;
 }
 

@@ -25,6 +25,7 @@ class Chats(CommandTest):
     def test_import_list_search_show_and_remove(self):
         self.assertEqual((self.add("Is C++ hard?", "It takes time."), self.add("Hello")), (1, 2))
         self.assertEqual(self.titles("list"), [(2, "Hello"), (1, "Is C++ hard?")])
+        self.assertEqual(self.titles("search", "h", "--limit", 1), [(2, "Hello")])
         self.assertEqual(self.titles("search", "TIME", "tak"), [(1, "Is C++ hard?")])
         self.assertIn("It takes time.", self.hearth("chats", "search", "takes")[0])
         messages = self.json("chats", "show", 1)["messages"]
