@@ -22,6 +22,12 @@ void chats_close(struct chats *db);
 /* Whether the user has a database yet: opening it would make one. */
 bool chats_exist(void);
 
+/* For a handle whose thread must not wait for the disk. A change that would have waited now
+ * outlives a kill, and calls `unflushed`, which is to have another handle call chats_flush soon, so
+ * that it outlives the power too. Where the file has no write-ahead log, this does nothing. */
+void chats_defer_flushes(struct chats *db, void (*unflushed)(void *context), void *context);
+bool chats_flush(struct chats *db, struct error *err);
+
 /* NAN leaves a choice to the user's settings. */
 struct chat_sampling {
     double temperature, top_k, top_p, min_p, repeat_penalty, max_tokens;

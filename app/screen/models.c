@@ -6,7 +6,6 @@
 #include "app/loader.h"
 #include "app/screen/state.h"
 #include "data/catalog.h"
-#include "data/recent.h"
 
 /* Sizes are written here because nothing goes to the network until a download is asked for. */
 static const struct recommendation {
@@ -99,7 +98,8 @@ void models_hear_done(struct screen *s, const struct event *event)
     }
     const struct model_facts *model = meter_model(&s->meter);
     s->model.first_start = s->model.essential = false;
-    recent_set_model(s->db, model->name, &(struct error){0});
+    if (s->saver)
+        saver_remember_model(s->saver, model->name);
     if (!model->has_template && !s->settings.raw)
         notify(s, TONE_WARNING,
                "%s has no chat template, so it gets a plain dialogue. Base models ramble.",

@@ -4,31 +4,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/chats.h"
+#include "data/recent.h"
 
 struct saver {
     struct chats *db;
     pthread_t thread;
-    pthread_mutex_t lock; /* for all below */
+    pthread_mutex_t lock; /* for all below; never held while the disk is in use */
     pthread_cond_t changed;
     int64_t message;
-    char *waiting;
-    bool writing, closing, failed;
+    char *text, *model; /* waiting to be written, or NULL */
+    bool unflushed, writing_text, closing, failed;
     struct error error;
 };
 
-static void write_waiting(struct saver *s)
+static void wake_and_unlock(struct saver *s)
 {
-    char *text = s->waiting;
-    int64_t message = s->message;
-    struct error err;
-    s->waiting = NULL;
-    s->writing = true;
+    pthread_cond_broadcast(&s->changed);
     pthread_mutex_unlock(&s->lock);
-    bool ok = chats_save_partial(s->db, message, text, &err);
+}
+
+/* Is called with the lock, and lets go of it meanwhile. */
+static void do_waiting_work(struct saver *s)
+{
+    char *text = s->text, *model = s->model;
+    int64_t message = s->message;
+    bool flushes = s->unflushed && !text; /* apart, since saver_settle waits for the text */
+    s->text = s->model = NULL;
+    s->unflushed &= !flushes;
+    s->writing_text = text != NULL;
+    pthread_mutex_unlock(&s->lock);
+
+    struct error err;
+    if (model)
+        recent_set_model(s->db, model, &err);
+    bool ok = text ? chats_save_partial(s->db, message, text, &err)
+                   : !flushes || chats_flush(s->db, &err);
     free(text);
+    free(model);
+
     pthread_mutex_lock(&s->lock);
-    s->writing = false;
+    s->writing_text = false;
     s->failed = !ok;
     if (!ok)
         s->error = err;
@@ -39,9 +54,11 @@ static void *serve(void *saver)
 {
     struct saver *s = saver;
     pthread_mutex_lock(&s->lock);
-    while (!s->closing) {
-        if (s->waiting)
-            write_waiting(s);
+    for (;;) {
+        if (s->text || s->model || s->unflushed)
+            do_waiting_work(s);
+        else if (s->closing)
+            break;
         else
             pthread_cond_wait(&s->changed, &s->lock);
     }
@@ -49,7 +66,15 @@ static void *serve(void *saver)
     return NULL;
 }
 
-struct saver *saver_open(struct error *err)
+static void ask_for_flush(void *saver)
+{
+    struct saver *s = saver;
+    pthread_mutex_lock(&s->lock);
+    s->unflushed = true;
+    wake_and_unlock(s);
+}
+
+struct saver *saver_open(struct chats *screens, struct error *err)
 {
     struct saver *s = malloc(sizeof *s);
     if (!s) {
@@ -60,8 +85,10 @@ struct saver *saver_open(struct error *err)
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER};
     if (s->db && (pthread_create(&s->thread, NULL, serve, s) == 0 ||
-                  fail(err, "cannot start a thread; too many are running")))
+                  fail(err, "cannot start a thread; too many are running"))) {
+        chats_defer_flushes(screens, ask_for_flush, s);
         return s;
+    }
     chats_close(s->db);
     free(s);
     return NULL;
@@ -73,34 +100,39 @@ void saver_close(struct saver *s)
         return;
     pthread_mutex_lock(&s->lock);
     s->closing = true;
-    pthread_cond_broadcast(&s->changed);
-    pthread_mutex_unlock(&s->lock);
+    wake_and_unlock(s);
     pthread_join(s->thread, NULL);
     chats_close(s->db);
-    free(s->waiting);
     free(s);
+}
+
+void saver_remember_model(struct saver *s, const char *name)
+{
+    pthread_mutex_lock(&s->lock);
+    free(s->model);
+    s->model = strdup(name);
+    wake_and_unlock(s);
 }
 
 bool saver_offer(struct saver *s, int64_t message, const char *text, struct error *err)
 {
     pthread_mutex_lock(&s->lock);
-    free(s->waiting);
-    s->waiting = strdup(text);
+    free(s->text);
+    s->text = strdup(text);
     s->message = message;
     bool ok = !s->failed;
     if (!ok)
         *err = s->error;
-    pthread_cond_broadcast(&s->changed);
-    pthread_mutex_unlock(&s->lock);
+    wake_and_unlock(s);
     return ok;
 }
 
 void saver_settle(struct saver *s)
 {
     pthread_mutex_lock(&s->lock);
-    free(s->waiting);
-    s->waiting = NULL;
-    while (s->writing)
+    free(s->text);
+    s->text = NULL;
+    while (s->writing_text)
         pthread_cond_wait(&s->changed, &s->lock);
     s->failed = false;
     pthread_mutex_unlock(&s->lock);

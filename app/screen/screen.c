@@ -22,18 +22,11 @@ struct pace {
     double sent_until_s; /* when a line of that speed will have carried what was drawn */
 };
 
-static double processor_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void draw(struct screen *s, struct pace *pace, bool for_user)
 {
-    double start = processor_seconds();
+    double start = clock_thread_seconds();
     size_t bytes = view_show(s, pace->sent_until_s > clock_seconds() - BURST_S / 2);
-    double now = clock_seconds(), cost = processor_seconds() - start;
+    double now = clock_seconds(), cost = clock_thread_seconds() - start;
     if (for_user)
         return;
     double rate = s->mode == MODE_NEURONS ? NEURON_BYTES_PER_S : CHAT_BYTES_PER_S;
@@ -165,7 +158,7 @@ static bool open_screen(struct screen *s, const struct settings *settings,
     bool ascii = !terminal_choose_locale() || settings->ascii;
     if (!editor_open())
         return fail_errno(&s->error, "cannot start the line editor");
-    if (!open_chats(s) || !(settings->no_save || (s->saver = saver_open(&s->error))) ||
+    if (!open_chats(s) || !(settings->no_save || (s->saver = saver_open(s->db, &s->error))) ||
         !(s->worker = worker_open(backend, settings, &s->error)) ||
         !(s->terminal = terminal_open(ascii, settings->mouse, &s->error)))
         return false;
@@ -178,8 +171,7 @@ static bool open_screen(struct screen *s, const struct settings *settings,
     return models_start(s);
 }
 
-/* Nothing that the user wrote is lost: a message that was waiting is stored, and so is the draft.
- */
+/* Nothing that the user wrote is lost: neither a message that was waiting, nor a draft. */
 static void save_all(struct screen *s)
 {
     if (!s->failed && s->reply.request) {
@@ -191,6 +183,7 @@ static void save_all(struct screen *s)
             chat_add(s, s->chat.stored.leaf, queued);
         free(queued);
     }
+    draft_stop_editing(s);
     draft_put_away(s);
 }
 

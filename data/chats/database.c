@@ -130,7 +130,8 @@ int64_t database_run(struct chats *db, const char *sql, const struct value *valu
 void database_begin(struct chats *db, enum transaction kind)
 {
     /* Without a log, not waiting for the disk could cost the whole file instead of one change. */
-    bool quick = kind == TRANSACTION_QUICK_WRITE && db->write_log;
+    bool quick = (kind == TRANSACTION_QUICK_WRITE || db->unflushed) && db->write_log;
+    db->owes_flush = quick && kind == TRANSACTION_WRITE;
     if (kind == TRANSACTION_READ)
         database_script(db, "BEGIN");
     else if (quick)
@@ -146,6 +147,8 @@ bool database_end(struct chats *db, struct error *err)
         sqlite3_clear_bindings(db->statements[i]);
     }
     database_script(db, "COMMIT");
+    if (!db->failed && db->owes_flush)
+        db->unflushed(db->unflushed_context);
     if (!db->failed)
         return true;
     if (!sqlite3_get_autocommit(db->sqlite))
@@ -153,6 +156,24 @@ bool database_end(struct chats *db, struct error *err)
     *err = db->error;
     db->failed = false;
     return false;
+}
+
+void chats_defer_flushes(struct chats *db, void (*unflushed)(void *context), void *context)
+{
+    db->unflushed = unflushed;
+    db->unflushed_context = context;
+    sqlite3_wal_autocheckpoint(db->sqlite, 0); /* the other handle's changes will see to that */
+}
+
+/* Syncs the log itself, which needs no lock. After a checkpoint the next writer would start a new
+ * log, and wait for the disk after all. */
+bool chats_flush(struct chats *db, struct error *err)
+{
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (!log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK)
+        return true;
+    return fail(err, "%s could not be written%s", db->path, remedy(SQLITE_IOERR));
 }
 
 void database_clear_log(struct chats *db)

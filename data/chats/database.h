@@ -13,6 +13,9 @@ struct chats {
     char *path;
     bool own;       /* the user's own database, whose ids name the saved contexts */
     bool write_log; /* in WAL mode */
+    void (*unflushed)(void *context); /* see chats_defer_flushes */
+    void *unflushed_context;
+    bool owes_flush; /* for the transaction under way */
     bool failed;
     struct error error;
     sqlite3_stmt **statements; /* each that was ever used */

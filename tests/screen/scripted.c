@@ -4,10 +4,12 @@
  * "Reply N to: MESSAGE". In a reply, byte 1 waits until the file "go" appears, and byte 2 fails.
  * "pace" holds the seconds that a token takes. Each request is added to "requests", as JSON.
  * A model's name picks its traits by the words in it: gpu, moe, disk, deep, base, draft, cramped,
- * slow and broken. A token is a word. */
+ * slow and broken. A token is a word. While "stuck" exists, so is the disk: a flush adds a file
+ * "flushing", and waits. */
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "app/backend.h"
@@ -43,6 +45,18 @@ static bool take_file(const char *name, bool keep, struct buffer *contents)
         unlink(path);
     free(path);
     return found;
+}
+
+/* Takes the place of the C library's, for SQLite too. */
+int fdatasync(int descriptor) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+{
+    const char *folder = getenv("SCRIPT");
+    char *stuck = string_format("%s/stuck", folder), *mark = string_format("%s/flushing", folder);
+    for (; file_exists(stuck); usleep(5000))
+        fclose(fopen(mark, "w"));
+    free(stuck);
+    free(mark);
+    return (int)syscall(SYS_fdatasync, descriptor);
 }
 
 static bool wait_to_go(struct script *s, struct event progress, struct error *err)

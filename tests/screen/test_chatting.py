@@ -123,6 +123,18 @@ class Chatting(ScreenTest):
         t.start("-c")
         t.see("Almost all", "cut off · /continue")
 
+    def test_no_key_waits_for_the_disk(self):
+        t = self.t
+        t.start()
+        t.say("Hi")
+        stuck = t.write("stuck", "")
+        self.addCleanup(stuck.unlink)
+        t.say("More")
+        wait_until((t.home / "flushing").exists)
+        t.enter("/rename Patient")
+        t.type("still here")
+        t.see("Reply 2 to: More", "hearth  Patient", "still here")
+
     def test_every_way_out_restores_the_terminal(self):
         t = self.t
         for number in (signal.SIGTERM, signal.SIGABRT):
