@@ -5,12 +5,15 @@
 SCREEN_ENVIRONMENT = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1
 RUN_SCREEN_TESTS = $(SCREEN_ENVIRONMENT) python3 -m unittest discover -s tests/screen
 
-.PHONY: check-screen check-screen-model bench-screen bench-panel screenshot
+.PHONY: check-screen check-screen-limits check-screen-model bench-screen bench-panel screenshot
 check: check-screen
-check-slow: check-screen-model
+check-slow: check-screen-limits check-screen-model
 
 check-screen: $(BUILD)/hearth-scripted $(BUILD)/emulator/hearth
 	$(RUN_SCREEN_TESTS) $(SCREEN_TESTS)
+
+check-screen-limits: $(BUILD)/hearth-scripted
+	$(RUN_SCREEN_TESTS) -p limits.py -v
 
 check-screen-model: $(BUILD)/hearth
 	$(RUN_SCREEN_TESTS) -p real_model.py -v

@@ -9,5 +9,5 @@ struct damage {
 };
 
 /* Both canvases have the same size. */
-struct damage damage_between(const struct canvas *old, const struct canvas *new);
-bool damage_spares_row(const struct canvas *old, const struct canvas *new, int y);
+struct damage damage_between(const struct canvas *old, const struct canvas *fresh);
+bool damage_spares_row(const struct canvas *old, const struct canvas *fresh, int y);

@@ -36,18 +36,28 @@ static bool locale_is_utf8(void)
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 }
 
+/* SSH often passes on the name of a locale that is not installed; the terminal is still UTF-8. */
+static bool user_names_utf8(void)
+{
+    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *name = getenv(variables[i]);
+        if (name && *name)
+            return strcasestr(name, "utf") != NULL;
+    }
+    return false;
+}
+
 bool terminal_choose_locale(void)
 {
     if (setlocale(LC_CTYPE, "") && locale_is_utf8())
         return true;
+    bool wanted = user_names_utf8();
     /* Readline sets the locale again from the environment, so it has to be there too. */
     const char *all = getenv("LC_ALL");
     if (setlocale(LC_CTYPE, "C.UTF-8"))
         setenv(all && *all ? "LC_ALL" : "LC_CTYPE", "C.UTF-8", 1);
-    /* SSH often passes on the name of a locale that is not installed; the terminal is still UTF-8.
-     */
-    const char *wanted = all && *all ? NULL : getenv("LANG");
-    return locale_is_utf8() && wanted && strcasestr(wanted, "utf");
+    return wanted && locale_is_utf8();
 }
 
 static void send_codes(const char *codes)

@@ -128,12 +128,13 @@ bool chat_save_settings(struct screen *s)
 /* Left to itself, a chat that starts with a file would be named after the file's opening tag. */
 static void name_after_words(struct screen *s, const char *message)
 {
-    const char *words = message_after_files(message);
-    if (words == message)
+    struct fold file;
+    if (!message_find_file(message, &file))
         return;
+    const char *words = message_after_files(message);
     words += strspn(words, " \t\n");
-    const char *name = message + strlen(ATTACHMENT_OPEN), *from = *words ? words : name;
-    size_t size = strcspn(from, *words ? "\n" : "\"");
+    const char *from = *words ? words : file.name;
+    size_t size = *words ? strcspn(words, "\n") : file.name_size;
     char title[TITLE_BYTES + 1] = {0};
     memcpy(title, from, utf8_whole_size(from, MIN(size, TITLE_BYTES)));
     chats_rename(s->db, s->chat.stored.id, title, &s->error);
@@ -203,6 +204,8 @@ bool chat_rename(struct screen *s, const char *title)
 {
     if (!s->chat.stored.id)
         return fail(&s->error, "A chat can be renamed once it has a message.");
+    if (strlen(title) > FIELD_LIMIT_BYTES)
+        return fail(&s->error, "A title can have up to %d bytes.", FIELD_LIMIT_BYTES);
     return chats_rename(s->db, s->chat.stored.id, title, &s->error) && chat_reload(s);
 }
 
@@ -211,7 +214,7 @@ static bool copy_code(struct screen *s, const char *text, const char *block)
     char *end;
     long number = strtol(block, &end, 10);
     struct buffer code = {0};
-    int count = markdown_find_code(text, strlen(text), (int)MIN(number, INT32_MAX), &code);
+    int count = markdown_find_code(text, strlen(text), (int)MAX(0, MIN(number, INT32_MAX)), &code);
     bool ok = !*end && number >= 1 && number <= count;
     if (!ok)
         fail(&s->error, "There is no code block %s: that message has %d.", block, count);
@@ -220,9 +223,14 @@ static bool copy_code(struct screen *s, const char *text, const char *block)
     return ok;
 }
 
+int chat_copy_target(const struct screen *s)
+{
+    return s->mode == MODE_SELECT ? s->chat.selected : chat_target(s, CHAT_ASSISTANT);
+}
+
 bool chat_copy(struct screen *s, const char *block)
 {
-    int index = s->mode == MODE_SELECT ? s->chat.selected : chat_target(s, CHAT_ASSISTANT);
+    int index = chat_copy_target(s);
     if (index < 0)
         return fail(&s->error, "There is no reply to copy yet.");
     const struct chat_message *m = &s->chat.stored.messages[index];

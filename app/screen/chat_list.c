@@ -61,6 +61,8 @@ void chat_list_describe(const struct screen *s, struct list_view *view)
 
 bool chat_list_show(struct screen *s, const char *query)
 {
+    if (strlen(query) > FIELD_LIMIT_BYTES)
+        return fail(&s->error, "A search can have up to %d bytes.", FIELD_LIMIT_BYTES);
     chooser_open(s, MODE_CHATS, query);
     return true;
 }
@@ -135,8 +137,10 @@ bool chat_list_delete(struct screen *s)
         return fail(&s->error, "This chat is empty, so there is nothing to delete.");
     if (!array_reserve(&s->deleted, &s->deleted_capacity, s->deleted_count + 1, sizeof *s->deleted))
         return fail_memory(&s->error);
-    if (id == s->chat.stored.id)
+    if (id == s->chat.stored.id) { /* first, since both store something in the chat */
         reply_stop(s);
+        draft_stop_editing(s);
+    }
     struct chat *undo = &s->deleted[s->deleted_count];
     *undo = (struct chat){0};
     if (!chats_delete(s->db, id, undo, &s->error))

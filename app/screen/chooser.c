@@ -1,11 +1,10 @@
-/* What the lists of chats and of models share: the choices, the chosen one, and the typed filter.
- */
+/* What the lists of chats and of models share: the choices, the chosen one, and the filter. */
 #include <stdlib.h>
 
 #include "app/screen/state.h"
 #include "engine/base/numbers.h"
 
-enum { FIRST_LIMIT = 100, FIELD_LIMIT_BYTES = 1024 };
+enum { FIRST_LIMIT = 100 };
 
 static void free_choice(struct choice *choice)
 {
@@ -103,7 +102,7 @@ void chooser_type(struct chooser *c, const struct stroke *stroke)
         buffer_append(field, text, size);
     else if (strcmp(stroke->name, "Backspace") == 0)
         erase_character(field);
-    else if (strcmp(stroke->name, "Ctrl-W") == 0)
+    else if (strcmp(stroke->name, "Ctrl-W") == 0 || strcmp(stroke->name, "Alt-Backspace") == 0)
         erase_word(field);
     else if (strcmp(stroke->name, "Ctrl-U") == 0)
         buffer_truncate(field, 0);

@@ -1,4 +1,5 @@
 /* From a key or a command to an action, or to the draft. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,29 +7,60 @@
 #include "app/suggest.h"
 #include "tui/keys/editor.h"
 
-/* A whole name, or the start of just one command's. */
+enum { LONGEST_COMMAND_BYTES = 64 };
+
+static void explain_unknown(struct screen *s, const char *typed, const struct offers *all,
+                            const struct offers *matches)
+{
+    struct suggestion nearest = suggestion_for(typed, strlen(typed));
+    struct buffer names = {0};
+    for (size_t i = 0; i < all->count; i++)
+        suggestion_offer(&nearest, all->items[i].text);
+    for (size_t i = 0; i < matches->count; i++) {
+        buffer_add(&names, !i ? "" : i + 1 < matches->count ? ", " : " or ");
+        buffer_add(&names, matches->items[i].text);
+    }
+    if (matches->count)
+        fail(&s->error, "%s could be %s.", typed, buffer_text(&names));
+    else if (nearest.word)
+        fail(&s->error, "There is no %s. Did you mean %s?", typed, nearest.word);
+    else
+        fail(&s->error,
+             "There is no %s; /help lists the commands. To send it as text, start with //.", typed);
+    buffer_free(&names);
+}
+
+/* The command of the one offer that starts with `typed`; NULL for none, or several. */
+static const struct binding *only_match(const struct offers *offers, const char *typed)
+{
+    const char *name = NULL;
+    for (const struct offer *o = offers->items; o < offers->items + offers->count; o++) {
+        if (strncmp(o->text, typed, strlen(typed)) != 0)
+            continue;
+        if (name)
+            return NULL;
+        name = o->text + 1;
+    }
+    return name ? binding_for_command(name, strlen(name)) : NULL;
+}
+
+/* A whole name; else the start of just one command's first name; else of any of its names. */
 static const struct binding *find_command(struct screen *s, const char *line, size_t size)
 {
     const struct binding *binding = binding_for_command(line + 1, size - 1);
     if (binding)
         return binding;
-    struct offers all = {0};
-    offers_find(&all, "/");
-    struct suggestion nearest = suggestion_for(line, size);
-    int matches = 0;
-    for (const struct offer *o = all.items; o < all.items + all.count; o++) {
-        suggestion_offer(&nearest, o->text);
-        if (strncmp(o->text, line, size) == 0 && !matches++)
-            binding = binding_for_command(o->text + 1, strlen(o->text + 1));
-    }
-    if (matches != 1 && nearest.word)
-        fail(&s->error, "There is no %.*s. Did you mean %s?", (int)size, line, nearest.word);
-    else if (matches != 1)
-        fail(&s->error,
-             "There is no %.*s; /help lists the commands. To send it as text, start with //.",
-             (int)size, line);
-    offers_clear(&all);
-    return matches == 1 ? binding : NULL;
+    char typed[LONGEST_COMMAND_BYTES];
+    snprintf(typed, sizeof typed, "%.*s", (int)size, line);
+    struct offers first_names = {0}, matches = {0};
+    offers_find(&first_names, "/");
+    offers_find(&matches, typed);
+    binding = only_match(&first_names, typed);
+    if (!binding && !(binding = only_match(&matches, typed)))
+        explain_unknown(s, typed, &first_names, &matches);
+    offers_clear(&first_names);
+    offers_clear(&matches);
+    return binding;
 }
 
 bool dispatch_command(struct screen *s, const char *line)
@@ -94,7 +126,7 @@ static void press_in_chat(struct screen *s, const struct stroke *stroke, enum ac
         return;
     offers_clear(&s->offers);
     if (stroke->kind == STROKE_PASTE) {
-        editor_insert(stroke->text);
+        report(s, draft_paste(s, stroke->text));
         return;
     }
     if (is_for_editor(stroke, action)) {

@@ -8,7 +8,9 @@
 #include "engine/base/unicode.h"
 #include "tui/keys/editor.h"
 
-enum { ATTACHMENT_LIMIT_BYTES = 4 << 20 };
+enum { ATTACHMENT_LIMIT_BYTES = 4 << 20, ALL_ATTACHMENTS_LIMIT_BYTES = 16 << 20 };
+/* The history is read whole at every start, and what was sent is in its chat anyway. */
+enum { SENT_HISTORY_LIMIT_BYTES = 64 << 10 };
 
 static void remember(struct screen *s, const char *text)
 {
@@ -36,6 +38,15 @@ void draft_put_away(struct screen *s)
     editor_set("");
     remember(s, text ? text : "");
     free(text);
+}
+
+bool draft_paste(struct screen *s, const char *text)
+{
+    if (strlen(editor_text()) + strlen(text) > PASTE_LIMIT_BYTES)
+        return fail(&s->error, "That paste would take the draft over %d MiB, so it was dropped.",
+                    PASTE_LIMIT_BYTES >> 20);
+    editor_insert(text);
+    return true;
 }
 
 bool draft_detach(struct screen *s)
@@ -69,6 +80,15 @@ static bool send_or_queue(struct screen *s, const char *message)
     return !d->queued.failed || fail_memory(&s->error);
 }
 
+/* The slashes before a first word that could name a command: one runs it, and more send it as text
+ * with one fewer. "/usr/bin is full" and "// a comment" have none. */
+static size_t command_slashes(const char *text)
+{
+    size_t slashes = strspn(text, "/");
+    const char *end = text + slashes + strspn(text + slashes, "abcdefghijklmnopqrstuvwxyz");
+    return end > text + slashes && (!*end || isspace((unsigned char)*end)) ? slashes : 0;
+}
+
 static bool send_draft(struct screen *s, const char *text)
 {
     if (!text[strspn(text, " \t\n")] && !s->draft.files.size) {
@@ -76,21 +96,14 @@ static bool send_draft(struct screen *s, const char *text)
         return true;
     }
     char *message =
-        string_format("%s%s", buffer_text(&s->draft.files), text + (strncmp(text, "//", 2) == 0));
+        string_format("%s%s", buffer_text(&s->draft.files), text + (command_slashes(text) > 1));
     bool ok = message ? send_or_queue(s, message) : fail_memory(&s->error);
     free(message);
     if (ok) {
-        draft_stop_editing(s);
         draft_detach(s);
+        draft_stop_editing(s);
     }
     return ok;
-}
-
-/* "/usr/bin is full" is not one. */
-static bool is_command(const char *text)
-{
-    size_t size = *text == '/' ? strspn(text + 1, "abcdefghijklmnopqrstuvwxyz") : 0;
-    return size && (!text[size + 1] || isspace((unsigned char)text[size + 1]));
 }
 
 bool draft_submit(struct screen *s)
@@ -99,10 +112,13 @@ bool draft_submit(struct screen *s)
     if (!text)
         return fail_memory(&s->error);
     editor_set("");
-    bool ok = is_command(text) ? dispatch_command(s, text) : send_draft(s, text);
+    bool asks_help = strcmp(text, "/") == 0 || strcmp(text, "/?") == 0;
+    bool ok = asks_help                    ? perform(s, ACTION_HELP, "")
+              : command_slashes(text) == 1 ? dispatch_command(s, text)
+                                           : send_draft(s, text);
     if (!ok)
         editor_set(text);
-    else if (!s->leaving)
+    else if (!s->leaving && strlen(text) <= SENT_HISTORY_LIMIT_BYTES)
         remember(s, text);
     free(text);
     return ok;
@@ -132,14 +148,22 @@ static void add_file_name(struct draft *d, const char *name, size_t size)
 /* Attaches the files with which `message` starts, and returns the rest of it. */
 static const char *take_files(struct screen *s, const char *message)
 {
-    const char *rest = message_after_files(message);
+    const char *rest = message;
+    for (struct fold file; message_find_file(rest, &file); rest = file.after)
+        add_file_name(&s->draft, file.name, file.name_size);
     if (rest != message) {
-        const char *name = message + strlen(ATTACHMENT_OPEN);
         buffer_append(&s->draft.files, message, (size_t)(rest - message));
-        add_file_name(&s->draft, name, strcspn(name, "\""));
         count_files(s);
     }
     return rest;
+}
+
+/* Makes the draft one that would send `message`. */
+static void take_message(struct screen *s, const char *message)
+{
+    const char *words = take_files(s, message);
+    editor_set(command_slashes(words) ? "/" : "");
+    editor_insert(words);
 }
 
 void draft_unqueue(struct screen *s)
@@ -147,7 +171,7 @@ void draft_unqueue(struct screen *s)
     struct buffer *queued = &s->draft.queued;
     if (queued->size) {
         buffer_printf(queued, "%s%s", *editor_text() ? "\n\n" : "", editor_text());
-        editor_set(take_files(s, buffer_text(queued)));
+        take_message(s, buffer_text(queued));
     }
     buffer_free(queued);
 }
@@ -158,14 +182,15 @@ bool draft_edit_message(struct screen *s)
     if (index < 0)
         return fail(&s->error, "There is no message of yours to edit yet.");
     const struct chat_message *m = &s->chat.stored.messages[index];
-    if (s->draft.set_aside)
-        draft_detach(s);
-    else if (!(s->draft.set_aside = strdup(editor_text())))
+    draft_stop_editing(s);
+    draft_unqueue(s);
+    if (!(s->draft.set_aside = string_format("%s%s", buffer_text(&s->draft.files), editor_text())))
         return fail_memory(&s->error);
+    draft_detach(s);
     s->draft.edited_parent = m->parent;
     s->chat.selected = index;
     s->mode = MODE_CHAT;
-    editor_set(take_files(s, m->content));
+    take_message(s, m->content);
     transcript_show(&s->page.transcript, index, false);
     return true;
 }
@@ -174,10 +199,11 @@ void draft_stop_editing(struct screen *s)
 {
     if (!s->draft.set_aside)
         return;
-    editor_set(s->draft.set_aside);
+    draft_put_away(s);
+    draft_detach(s);
+    editor_set(take_files(s, s->draft.set_aside));
     free(s->draft.set_aside);
     s->draft.set_aside = NULL;
-    draft_detach(s);
 }
 
 static bool read_attachment(const char *path, struct buffer *text, struct error *err)
@@ -194,6 +220,9 @@ bool draft_attach(struct screen *s, const char *typed)
     char *path = outside_path(typed);
     struct buffer text = {0};
     bool ok = path ? read_attachment(path, &text, &s->error) : fail_memory(&s->error);
+    if (ok && s->draft.files.size + text.size > ALL_ATTACHMENTS_LIMIT_BYTES)
+        ok = fail(&s->error, "%s would take this message's files over %d MiB; send them first.",
+                  path, ALL_ATTACHMENTS_LIMIT_BYTES >> 20);
     if (ok) {
         char *name = basename(path);
         for (char *at; (at = strpbrk(name, "\"\n"));)

@@ -13,13 +13,34 @@
 
 #include "app/screen/state.h"
 #include "data/paths.h"
+#include "engine/base/clock.h"
+#include "engine/base/file.h"
 #include "engine/base/unicode.h"
 #include "tui/keys/editor.h"
 
 enum { COPY_OFFER_LIMIT_BYTES = 1 << 20 };
 
-/* Whether the program ran and succeeded. With an `input` descriptor, its output is thrown away. */
-static bool run_program(char *const *arguments, int input)
+/* A clipboard program hangs if its display has gone, as it has in tmux after SSH reconnects. */
+static const double CLIPBOARD_PATIENCE_S = 3;
+
+static bool succeeds(pid_t child, double patience_s)
+{
+    int status = -1;
+    for (double end = clock_seconds() + patience_s; isfinite(end); usleep(1000)) {
+        if (waitpid(child, &status, WNOHANG) != 0)
+            return status == 0;
+        if (clock_seconds() > end) {
+            kill(child, SIGKILL);
+            break;
+        }
+    }
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}
+
+/* Whether the program succeeded in time. With an `input` descriptor, its output is thrown away. */
+static bool run_program(char *const *arguments, int input, double patience_s)
 {
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_t files;
@@ -38,13 +59,10 @@ static bool run_program(char *const *arguments, int input)
         posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
     }
     pid_t child;
-    int status = -1;
-    if (posix_spawnp(&child, arguments[0], &files, &attributes, arguments, environ) == 0)
-        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-            continue;
+    bool started = posix_spawnp(&child, arguments[0], &files, &attributes, arguments, environ) == 0;
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
-    return status == 0;
+    return started && succeeds(child, patience_s);
 }
 
 static bool write_text(int descriptor, const char *text)
@@ -62,7 +80,7 @@ static bool run_editor(struct screen *s, char *path)
     if (!command)
         return fail_memory(&s->error);
     terminal_leave(s->terminal);
-    bool ok = run_program((char *[]){"sh", "-c", command, "sh", path, NULL}, -1);
+    bool ok = run_program((char *[]){"sh", "-c", command, "sh", path, NULL}, -1, INFINITY);
     terminal_enter(s->terminal);
     free(command);
     return ok ||
@@ -76,18 +94,22 @@ bool outside_edit_draft(struct screen *s)
     char *path = string_format("%s/hearth-XXXXXX.md", folder ? folder : "/tmp");
     int descriptor = path ? mkostemps(path, strlen(".md"), O_CLOEXEC) : -1;
     struct buffer text = {0};
-    bool ok = (write_text(descriptor, editor_text()) ||
-               fail_errno(&s->error, "cannot write a file for the editor")) &&
-              run_editor(s, path) && text_read(path, PASTE_LIMIT_BYTES, &text, &s->error);
+    bool edited = (write_text(descriptor, editor_text()) ||
+                   fail_errno(&s->error, "cannot write a file for the editor")) &&
+                  run_editor(s, path);
+    bool ok = edited && text_read(path, PASTE_LIMIT_BYTES, &text, &s->error);
+    bool keeps_file = edited && !ok && file_exists(path);
+    if (keeps_file)
+        fail(&s->error, "%s. What you wrote stays in that file.", s->error.message);
     if (ok) {
         if (text.size && text.data[text.size - 1] == '\n')
             buffer_truncate(&text, text.size - 1);
         editor_set(buffer_text(&text));
     }
-    if (descriptor >= 0) {
+    if (descriptor >= 0)
         close(descriptor);
+    if (descriptor >= 0 && !keeps_file)
         unlink(path);
-    }
     buffer_free(&text);
     free(path);
     return ok;
@@ -112,7 +134,7 @@ static const char *hand_to_helpers(const char *text)
     for (size_t i = 0; written && i < COUNT_OF(helpers); i++) {
         bool done = place && strcmp(place, helpers[i].place) == 0;
         if (!done && paths_variable(helpers[i].variable) &&
-            run_program(helpers[i].arguments, descriptor))
+            run_program(helpers[i].arguments, descriptor, CLIPBOARD_PATIENCE_S))
             place = helpers[i].place;
     }
     if (descriptor >= 0)

@@ -12,7 +12,7 @@
 #include "tui/terminal.h"
 #include "tui/views/page.h"
 
-enum { MOST_NOTICES = 3 };
+enum { MOST_NOTICES = 3, FIELD_LIMIT_BYTES = 1024 /* of a title or a search */ };
 
 /* chat.c: the chat in front. It is stored from its first message on. */
 struct open_chat {
@@ -44,7 +44,7 @@ struct draft {
     int count_request, file_tokens;
     struct buffer queued;  /* sent during a reply */
     int64_t edited_parent; /* of the message being edited */
-    char *set_aside;       /* the draft from before editing began; NULL unless editing */
+    char *set_aside;       /* the files and text from before editing; NULL unless editing */
 };
 
 /* chooser.c: the list in front, with what chat_list.c or models.c put in it. */
@@ -130,6 +130,8 @@ bool chat_select(struct screen *s);
 void chat_move_selection(struct screen *s, int step);
 bool chat_step_branch(struct screen *s, int step);
 bool chat_rename(struct screen *s, const char *title);
+/* The message that chat_copy would take, or -1. */
+int chat_copy_target(const struct screen *s);
 bool chat_copy(struct screen *s, const char *block);
 /* The last part of a model's name. */
 const char *model_label(const char *name);
@@ -153,7 +155,9 @@ bool draft_submit(struct screen *s);
 bool draft_send_queued(struct screen *s);
 void draft_unqueue(struct screen *s);
 bool draft_edit_message(struct screen *s);
+/* Moves the edit to the history, and brings back the draft from before. */
 void draft_stop_editing(struct screen *s);
+bool draft_paste(struct screen *s, const char *text);
 bool draft_attach(struct screen *s, const char *path);
 bool draft_detach(struct screen *s);
 void draft_hear_count(struct screen *s, const struct event *event);

@@ -28,6 +28,7 @@ static struct transcript_view describe_transcript(struct screen *s)
         .messages = chat->views,
         .count = count,
         .selected = s->mode == MODE_SELECT || s->draft.set_aside ? chat->selected : -1,
+        .copied = chat_copy_target(s),
         .dropped = chat->dropped,
         .unfolded = chat->unfolded,
         .marked = chat->marked,

@@ -40,6 +40,30 @@ class Conversations(ScreenTest):
         t.press("Escape")
         t.see_draft("")
 
+    def test_editing_loses_nothing(self):
+        t = self.t
+        for name in "abc":
+            t.write(name, "words")
+        t.start(size=(120, 30))
+        t.enter("/file a\r/file b")
+        t.say("//quit", f"Begun{WAIT}")
+        t.enter("waiting")
+        t.enter("/file c")
+        t.enter("/edit")
+        t.see_draft("//quit")
+        t.see("attached: a, b, 8 tokens")
+        t.say(" now")
+        self.assertTrue(t.stored()[0].endswith("</file>\n\n/quit now"))
+        t.see_draft("waiting")
+        t.see("attached: c, 4 tokens")
+
+        t.press("M-Up", "e")
+        t.type(" or later")
+        t.see_draft("//quit now or later")
+        t.hang_up()
+        kept = t.query("SELECT text FROM inputs ORDER BY id")[-2:]
+        self.assertEqual(kept, [("//quit now or later",), ("waiting",)])
+
     def test_list_rename_delete_and_undo(self):
         t = self.t
         t.add_chat("Borscht", "Beets first")
@@ -66,7 +90,7 @@ class Conversations(ScreenTest):
         t = self.t
         t.start()
         t.say("my secret")
-        t.press("F2", "DC", "F2", "C-r")
+        t.press("M-Up", "e", "!", "F2", "DC", "F2", "C-r")
         t.type("secret")
         t.see("failed reverse-i-search", without=["my secret\n"])
         t.press("C-g", "Up", "!")

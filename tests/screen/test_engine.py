@@ -137,7 +137,7 @@ class Neurons(ScreenTest):
         t.say("Hi", f"alpha beta gamma{WAIT} delta{WAIT} omega")
         t.press("F4")
         t.see("live", "token 3 of 3")
-        self.assertEqual(len(set(re.findall(r"^.{9}(▀+)┃▀+ +40%", t.text(), re.M))) > 1, True)
+        self.assertGreater(len(set(re.findall(r"^.{9}(▀+)┃▀+ +40%", t.text(), re.M))), 1)
         third = t.text(colours=True).splitlines()[4:-2]
         t.go()
         t.see("live", "token 4 of 4")

@@ -136,6 +136,13 @@ class Reading(ScreenTest):
                 self.assertRegex(screen, r"-{40}\+-|─{40}┴─")
                 self.assertEqual(t.stored(chat)[0], "café")
 
+    def test_a_locale_that_is_not_installed_still_tells_of_the_terminal(self):
+        t = self.t
+        t.start(LANG="", LC_CTYPE="UTF-8")  # as macOS sends it
+        t.see("─┴─")
+        t.start(LC_CTYPE="C")
+        t.see("-+-")
+
     def test_ascii_draws_nothing_else(self):
         t = self.t
         t.start("--ascii", model="gpu-disk", size=(100, 30))
@@ -194,6 +201,22 @@ class Reading(ScreenTest):
         t.press("M-Up", "1")
         t.see("Offered the code", "OSC 52")
         self.assertEqual(t.tmux("show-buffer"), "first\n")
+
+    def test_only_code_that_would_be_copied_shows_its_number(self):
+        t = self.t
+        t.add_chat("One", "```sh\nolder\n```", "Two", "```c\nnewer\n```")
+        t.start("-c")
+        self.assertEqual(re.findall(r"▎ (\w+) +/copy 1", t.see("older", "newer")), ["c"])
+        t.press("M-Up", "Up", "Up")
+        t.until(lambda screen: re.findall(r"▎ (\w+) +/copy 1", screen) == ["sh"])
+
+    def test_a_clipboard_that_hangs_is_given_up(self):
+        t = self.t
+        t.write("bin/wl-copy", "#!/bin/sh\nexec sleep 1000").chmod(0o755)
+        t.add_chat("Question", "Answer")
+        t.start("-c", TMUX="", WAYLAND_DISPLAY="gone", PATH=f"{t.home}/bin:{t.env['PATH']}")
+        t.press("F8")
+        t.see("Offered the reply")
 
     def test_help_lists_the_keys(self):
         t = self.t

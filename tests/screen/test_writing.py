@@ -96,6 +96,15 @@ class Writing(ScreenTest):
         t.see_draft("draft", "added fail")
         self.assertEqual(list(t.home.glob("hearth-*")), [])
 
+    def test_what_the_editor_wrote_is_kept_if_it_cannot_be_read(self):
+        t = self.t
+        t.write("edit.sh", 'yes words | head -c 5000000 > "$1"')
+        t.start(size=(200, 24), EDITOR="sh edit.sh", TMPDIR=t.home)
+        t.press("x", "C-o")
+        t.see("limit", "stays in that file")
+        t.see_draft("x")
+        self.assertEqual([path.stat().st_size for path in t.home.glob("hearth-*")], [5000000])
+
     def test_completion(self):
         t = self.t
         t.write("my notes/plan.txt", "one two")
@@ -121,9 +130,16 @@ class Writing(ScreenTest):
         t.see("Write it as /quit, with nothing after it.")
         t.say("\025/usr/bin is full")
         t.say("//quit")
-        self.assertEqual(t.stored()[::2], ["/usr/bin is full", "/quit"])
-        t.enter("/neu")
+        t.say("// a comment")
+        self.assertEqual(t.stored()[::2], ["/usr/bin is full", "/quit", "// a comment"])
+        t.enter("/th")
+        t.see("/th could be /theme or /think.")
+        t.enter("\025/")
+        t.see("Help", "Writing")
+        t.enter("q/neu")
         t.see("Neurons")
+        t.enter("q/exi")
+        t.see("exit 0")
 
     def test_attachments_read_as_clean_text(self):
         t = self.t

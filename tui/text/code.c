@@ -69,7 +69,6 @@ void code_add_line(struct rows *out, struct margin *margin, int width, struct hi
         int left = begin_row(out, margin, width, at ? "▎↳" : "▎ ");
         struct row_break row = text_break(rest, line.text.size - at, left, BREAK_WORDS);
         styled_copy(&out->all, &line, at, row.shown);
-        add_paper(out, left - text_width(rest, row.shown));
         rows_end(out);
         at += row.next;
     } while (at < line.text.size);

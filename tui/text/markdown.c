@@ -1,13 +1,12 @@
 #include "tui/text/markdown.h"
 
-#include <cmark-gfm-core-extensions.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/base/unicode.h"
 #include "tui/text/code.h"
+#include "tui/text/document.h"
 #include "tui/text/inlines.h"
 #include "tui/text/table.h"
 
@@ -29,6 +28,7 @@ struct layout {
     struct style style;
     int width, depth, lists;
     int code_blocks;
+    bool numbers_code;
     struct markdown_mark from, *mark;
 };
 
@@ -65,23 +65,6 @@ static bool set_mark(struct layout *l, int line)
                                           .rows = l->out->count,
                                           .code_blocks = l->code_blocks};
     return start != NULL;
-}
-
-static cmark_node *parse(const char *fence, const char *text, size_t size)
-{
-    struct buffer inert = {0};
-    if (*fence)
-        buffer_printf(&inert, "%s\n", fence);
-    unicode_make_inert(&inert, text, size);
-
-    cmark_gfm_core_extensions_ensure_registered();
-    cmark_parser *parser = cmark_parser_new(CMARK_OPT_DEFAULT);
-    cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("table"));
-    cmark_parser_feed(parser, buffer_text(&inert), inert.size);
-    cmark_node *document = cmark_parser_finish(parser);
-    cmark_parser_free(parser);
-    buffer_free(&inert);
-    return document;
 }
 
 static void add_blocks(struct layout *l, cmark_node *parent);
@@ -154,7 +137,8 @@ static void add_code(struct layout *l, cmark_node *block)
     if (l->depth || cmark_node_previous(block) || !*l->from.fence) {
         const char *label = cmark_node_get_fence_info(block);
         highlighter = (struct highlighter){.language = language_find(label)};
-        code_add_label(l->out, &l->margin, l->width, label, ++l->code_blocks);
+        l->code_blocks++;
+        code_add_label(l->out, &l->margin, l->width, label, l->numbers_code ? l->code_blocks : 0);
     }
     char fence[sizeof l->mark->fence];
     read_fence(l, block, fence, sizeof fence);
@@ -222,36 +206,34 @@ static void add_blocks(struct layout *l, cmark_node *parent)
 
 /* Says whether the text ends in a paragraph. */
 static bool lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
-                    int width, int *code_blocks)
+                    struct markdown_form form, int *code_blocks)
 {
     struct layout l = {.out = out,
                        .source = {.text = text, .size = size, .first_line = *mark->fence ? 2 : 1},
-                       .width = width,
+                       .width = form.width,
+                       .numbers_code = form.numbers_code,
                        .code_blocks = mark->code_blocks,
                        .from = *mark,
                        .mark = mark};
     rows_truncate(out, mark->rows);
+    const char *rest = text + mark->offset;
+    cmark_node *document = document_open(mark->fence, rest, size - mark->offset);
+    if (!document) {
+        rows_wrap_plain(out, "", rest, size - mark->offset, PLAIN, form.width);
+        return false;
+    }
     source_index(&l.source, mark->offset);
-    cmark_node *document = parse(mark->fence, text + mark->offset, size - mark->offset);
     add_blocks(&l, document);
     bool in_paragraph =
         cmark_node_get_type(cmark_node_last_child(document)) == CMARK_NODE_PARAGRAPH;
     *code_blocks = l.code_blocks;
-    cmark_node_free(document);
+    document_close();
     margin_free(&l.margin);
     free(l.source.starts);
     return in_paragraph;
 }
 
-void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
-                      int width)
-{
-    int code_blocks;
-    lay_out(out, mark, text, size, width, &code_blocks);
-}
-
-/* The last word that starts a line in the newest text, or else the last word. 0 if there is none.
- */
+/* The last word that starts a line in the newest text, or else the last word, or else 0. */
 static size_t find_cut(const char *text, size_t size)
 {
     size_t cut = 0;
@@ -265,24 +247,27 @@ static size_t find_cut(const char *text, size_t size)
     return cut;
 }
 
-void markdown_lay_out_growing(struct rows *out, struct markdown_mark *mark, const char *text,
-                              size_t size, int width)
+void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
+                      struct markdown_form form)
 {
     int code_blocks;
-    bool in_paragraph = lay_out(out, mark, text, size, width, &code_blocks);
-    size_t cut =
-        in_paragraph && size - mark->offset > LONGEST_TAIL_BYTES ? find_cut(text, size) : 0;
-    if (cut && lay_out(out, mark, text, cut, width, &code_blocks))
+    bool in_paragraph = lay_out(out, mark, text, size, form, &code_blocks);
+    bool long_tail = form.growing && in_paragraph && size - mark->offset > LONGEST_TAIL_BYTES;
+    size_t cut = long_tail ? find_cut(text, size) : 0;
+    if (!cut)
+        return;
+    if (lay_out(out, mark, text, cut, form, &code_blocks))
         *mark =
             (struct markdown_mark){.offset = cut, .rows = out->count, .code_blocks = code_blocks};
-    if (cut)
-        lay_out(out, mark, text, size, width, &code_blocks);
+    lay_out(out, mark, text, size, form, &code_blocks);
 }
 
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)
 {
     int count = 0;
-    cmark_node *document = parse("", text, size);
+    cmark_node *document = document_open("", text, size);
+    if (!document)
+        return 0;
     cmark_iter *walk = cmark_iter_new(document);
     while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
         cmark_node *node = cmark_iter_get_node(walk);
@@ -290,6 +275,6 @@ int markdown_find_code(const char *text, size_t size, int number, struct buffer 
             buffer_add(code, cmark_node_get_literal(node));
     }
     cmark_iter_free(walk);
-    cmark_node_free(document);
+    document_close();
     return count;
 }

@@ -12,14 +12,19 @@ struct markdown_mark {
     struct highlighter highlighter;
 };
 
+struct markdown_form {
+    int width;
+    /* The mark then also moves within a very long paragraph, where the rows may differ a little
+     * from those of the whole text. */
+    bool growing;
+    bool numbers_code; /* each block's label says how to copy it */
+};
+
 /* Replaces the rows from `mark` on, and moves it forward. A mark starts with only `rows`, for the
- * rows to leave alone; from one call to the next `text` may only grow. */
+ * rows to leave alone; from one call to the next `text` may only grow. What would cost too
+ * much to parse is laid out as plain text. */
 void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
-                      int width);
-/* The same, but it also moves the mark within a very long paragraph, where the rows may then differ
- * a little from those of the whole text. */
-void markdown_lay_out_growing(struct rows *out, struct markdown_mark *mark, const char *text,
-                              size_t size, int width);
+                      struct markdown_form form);
 
 /* Appends the code of block `number`, from 1, and returns how many blocks there are. */
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code);

@@ -9,13 +9,6 @@
 #define THINKING_CLOSE "</think>"
 #define BLANKS " \t\r\n"
 
-/* A part that can be folded away. */
-struct fold {
-    const char *name, *body;
-    size_t name_size, body_size;
-    const char *after; /* NULL while it is still being written */
-};
-
 static const char *skip(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
@@ -38,7 +31,7 @@ static bool find_thinking(const char *text, struct fold *fold)
     return true;
 }
 
-static bool find_file(const char *text, struct fold *fold)
+bool message_find_file(const char *text, struct fold *fold)
 {
     const char *name = skip(text, ATTACHMENT_OPEN);
     const char *name_end = name ? name + strcspn(name, "\"\n") : NULL;
@@ -58,7 +51,7 @@ const char *message_after_thinking(const char *text)
 
 const char *message_after_files(const char *text)
 {
-    for (struct fold fold; find_file(text, &fold);)
+    for (struct fold fold; message_find_file(text, &fold);)
         text = fold.after;
     return text;
 }
@@ -92,7 +85,7 @@ static void add_fold(struct message_layout *layout, const struct fold *fold, con
 static void lay_out_user(struct message_layout *layout, const char *text)
 {
     rows_truncate(&layout->rows, 0);
-    for (struct fold fold; find_file(text, &fold); text = fold.after) {
+    for (struct fold fold; message_find_file(text, &fold); text = fold.after) {
         char summary[320];
         size_t words = count_runs(&fold, BLANKS);
         snprintf(summary, sizeof summary, "%.*s · %zu word%s", (int)MIN(fold.name_size, 255),
@@ -127,9 +120,9 @@ static void lay_out_reply(struct message_layout *layout, const char *text, size_
         layout->thinking = (size_t)(fold.after - text);
         layout->mark = (struct markdown_mark){.rows = layout->rows.count};
     }
-    (layout->form.growing ? markdown_lay_out_growing
-                          : markdown_lay_out)(&layout->rows, &layout->mark, text + layout->thinking,
-                                              size - layout->thinking, layout->form.width);
+    struct message_form form = layout->form;
+    markdown_lay_out(&layout->rows, &layout->mark, text + layout->thinking, size - layout->thinking,
+                     (struct markdown_form){form.width, form.growing, form.numbers_code});
 }
 
 void message_lay_out(struct message_layout *layout, const char *text, size_t size,
@@ -137,7 +130,8 @@ void message_lay_out(struct message_layout *layout, const char *text, size_t siz
 {
     /* A reply that has ended is laid out once more, whole: a link may be defined after its use. */
     if (form.width != layout->form.width || form.unfolded != layout->form.unfolded ||
-        form.growing != layout->form.growing || size < layout->size)
+        form.growing != layout->form.growing || form.numbers_code != layout->form.numbers_code ||
+        size < layout->size)
         message_layout_free(layout);
     else if (size == layout->size)
         return;

@@ -9,7 +9,14 @@
 
 struct message_form {
     int width;
-    bool from_user, unfolded, growing;
+    bool from_user, unfolded, growing, numbers_code;
+};
+
+/* A part that can be folded away. */
+struct fold {
+    const char *name, *body;
+    size_t name_size, body_size;
+    const char *after; /* NULL while it is still being written */
 };
 
 /* Starts as {0}. */
@@ -26,6 +33,8 @@ void message_lay_out(struct message_layout *layout, const char *text, size_t siz
                      struct message_form form);
 void message_layout_free(struct message_layout *layout);
 
+/* Whether `text` starts with an attached file. */
+bool message_find_file(const char *text, struct fold *fold);
 /* What follows a reply's thinking, or a user's attached files. */
 const char *message_after_thinking(const char *text);
 const char *message_after_files(const char *text);

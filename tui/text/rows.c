@@ -18,7 +18,10 @@ static bool reserve_styles(struct styled *s, size_t start)
 void styled_append(struct styled *s, const char *text, size_t size, struct style style)
 {
     size_t start = s->text.size;
-    unicode_make_inert(&s->text, text, size);
+    size_t shown = size > SHOWN_LIMIT_BYTES ? utf8_whole_size(text, SHOWN_LIMIT_BYTES) : size;
+    unicode_make_inert(&s->text, text, shown);
+    if (shown < size)
+        buffer_add(&s->text, "\n… too long to show; /export has the rest");
     if (reserve_styles(s, start))
         for (size_t i = start; i < s->text.size; i++)
             s->styles[i] = style;

@@ -12,7 +12,9 @@ struct styled {
     size_t capacity;
 };
 
-/* Control characters are spelt out. */
+enum { SHOWN_LIMIT_BYTES = 4 << 20 };
+
+/* Control characters are spelt out. Of a text over the limit, a note stands for the rest. */
 void styled_append(struct styled *s, const char *text, size_t size, struct style style);
 void styled_add(struct styled *s, const char *text, struct style style);
 void styled_repeat(struct styled *s, const char *text, int times, struct style style);

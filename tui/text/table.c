@@ -5,7 +5,7 @@
 #include "engine/base/numbers.h"
 #include "tui/text/inlines.h"
 
-enum { MAX_COLUMNS = 32, GAP_CELLS = 3, NARROWEST_CELLS = 6 };
+enum { MAX_COLUMNS = 32, GAP_CELLS = 3, NARROWEST_CELLS = 6, LONGEST_NAME_BYTES = 200 };
 
 struct table {
     struct rows *out;
@@ -93,14 +93,18 @@ static void add_rule(struct table *t)
     rows_end(t->out);
 }
 
-/* "Heading: value", a line for each cell. A table that is only a heading shows just that. */
+/* "Heading: value", a line for each cell. A table that is only a heading shows just that. A very
+ * long heading is not repeated after the first row. */
 static void add_fields(struct table *t, cmark_node *heading, cmark_node *row)
 {
     cmark_node *name = cmark_node_first_child(heading), *cell = cmark_node_first_child(row);
     struct styled *line = &t->cells[0];
+    bool first = row == cmark_node_next(heading);
     for (; name; name = cmark_node_next(name), cell = cmark_node_next(cell)) {
         styled_truncate(line, 0);
-        inlines_add(line, name, STRONG(PLAIN));
+        int name_bytes = cmark_node_get_end_column(name) - cmark_node_get_start_column(name);
+        if (first || name_bytes <= LONGEST_NAME_BYTES)
+            inlines_add(line, name, STRONG(PLAIN));
         if (cell) {
             styled_add(line, ": ", PLAIN);
             inlines_add(line, cell, PLAIN);

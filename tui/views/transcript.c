@@ -19,8 +19,12 @@ static const struct rows *body_of(struct pane p, int index)
     if (cached->id != m->id)
         message_layout_free(&cached->layout);
     cached->id = m->id;
-    message_lay_out(&cached->layout, m->text, m->size,
-                    (struct message_form){p.t->width, m->from_user, p.view->unfolded, m->growing});
+    struct message_form form = {.width = p.t->width,
+                                .from_user = m->from_user,
+                                .unfolded = p.view->unfolded,
+                                .growing = m->growing,
+                                .numbers_code = index == p.view->copied};
+    message_lay_out(&cached->layout, m->text, m->size, form);
     return &cached->layout.rows;
 }
 
@@ -148,8 +152,11 @@ static void draw_text(struct area line, struct row row, const char *marked, bool
 {
     struct area rest = line;
     put_row(&rest, row);
+    struct area after = rest;
     if (writing)
         put(&rest, INK(ACCENT), "▌");
+    if (row.size)
+        area_set_paper(after, row.styles[row.size - 1].paper);
     size_t size = strlen(marked);
     for (const char *at = find_mark(row, 0, marked); at;
          at = find_mark(row, (size_t)(at - row.text) + size, marked)) {

@@ -18,6 +18,7 @@ struct transcript_view {
     const struct message_view *messages;
     int count;
     int selected; /* -1 for none */
+    int copied;   /* the one whose code /copy would take, which shows its numbers */
     int dropped;  /* the first so many are not in the model's context */
     bool unfolded;
     bool strides;       /* following the end, move on by several rows at a time */

@@ -78,16 +78,23 @@ Test(layout, wrapping_loses_no_character_and_overfills_no_row)
     }
 }
 
+static struct rows lay_out_whole(const char *text, int width)
+{
+    struct rows rows = {0};
+    markdown_lay_out(&rows, &(struct markdown_mark){0}, text, strlen(text),
+                     (struct markdown_form){.width = width});
+    return rows;
+}
+
 Test(layout, code_loses_no_character)
 {
     for (uint64_t seed = 0; seed < 1000; seed++) {
         uint64_t random = seed;
         struct buffer text = {0};
-        struct rows rows = {0};
         buffer_add(&text, "```c\n");
         add_random_letters(&text, &random);
         int width = 2 + (int)(random_next(&random) % 40);
-        markdown_lay_out(&rows, &(struct markdown_mark){0}, text.data, text.size, width);
+        struct rows rows = lay_out_whole(text.data, width);
         assert_same_letters(rows.all.text.data + rows.ends[0], text.data + strlen("```c"), seed);
         rows_free(&rows);
         buffer_free(&text);
@@ -155,17 +162,54 @@ Test(layout, deep_nesting_keeps_its_text)
     for (int i = 0; i < 50000; i++)
         buffer_add(&text, "> ");
     buffer_add(&text, "core");
-    struct rows rows = {0};
-    markdown_lay_out(&rows, &(struct markdown_mark){0}, text.data, text.size, 80);
+    struct rows rows = lay_out_whole(text.data, 80);
     cr_assert(strstr(rows.all.text.data, "core"));
+    rows_free(&rows);
+    buffer_free(&text);
+}
+
+static void add_times(struct buffer *text, const char *piece, int times)
+{
+    while (times--)
+        buffer_add(text, piece);
+}
+
+/* Each is a head, many of one piece, a middle, and many of another: work for their product. */
+Test(layout, markdown_that_would_cost_too_much_keeps_its_text_in_little_memory)
+{
+    static const char *const shapes[][5] = {
+        {"", "|a", "\n", "|-", "\nb"},             /* cells that every row leaves out */
+        {"[a]: ", "xxxxxxxx", "\n\n", "", "[a] "}, /* a long address, often used */
+        {"|", "heading ", "|b|c|d|e|f|g|h|i|j|k\n|-|-|-|-|-|-|-|-|-|-|-", "", "\nb"},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct buffer text = {0};
+        for (int part = 0; part < 5; part++)
+            add_times(&text, shapes[i][part], part == 0 || part == 2 ? 1 : 8000);
+        buffer_add(&text, "\n\nthe end");
+        struct rows rows = lay_out_whole(text.data, 40);
+        cr_expect(strstr(rows.all.text.data, "the end"), "shape %zu", i);
+        cr_expect_lt(rows.all.text.size, 20 * text.size, "shape %zu", i);
+        rows_free(&rows);
+        buffer_free(&text);
+    }
+}
+
+Test(layout, a_huge_message_is_plain_and_says_where_it_is_cut)
+{
+    struct buffer text = {0};
+    add_times(&text, "**a** é\n", SHOWN_LIMIT_BYTES / 8);
+    struct rows rows = lay_out_whole(text.data, 80);
+    cr_expect_eq(strncmp(rows_get(&rows, 0).text, "**a**", 5), 0);
+    cr_expect(strstr(rows_get(&rows, rows.count - 1).text, "too long to show"));
+    cr_expect_lt(rows.all.text.size, SHOWN_LIMIT_BYTES);
     rows_free(&rows);
     buffer_free(&text);
 }
 
 static enum ink ink_at(const char *reply, const char *word)
 {
-    struct rows rows = {0};
-    markdown_lay_out(&rows, &(struct markdown_mark){0}, reply, strlen(reply), 80);
+    struct rows rows = lay_out_whole(reply, 80);
     enum ink ink = rows.all.styles[strstr(rows.all.text.data, word) - rows.all.text.data].ink;
     rows_free(&rows);
     return ink;

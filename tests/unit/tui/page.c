@@ -53,7 +53,7 @@ Test(page, any_size_is_drawn_soundly)
         .notice_count = 1,
         .activity = {"漢", "left", 0.5},
         .background = {"字", "left", 0.5},
-        .transcript = {messages, 2, 1, 1, true, .marked = "字"},
+        .transcript = {messages, 2, 1, 1, 1, true, .marked = "字"},
         .draft = {"› ", text, "", 6, text, &(struct offer){text, text, text}, 1, 0},
         .list = {text, text, text, text, text, text,
                  &(struct list_item){text, text, text, 3, 6, true}, .item_count = 1},

@@ -1,0 +1,10 @@
+/* Parsing Markdown within a ration of memory and time. A few kilobytes of the wrong shape would
+ * otherwise cost cmark gigabytes or minutes, and it aborts when memory runs out. */
+#pragma once
+
+#include <cmark-gfm.h>
+
+/* The tree of `text`, made inert, below the line `fence` unless that is empty. NULL if it would
+ * cost too much. There is one document at a time, and document_close frees it. */
+cmark_node *document_open(const char *fence, const char *text, size_t size);
+void document_close(void);
