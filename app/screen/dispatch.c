@@ -82,12 +82,16 @@ bool dispatch_command(struct screen *s, const char *line)
     return ok;
 }
 
-/* Tab, and the arrows while there are offers. False if the key is not for them. */
+/* Tab, the arrows while there are offers, and Enter on a chosen folder. False if the key is not for
+ * them. */
 static bool complete(struct screen *s, const struct stroke *stroke, enum action action)
 {
     bool back = strcmp(stroke->name, "Up") == 0 || strcmp(stroke->name, "Shift-Tab") == 0;
-    char *draft;
-    if (action == ACTION_COMPLETE && *editor_text() == '/') {
+    char *draft = NULL;
+    if (action == ACTION_SEND && s->offers.count && s->offers.chosen >= 0 &&
+        offers_want_file(editor_text())) {
+        offers_find(&s->offers, editor_text());
+    } else if (action == ACTION_COMPLETE && *editor_text() == '/') {
         if (!s->offers.count)
             offers_find(&s->offers, editor_text());
         draft = offers_complete(&s->offers, editor_text());

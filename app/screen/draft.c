@@ -5,12 +5,14 @@
 
 #include "app/screen/state.h"
 #include "data/recent.h"
+#include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "tui/keys/editor.h"
 
 enum { ATTACHMENT_LIMIT_BYTES = 4 << 20, ALL_ATTACHMENTS_LIMIT_BYTES = 16 << 20 };
 /* The history is read whole at every start, and what was sent is in its chat anyway. */
 enum { SENT_HISTORY_LIMIT_BYTES = 64 << 10 };
+enum { QUOTED_BYTES = 32 };
 
 static void remember(struct screen *s, const char *text)
 {
@@ -250,12 +252,19 @@ void draft_hear_count(struct screen *s, const struct event *event)
                s->draft.file_tokens, model->context);
 }
 
+static void describe_queued(const char *message, struct buffer *status)
+{
+    size_t size = utf8_whole_size(message, MIN(strcspn(message, "\n"), QUOTED_BYTES));
+    buffer_printf(status, " · \"%.*s%s\" is sent when this reply ends", (int)size, message,
+                  message[size] ? "…" : "");
+}
+
 void draft_describe(const struct draft *d, struct buffer *status)
 {
     if (d->set_aside)
-        buffer_add(status, " · editing; Esc gives up");
+        buffer_add(status, " · editing");
     if (d->queued.size)
-        buffer_add(status, " · your message is sent when this reply ends");
+        describe_queued(d->queued.data, status);
     if (d->files.size)
         buffer_printf(status, " · attached: %s", buffer_text(&d->file_names));
     if (d->file_tokens)

@@ -7,6 +7,8 @@
 #include "app/screen/state.h"
 #include "data/catalog.h"
 
+#define COMMAND "/model "
+
 /* Sizes are written here because nothing goes to the network until a download is asked for. */
 static const struct recommendation {
     const char *name, *aside, *detail;
@@ -92,6 +94,7 @@ void models_hear_done(struct screen *s, const struct event *event)
 {
     s->model.request = 0;
     activity_set(&s->foreground, "", 0, 0);
+    notices_withdraw(s, "Preparing ");
     if (event->error) {
         hear_failure(s, event->error);
         return;
@@ -152,6 +155,29 @@ static void add_recommendations(struct screen *s, size_t count)
         add_model(s, r->name, r->name, r->aside, r->detail);
 }
 
+/* What /model would offer for the typed text, which is returned after the command. */
+static char *find_offers(struct offers *offers, const char *query)
+{
+    char *typed = string_format(COMMAND "%s", query);
+    offers_find(offers, typed ? typed : "");
+    return typed;
+}
+
+static void add_paths(struct screen *s, const char *query)
+{
+    struct offers offers = {0};
+    free(find_offers(&offers, query));
+    add_model(s, query, query, "", "Open this path");
+    for (const struct offer *o = offers.items; o < offers.items + offers.count; o++) {
+        const char *dot = strrchr(o->text, '.');
+        if (o->text[strlen(o->text) - 1] == '/')
+            add_model(s, o->text, o->text, "", "A folder; Tab looks inside");
+        else if (dot && strcasecmp(dot, ".gguf") == 0)
+            add_model(s, o->text, o->text, "", "A GGUF file");
+    }
+    offers_clear(&offers);
+}
+
 bool models_fill(struct screen *s)
 {
     struct catalog catalog = {0};
@@ -162,7 +188,9 @@ bool models_fill(struct screen *s)
     catalog_free(&catalog);
     add_recommendations(s, COUNT_OF(recommendations));
     const char *query = buffer_text(&s->chooser.query);
-    if (strpbrk(query, "/:."))
+    if (offers_is_path(query))
+        add_paths(s, query);
+    else if (strpbrk(query, "/:."))
         add_model(s, query, query, "", "Open this path, or download this name from Hugging Face");
     return ok;
 }
@@ -180,13 +208,13 @@ void models_describe(const struct screen *s, struct list_view *view)
 
 void models_complete(struct screen *s)
 {
-    static const char command[] = "/model ";
+    const struct choice *choice = chooser_refresh(s);
     struct offers offers = {0};
-    char *typed = string_format("%s%s", command, buffer_text(&s->chooser.query));
-    offers_find(&offers, typed ? typed : "");
-    char *completed = offers_complete(&offers, typed);
-    if (completed)
-        chooser_open(s, MODE_MODELS, completed + strlen(command));
+    char *typed = find_offers(&offers, buffer_text(&s->chooser.query));
+    char *completed = s->chooser.chosen ? string_format(COMMAND "%s", choice->model)
+                                        : offers_complete(&offers, typed);
+    if (completed && offers.chosen < 0) /* else there are several, for the list to show */
+        chooser_open(s, MODE_MODELS, completed + strlen(COMMAND));
     offers_clear(&offers);
     free(completed);
     free(typed);
@@ -199,6 +227,8 @@ bool models_choose(struct screen *s)
         return true;
     bool essential = s->model.essential && !s->chooser.query.size; /* typing can be mended here */
     s->mode = MODE_CHAT;
+    if (s->chooser.items[s->chooser.chosen].current && !s->model.request)
+        return true; /* loading it again would stop a reply, and start its preparation over */
     bool ok = models_load(s, choice->model);
     s->model.essential = essential;
     return ok;

@@ -25,6 +25,15 @@ bool notify(struct screen *s, enum tone tone, const char *format, ...)
     return true;
 }
 
+void notices_withdraw(struct screen *s, const char *start)
+{
+    int kept = 0;
+    for (int i = 0; i < s->notice_count; i++)
+        if (strncmp(s->notices[i].text, start, strlen(start)) != 0)
+            s->notices[kept++] = s->notices[i];
+    s->notice_count = kept;
+}
+
 bool report(struct screen *s, bool ok)
 {
     if (!ok && !s->error.cancelled)

@@ -36,10 +36,26 @@ static int by_text(const void *a, const void *b)
     return strcmp(((const struct offer *)a)->text, ((const struct offer *)b)->text);
 }
 
-static void sort(struct offers *o)
+/* A lone slash has room for few commands, so those that a newcomer wants come first. */
+static size_t rank(const struct offer *command)
+{
+    static const char *const first[] = {"/new",  "/chats", "/model", "/file",
+                                        "/edit", "/copy",  "/help"};
+    size_t i = 0;
+    while (i < COUNT_OF(first) && strcmp(command->text, first[i]) != 0)
+        i++;
+    return i;
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    return rank(a) != rank(b) ? (int)rank(a) - (int)rank(b) : by_text(a, b);
+}
+
+static void sort(struct offers *o, int (*compare)(const void *, const void *))
 {
     if (o->count)
-        qsort(o->items, o->count, sizeof *o->items, by_text);
+        qsort(o->items, o->count, sizeof *o->items, compare);
 }
 
 static void offer_commands(struct offers *o, const char *typed)
@@ -52,7 +68,7 @@ static void offer_commands(struct offers *o, const char *typed)
             name += size + (name[size] == ' ');
         }
     }
-    sort(o);
+    sort(o, by_rank);
 }
 
 static void offer_words(struct offers *o, const char *typed, const char *words)
@@ -80,7 +96,7 @@ static void offer_paths(struct offers *o, const char *typed)
         bool is_folder = fstatat(dirfd(folder), found, &status, 0) == 0 && S_ISDIR(status.st_mode);
         offer(o, typed, string_format("%s%s%s", typed_folder, found, is_folder ? "/" : ""), "", "");
     }
-    sort(o);
+    sort(o, by_text);
     if (folder)
         closedir(folder);
     free(path);
@@ -105,6 +121,25 @@ static void offer_models(struct offers *o, const char *typed)
         offer(o, "", strdup(QUICK_MODEL), "", "to download");
 }
 
+bool offers_is_path(const char *typed)
+{
+    return *typed && strchr("/.~", *typed);
+}
+
+static bool takes_file(enum action action)
+{
+    return action == ACTION_ATTACH || action == ACTION_IMPORT || action == ACTION_EXPORT;
+}
+
+bool offers_want_file(const char *draft)
+{
+    size_t size = strcspn(draft, " ");
+    if (*draft != '/' || !draft[size] || draft[strlen(draft) - 1] != '/')
+        return false;
+    const struct binding *binding = binding_for_command(draft + 1, size - 1);
+    return binding && takes_file(binding->action);
+}
+
 static void offer_arguments(struct offers *o, enum action action, const char *typed)
 {
     static const char *const words[ACTION_COUNT] = {
@@ -112,9 +147,8 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
         [ACTION_SPARSITY] = "off safe fast", [ACTION_VRAM] = "auto",
         [ACTION_THEME] = "auto dark light",  [ACTION_PLAN] = "pc-low pc-high a100 off",
     };
-    bool is_path = *typed && strchr("/.~", *typed);
-    if (action == ACTION_ATTACH || action == ACTION_IMPORT || action == ACTION_EXPORT ||
-        (is_path && (action == ACTION_MODEL || action == ACTION_PLAN)))
+    if (takes_file(action) ||
+        (offers_is_path(typed) && (action == ACTION_MODEL || action == ACTION_PLAN)))
         offer_paths(o, typed);
     else if (action == ACTION_MODEL)
         offer_models(o, typed);

@@ -29,8 +29,10 @@ static bool ask(struct screen *s)
         return fail_memory(&s->error);
 
     reply_forget(&s->reply);
-    s->reply = (struct open_reply){
-        .request = number, .message = last->id, .figures = reply_figures_empty()};
+    s->reply = (struct open_reply){.request = number,
+                                   .message = last->id,
+                                   .asked_s = clock_seconds(),
+                                   .figures = reply_figures_empty()};
     buffer_add(&s->reply.text, last->content);
     s->reply.saved_size = s->reply.text.size;
     meter_begin_reply(&s->meter);
@@ -107,6 +109,8 @@ static void finish(struct screen *s)
     if (s->saver)
         saver_settle(s->saver);
     s->reply_ended_s = clock_seconds();
+    /* Preparing was paused meanwhile, which is not to count towards its time left. */
+    s->background.start_s += s->reply_ended_s - fmax(reply->asked_s, s->background.start_s);
     activity_set(&s->foreground, "", 0, 0);
     if (reply->figures.context_used)
         s->chat.context_used = reply->figures.context_used;

@@ -1,12 +1,14 @@
 #include "app/screen/screen.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "app/console.h"
 #include "app/screen/state.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
@@ -187,9 +189,19 @@ static void save_all(struct screen *s)
     draft_put_away(s);
 }
 
+/* Leaving takes the chat off the screen, which could look like losing it. */
+static void say_how_to_return(const struct screen *s)
+{
+    if (s->saver && s->chat.stored.count && !s->failed)
+        console_notice("Saved. To go on: hearth -c %" PRId64, s->chat.stored.id);
+}
+
 static void close_screen(struct screen *s)
 {
+    bool was_shown = s->terminal != NULL;
     terminal_close(s->terminal);
+    if (was_shown)
+        say_how_to_return(s);
     worker_close(s->worker);
     editor_close();
     saver_close(s->saver);

@@ -34,7 +34,7 @@ struct open_reply {
     int64_t message;
     struct buffer text;
     size_t saved_size;
-    double saved_s;
+    double asked_s, saved_s;
     struct reply_figures figures;
 };
 
@@ -111,6 +111,8 @@ struct screen {
 /* Returns true. */
 bool notify(struct screen *s, enum tone tone, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* Removes those that begin with `start`. */
+void notices_withdraw(struct screen *s, const char *start);
 /* Shows `error` unless `ok`, which it returns. */
 bool report(struct screen *s, bool ok);
 /* An empty stage ends the activity; a total of 0 is not known. */

@@ -87,8 +87,10 @@ size_t view_show(struct screen *s, bool thrifty)
 {
     const struct model_facts *model = meter_model(&s->meter);
     char heading[sizeof model->title + sizeof model->weights] = "";
-    if (model)
+    if (model && !strcasestr(model->title, model->weights))
         snprintf(heading, sizeof heading, "%s %s", model->title, model->weights);
+    else if (model || s->model.request)
+        snprintf(heading, sizeof heading, "%s", model ? model->title : model_label(s->model.name));
     struct buffer status = {0};
     draft_describe(&s->draft, &status);
     struct page_view view = {
@@ -98,6 +100,7 @@ size_t view_show(struct screen *s, bool thrifty)
                                        : "New chat",
         .model = heading,
         .busy = reply_is_pending(s) || s->model.request,
+        .editing = s->draft.set_aside != NULL,
         .renaming = s->chooser.renaming,
         .shows_panel = s->settings.panel && s->meter.real.layer_count,
         .context_used = s->reply.request && s->meter.token_count ? s->meter.real.context_used

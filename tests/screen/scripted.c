@@ -137,9 +137,11 @@ static bool script_load(struct backend *b, const char *name, struct error *err)
     snprintf(s->model.name, sizeof s->model.name, "%s", name);
     snprintf(s->model.title, sizeof s->model.title, "%s", basename(name));
     snprintf(s->model.gpu, sizeof s->model.gpu, "%s", gpu ? "Scripted GPU" : "");
-    if (draft)
+    if (draft) {
+        listener_notice(s->listener, "Preparing %s; that takes some disk.", name);
         listener_tell(s->listener,
                       &(struct event){EVENT_PREPARING, .text = "profiling", .done = 1, .total = 4});
+    }
     return tell_model(s);
 }
 

@@ -15,7 +15,7 @@ class Chatting(ScreenTest):
         t.see("Good morning▌", "Ctrl-C stop", without=["to you"])
         t.go()
         t.see("Good morning to you", "42.5 tok/s · hit 90.0%", "context 6/4096", without=["▌"])
-        t.quit()
+        self.assertIn("To go on: hearth -c 1", t.quit())
         self.assertEqual(t.state("#{alternate_on} #{mouse_any_flag} #{cursor_flag}"), "0 0 1")
         self.assertEqual(t.query("SELECT tokens_per_s, recall FROM messages")[1], (42.5, 0.9))
 
@@ -63,7 +63,7 @@ class Chatting(ScreenTest):
         t.start()
         t.say("one", f"First{WAIT} done")
         t.enter("two")
-        t.see("is sent when this reply ends")
+        t.see('"two" is sent when this reply ends')
         t.write("reply", f"Second{WAIT}")
         t.go()
         t.see("Second▌")

@@ -20,6 +20,28 @@ class Models(ScreenTest):
         self.assertEqual(t.requests()[0]["model"], "HuggingFaceTB/SmolLM2-1.7B-Instruct")
         t.start(model=None, ready="Downloading")
 
+    def test_the_first_choice_can_be_put_off(self):
+        t = self.t
+        t.start(model=None, ready="Ctrl-D leave")
+        t.press("C-c")
+        t.see("no model", "F6 choose a model")
+        t.press("F6", "C-d")
+        t.see("exit 0", without=["Saved"])
+
+    def test_the_list_looks_through_folders(self):
+        t = self.t
+        for name in ["one/notes.txt", "other/notes.txt", "other/mine-q4.gguf"]:
+            t.write(name, "")
+        t.start()
+        t.press("F6")
+        t.type("~/o\t")
+        t.see("Model: ~/o\n", "~/one/", "~/other/")
+        t.press("Down", "Down", "Tab")
+        t.see("~/other/mine-q4.gguf", without=["notes.txt"])
+        t.press("Down", "Enter")
+        t.go()
+        t.match(r"mine-q4.gguf │")  # its name already tells the type of its weights
+
     def test_a_bad_model_at_the_start_is_one_message(self):
         self.t.start(model="broken", ready="exit 1")
         self.assertEqual(
@@ -49,6 +71,7 @@ class Models(ScreenTest):
         t = self.t
         t.start(model="draft", size=(100, 30))
         t.match(r"Dense for now\. Profiling .*25%")
+        t.see(without=["Preparing"])
         t.say("Hi")
         t.match(r" 0 □+ +dense +–$")
         t.see("sparsity off")

@@ -56,7 +56,7 @@ class Reading(ScreenTest):
         t.say("Go", numbered(0, 60) + WAIT + numbered(60, 90))
         t.see("line59")
         t.press("PPage")
-        t.see("line49", "writing below", without=["line59"])
+        t.see("line49", "writing below", "Ctrl-End latest", without=["line59"])
         t.type("\033[<64;5;5M" * 2)
         before = t.see("line39", without=["line49"]).splitlines()[:20]
         t.go()

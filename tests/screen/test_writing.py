@@ -109,7 +109,9 @@ class Writing(ScreenTest):
         t = self.t
         t.write("my notes/plan.txt", "one two")
         t.start()
-        t.type("/s")
+        t.type("/")
+        t.match(r"─\n +/new .*\n +/chats ")
+        t.type("s")
         t.see("/sparsity off|safe|fast", "Trade exactness for speed")
         t.type("p\tf\t")
         t.see_draft("/sparsity fast")
@@ -119,6 +121,9 @@ class Writing(ScreenTest):
         t.see_draft("/theme dark")
         t.enter("\025/fi\t~/my\t\t")
         t.see("attached: plan.txt")
+        t.type("/file m")
+        t.press("Down", "Enter")
+        t.see("my notes/plan.txt", without=["is a folder"])
 
     def test_what_is_a_command_and_what_is_not(self):
         t = self.t

@@ -73,7 +73,7 @@ const struct binding bindings[] = {
     {ACTION_BACK, ALL, "Esc", NULL, NULL, "Go back, or dismiss a notice"},
     {ACTION_BACK, LISTS | VIEWS, "Ctrl-C Ctrl-G", NULL, NULL, NULL},
     {ACTION_BACK, VIEWS, "q", NULL, NULL, NULL},
-    {ACTION_QUIT, CHAT, "Ctrl-D", "quit exit bye", NULL, "Leave; chats are always saved"},
+    {ACTION_QUIT, CHAT | LISTS, "Ctrl-D", "quit exit bye", NULL, "Leave; chats are always saved"},
 
     {.help = "With a message selected"},
     {ACTION_UP, VIEWS, "Up k Alt-Up Ctrl-Up", NULL, NULL, NULL},

@@ -1,6 +1,7 @@
 #include "tui/views/help.h"
 
 #include "engine/base/numbers.h"
+#include "tui/keys/actions.h"
 
 enum { KEY_CELLS = 13, HELP_CELLS = 39, COLUMN_CELLS = 77, COLUMN_GAP = 3 };
 
@@ -69,32 +70,4 @@ void help_draw(struct area area, int *top)
     draw_rows(left, &rows, *top, split);
     draw_rows(area, &rows, split + *top, count);
     rows_free(&rows);
-}
-
-/* An arrow stands for its opposite too. */
-static struct binding_label hint_key(enum mode mode, const struct hint *hint)
-{
-    struct binding_label key = action_key(mode, hint->action);
-    return strcmp(key.text, "Left") == 0 ? (struct binding_label){"←→"}
-           : strcmp(key.text, "Up") == 0 ? (struct binding_label){"↑↓"}
-                                         : key;
-}
-
-static int hint_cells(enum mode mode, const struct hint *hint)
-{
-    return string_width(hint_key(mode, hint).text) + string_width(hint->label) + 3;
-}
-
-void hints_draw(struct area line, enum mode mode, const struct hint *hints)
-{
-    const struct hint *last = hints;
-    while (last[1].action)
-        last++;
-    for (const struct hint *hint = hints; hint <= last; hint++) {
-        if (hint_cells(mode, hint) + (hint < last ? hint_cells(mode, last) : 0) > line.width + 2)
-            continue;
-        put(&line, PLAIN, hint_key(mode, hint).text);
-        put_format(&line, INK(FAINT), " %s", hint->label);
-        cut_left(&line, 2);
-    }
 }

@@ -4,7 +4,8 @@
 #include "tui/views/figures.h"
 #include "tui/views/layer.h"
 
-enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 10, CONTEXT_BYTES = 1024 };
+enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 9, TALLEST_DETAIL_ROWS = 15 };
+enum { CONTEXT_BYTES = 1024 };
 
 /* The mean over some layers of the neurons under column `x`, as a level. Only none at all is 0. */
 static int heat_level(const struct neuron_view *v, int first, int count, int x, int width)
@@ -163,18 +164,20 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         put(&reply, INK(FAINT), "The map lights up with the next reply.");
     if (!layers)
         return;
-    int spare = area.height - layers - 2; /* beside a row for each layer, and the legend */
-    bool both_fit = area.height > DETAIL_ROWS + MIN(layers, 16);
+    int map_rows = area.height > layers ? layers : (layers + 1) / 2;
+    int spare = area.height - map_rows - 1; /* the legend has a row too */
+    bool both_fit = spare >= DETAIL_ROWS || area.height > DETAIL_ROWS + MIN(layers, 16);
     if (v->opened || spare >= DETAIL_ROWS) {
-        int rows = both_fit ? MAX(DETAIL_ROWS, MIN(spare, 3 * DETAIL_ROWS / 2)) : area.height;
+        int rows = both_fit ? MAX(DETAIL_ROWS, MIN(spare - 1, TALLEST_DETAIL_ROWS)) : area.height;
         struct area detail = cut_bottom(&area, rows);
         cut_top(&detail, both_fit);
         layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
     }
     if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
-        put_paragraph(&area, INK(FAINT),
-                      "This model's neurons are never exactly zero, so which of them fire is only "
-                      "told apart once it is profiled.");
+        put_paragraph(
+            &area, INK(FAINT),
+            "The map appears with the first reply after this model has been prepared. Its "
+            "neurons are never exactly zero, so until then all of them count as firing.");
     else if (area.height)
         draw_map(area, v);
 }

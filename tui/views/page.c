@@ -3,81 +3,11 @@
 #include "engine/base/numbers.h"
 #include "tui/views/composer.h"
 #include "tui/views/figures.h"
+#include "tui/views/footer.h"
 #include "tui/views/help.h"
 #include "tui/views/panel.h"
 
 enum { PANEL_MIN_COLUMNS = 78, PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
-
-static const struct hint *hints_for(const struct page_view *v)
-{
-    static const struct hint idle[] = {{ACTION_NEW_LINE, "new line"}, {ACTION_CHATS, "chats"},
-                                       {ACTION_PANEL, "panel"},       {ACTION_NEURONS, "neurons"},
-                                       {ACTION_RETRY, "retry"},       {ACTION_MODEL, "models"},
-                                       {ACTION_NEW, "new chat"},      {ACTION_SELECT, "select"},
-                                       {ACTION_HELP, "help"},         {0}};
-    static const struct hint busy[] = {{ACTION_STOP, "stop"},   {ACTION_CHATS, "chats"},
-                                       {ACTION_PANEL, "panel"}, {ACTION_NEURONS, "neurons"},
-                                       {ACTION_HELP, "help"},   {0}};
-    static const struct hint selecting[] = {{ACTION_EDIT, "edit"},
-                                            {ACTION_RETRY, "retry"},
-                                            {ACTION_COPY, "copy"},
-                                            {ACTION_UP, "move"},
-                                            {ACTION_PREVIOUS_BRANCH, "branch"},
-                                            {ACTION_BACK, "back"},
-                                            {0}};
-    static const struct hint chats[] = {{ACTION_CHOOSE, "open"},   {ACTION_RENAME, "rename"},
-                                        {ACTION_DELETE, "delete"}, {ACTION_NEW, "new chat"},
-                                        {ACTION_BACK, "back"},     {0}};
-    static const struct hint choosing[] = {{ACTION_CHOOSE, "accept"}, {ACTION_BACK, "back"}, {0}};
-    static const struct hint neurons[] = {{ACTION_FREEZE, "freeze"},
-                                          {ACTION_LEFT, "token"},
-                                          {ACTION_UP, "layer"},
-                                          {ACTION_CHOOSE, "open"},
-                                          {ACTION_SPARSITY, "sparsity"},
-                                          {ACTION_MEASURE, "fired/computed"},
-                                          {ACTION_RETRY, "retry"},
-                                          {ACTION_BACK, "back"},
-                                          {0}};
-    static const struct hint help[] = {{ACTION_PAGE_DOWN, "more"}, {ACTION_BACK, "back"}, {0}};
-    switch (v->mode) {
-    case MODE_CHAT:
-        return v->busy ? busy : idle;
-    case MODE_SELECT:
-        return selecting;
-    case MODE_CHATS:
-        return v->renaming ? choosing : chats;
-    case MODE_MODELS:
-        return choosing;
-    case MODE_NEURONS:
-        return neurons;
-    default:
-        return help;
-    }
-}
-
-static void draw_context(struct area *line, const struct page_view *v)
-{
-    if (!v->context)
-        return;
-    double share = (double)v->context_used / v->context;
-    struct style style = share > 0.85 ? INK(WARNING) : INK(FAINT);
-    put_right(line, style, " %d/%d", v->context_used, v->context);
-    if (line->width > 110) {
-        struct area bar = cut_right(line, 10);
-        put_bar(&bar, share > 0.85 ? style : INK(ACCENT), bar.width, share);
-        cut_right(line, 1);
-    }
-    if (line->width > 36)
-        put_right(line, style, " context");
-    cut_right(line, 2);
-}
-
-static void draw_footer(struct area line, const struct page_view *v)
-{
-    if (v->mode & (MODE_CHAT | MODE_SELECT))
-        draw_context(&line, v);
-    hints_draw(line, v->mode, hints_for(v));
-}
 
 static void draw_activity(struct area line, const struct activity *activity)
 {
@@ -116,8 +46,9 @@ static void draw_notices(struct area *area, const struct page_view *v)
 static void draw_header(struct area line, const struct page_view *v)
 {
     put(&line, STRONG(ACCENT), "hearth  ");
-    if (string_width(v->model) + MIN(string_width(v->title), 24) < line.width)
-        put_right(&line, INK(FAINT), " %s", v->model);
+    const char *model = *v->model ? v->model : "no model";
+    if (string_width(model) + 2 + MIN(string_width(v->title), 24) <= line.width)
+        put_right(&line, INK(FAINT), "  %s", model);
     put(&line, STRONG(PLAIN), v->title);
 }
 
@@ -191,7 +122,7 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
         draw_panel(&area, rule, v->engine);
     draw_header(area_inset(cut_top(&area, area.height > 4), 1), v);
     if (v->shows_panel && !beside)
-        panel_draw_line(area_inset(cut_top(&area, area.height > 2), 1), v->engine);
+        panel_draw_line(area_inset(cut_top(&area, area.height > 4), 1), v->engine);
     cut_top(&area, area.height > 10);
     draw_notices(&area, v);
 
@@ -208,15 +139,9 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
     composer_draw_offers(&above_rule, &v->draft);
 }
 
-void page_draw(struct page *page, struct canvas *canvas, const struct page_view *v)
+/* The help, the neurons or a list, in place of the chat. */
+static void draw_other_view(struct page *page, struct area area, const struct page_view *v)
 {
-    struct area area = canvas_area(canvas);
-    page->rows = area.height;
-    draw_footer(area_inset(cut_bottom(&area, area.height > 3), 1), v);
-    if (v->mode & (MODE_CHAT | MODE_SELECT)) {
-        draw_chat(page, area, v);
-        return;
-    }
     struct area rule = cut_bottom(&area, area.height > 10);
     area_fill(rule, "─", INK(RULE));
     draw_background(area_inset(rule, 1), &v->background);
@@ -228,4 +153,16 @@ void page_draw(struct page *page, struct canvas *canvas, const struct page_view 
         neurons_draw(area, &v->neurons);
     else
         list_draw(area, &v->list, &page->list_top);
+}
+
+void page_draw(struct page *page, struct canvas *canvas, const struct page_view *v)
+{
+    struct area area = canvas_area(canvas);
+    page->rows = area.height;
+    struct area footer = area_inset(cut_bottom(&area, area.height > 3), 1);
+    if (v->mode & (MODE_CHAT | MODE_SELECT))
+        draw_chat(page, area, v);
+    else
+        draw_other_view(page, area, v);
+    footer_draw(footer, page, v); /* last, when it is known whether the chat is scrolled */
 }

@@ -34,8 +34,8 @@ struct draft_view {
 
 struct page_view {
     enum mode mode;
-    const char *title, *model;
-    bool busy, renaming, shows_panel;
+    const char *title, *model; /* the model is empty if none is loaded or loading */
+    bool busy, editing, renaming, shows_panel;
     int context_used, context; /* in tokens */
     const struct notice *notices;
     int notice_count;
