@@ -16,15 +16,15 @@ const char *model_label(const char *name)
 static const char *ending_of(const struct chat_message *m)
 {
     static const char *const endings[] = {
-        [STOP_LENGTH] = "reached max-tokens · /continue",
-        [STOP_CONTEXT] = "the context is full · /continue",
-        [STOP_CANCELLED] = "stopped · /continue",
-        [STOP_ERROR] = "failed · /continue",
+        [STOP_LENGTH] = "reached max-tokens",
+        [STOP_CONTEXT] = "the context is full",
+        [STOP_CANCELLED] = "stopped",
+        [STOP_ERROR] = "failed",
     };
     if (m->role == CHAT_USER)
         return NULL;
     if (!m->stop)
-        return "cut off · /continue";
+        return "cut off";
     for (size_t stop = 0; stop < COUNT_OF(endings); stop++)
         if (strcmp(m->stop, reply_stop_name((enum reply_stop)stop)) == 0)
             return endings[stop];

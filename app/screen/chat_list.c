@@ -28,7 +28,7 @@ bool chat_list_fill(struct screen *s)
 {
     struct chooser *c = &s->chooser;
     struct chat_list list = {0};
-    bool ok = chats_search(s->db, buffer_text(&c->query), c->limit, &list, &s->error);
+    bool ok = chats_search(s->db, c->query.text, c->limit, &list, &s->error);
     for (size_t i = 0; ok && i < list.count; i++) {
         const struct chat_summary *chat = &list.items[i];
         struct list_item *item =
@@ -54,7 +54,7 @@ void chat_list_describe(const struct screen *s, struct list_view *view)
     view->title = "Chats";
     view->prompt = c->renaming ? "New title: " : "Search: ";
     view->placeholder = c->renaming ? "" : "type any words, from any message";
-    view->empty = c->query.size         ? "No chat has all of those words."
+    view->empty = *c->query.text        ? "No chat has all of those words."
                   : s->settings.no_save ? "With --no-save, stored chats are not shown."
                                         : "No chats yet. Each is saved as you write it.";
 }
@@ -86,7 +86,7 @@ static void show_hit(struct screen *s, int64_t message, const struct list_item *
 static bool finish_renaming(struct screen *s, int64_t chat)
 {
     struct chooser *c = &s->chooser;
-    if (!chats_rename(s->db, chat, buffer_text(&c->new_title), &s->error))
+    if (!chats_rename(s->db, chat, c->new_title.text, &s->error))
         return false;
     c->renaming = false;
     c->stale = true;
@@ -119,9 +119,8 @@ bool chat_list_choose(struct screen *s)
 bool chat_list_rename(struct screen *s)
 {
     const struct choice *choice = chooser_refresh(s);
-    if (choice && !s->chooser.renaming) {
-        buffer_truncate(&s->chooser.new_title, 0);
-        buffer_add(&s->chooser.new_title, choice->title);
+    if (choice) {
+        field_set(&s->chooser.new_title, choice->title);
         s->chooser.renaming = true;
     }
     return true;
@@ -130,7 +129,7 @@ bool chat_list_rename(struct screen *s)
 bool chat_list_delete(struct screen *s)
 {
     bool listing = s->mode == MODE_CHATS;
-    if (listing && (s->chooser.renaming || !chooser_refresh(s)))
+    if (listing && !chooser_refresh(s))
         return true;
     int64_t id = listing ? chooser_refresh(s)->chat : s->chat.stored.id;
     if (!id)

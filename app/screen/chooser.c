@@ -25,8 +25,6 @@ void chooser_close(struct chooser *c)
     clear(c);
     free(c->choices);
     free(c->items);
-    buffer_free(&c->query);
-    buffer_free(&c->new_title);
     *c = (struct chooser){0};
 }
 
@@ -34,7 +32,7 @@ void chooser_open(struct screen *s, enum mode mode, const char *query)
 {
     chooser_close(&s->chooser);
     s->chooser = (struct chooser){.limit = FIRST_LIMIT, .stale = true};
-    buffer_add(&s->chooser.query, query);
+    field_set(&s->chooser.query, query);
     s->mode = mode;
 }
 
@@ -67,8 +65,6 @@ const struct choice *chooser_refresh(struct screen *s)
 void chooser_move(struct screen *s, int step)
 {
     struct chooser *c = &s->chooser;
-    if (c->renaming)
-        return;
     chooser_refresh(s);
     c->chosen += step;
     if (c->count == c->limit && c->chosen + FIRST_LIMIT / 2 > (int)c->count) {
@@ -78,35 +74,9 @@ void chooser_move(struct screen *s, int step)
     chooser_refresh(s);
 }
 
-static void erase_character(struct buffer *field)
-{
-    size_t size = field->size;
-    while (size && (field->data[--size] & 0xc0) == 0x80)
-        continue;
-    buffer_truncate(field, size);
-}
-
-static void erase_word(struct buffer *field)
-{
-    do
-        erase_character(field);
-    while (field->size && field->data[field->size - 1] != ' ');
-}
-
 void chooser_type(struct chooser *c, const struct stroke *stroke)
 {
-    struct buffer *field = c->renaming ? &c->new_title : &c->query;
-    const char *text = stroke->kind == STROKE_PASTE ? stroke->text : stroke->bytes;
-    size_t before = field->size, size = strcspn(text, "\n");
-    if (stroke->kind != STROKE_NAMED && before + size <= FIELD_LIMIT_BYTES)
-        buffer_append(field, text, size);
-    else if (strcmp(stroke->name, "Backspace") == 0)
-        erase_character(field);
-    else if (strcmp(stroke->name, "Ctrl-W") == 0 || strcmp(stroke->name, "Alt-Backspace") == 0)
-        erase_word(field);
-    else if (strcmp(stroke->name, "Ctrl-U") == 0)
-        buffer_truncate(field, 0);
-    if (field->size != before && !c->renaming) {
+    if (field_press(c->renaming ? &c->new_title : &c->query, stroke) && !c->renaming) {
         c->stale = true;
         c->chosen = 0;
         c->limit = FIRST_LIMIT;

@@ -146,6 +146,13 @@ static void press_in_chat(struct screen *s, const struct stroke *stroke, enum ac
         report(s, perform(s, action, ""));
 }
 
+/* While a chat is being renamed, keys such as Delete and Home are not for the list. */
+static bool is_for_new_title(const struct screen *s, enum action action)
+{
+    return s->mode == MODE_CHATS && s->chooser.renaming && action != ACTION_CHOOSE &&
+           action != ACTION_BACK && action != ACTION_REDRAW && action != ACTION_SUSPEND;
+}
+
 void dispatch_stroke(struct screen *s, const struct stroke *stroke)
 {
     enum action action = action_for_key(s->mode, stroke->name);
@@ -157,7 +164,7 @@ void dispatch_stroke(struct screen *s, const struct stroke *stroke)
                PASTE_LIMIT_BYTES >> 20);
     } else if (s->mode == MODE_CHAT) {
         press_in_chat(s, stroke, action);
-    } else if (action) {
+    } else if (action && !is_for_new_title(s, action)) {
         bool numbered = action == ACTION_COPY && *stroke->name >= '1' && *stroke->name <= '9';
         report(s, perform(s, action, numbered ? stroke->name : ""));
     } else if (screen_shows_list(s)) {

@@ -117,7 +117,7 @@ static void add_model(struct screen *s, const char *name, const char *title, con
                       const char *detail)
 {
     struct chooser *c = &s->chooser;
-    const char *query = buffer_text(&c->query);
+    const char *query = c->query.text;
     if (!strcasestr(name, query) && !strcasestr(title, query))
         return;
     for (size_t i = 0; i < c->count; i++)
@@ -187,7 +187,7 @@ bool models_fill(struct screen *s)
         add_catalog_entry(s, &catalog.items[i]);
     catalog_free(&catalog);
     add_recommendations(s, COUNT_OF(recommendations));
-    const char *query = buffer_text(&s->chooser.query);
+    const char *query = s->chooser.query.text;
     if (offers_is_path(query))
         add_paths(s, query);
     else if (strpbrk(query, "/:."))
@@ -210,7 +210,7 @@ void models_complete(struct screen *s)
 {
     const struct choice *choice = chooser_refresh(s);
     struct offers offers = {0};
-    char *typed = find_offers(&offers, buffer_text(&s->chooser.query));
+    char *typed = find_offers(&offers, s->chooser.query.text);
     char *completed = s->chooser.chosen ? string_format(COMMAND "%s", choice->model)
                                         : offers_complete(&offers, typed);
     if (completed && offers.chosen < 0) /* else there are several, for the list to show */
@@ -225,7 +225,7 @@ bool models_choose(struct screen *s)
     const struct choice *choice = chooser_refresh(s);
     if (!choice)
         return true;
-    bool essential = s->model.essential && !s->chooser.query.size; /* typing can be mended here */
+    bool essential = s->model.essential && !*s->chooser.query.text; /* typing can be mended here */
     s->mode = MODE_CHAT;
     if (s->chooser.items[s->chooser.chosen].current && !s->model.request)
         return true; /* loading it again would stop a reply, and start its preparation over */

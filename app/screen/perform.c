@@ -20,12 +20,15 @@ static bool stop(struct screen *s)
     reply_stop(s);
     if (working || clock_seconds() - s->reply_ended_s < LATE_STOP_S)
         return true;
-    if (s->draft.set_aside)
+    if (s->draft.set_aside) {
         draft_stop_editing(s);
-    else if (*editor_text() || editor_is_busy())
-        draft_put_away(s);
-    else
+        return true;
+    }
+    if (*editor_text())
+        notify(s, TONE_PLAIN, "Up brings that draft back.");
+    else if (!editor_is_busy())
         notify(s, TONE_PLAIN, "Nothing is running. Ctrl-D leaves.");
+    draft_put_away(s);
     return true;
 }
 

@@ -8,11 +8,11 @@
 #include "app/screen/saver.h"
 #include "app/worker.h"
 #include "data/chats.h"
-#include "tui/keys/input.h"
+#include "tui/keys/field.h"
 #include "tui/terminal.h"
 #include "tui/views/page.h"
 
-enum { MOST_NOTICES = 3, FIELD_LIMIT_BYTES = 1024 /* of a title or a search */ };
+enum { MOST_NOTICES = 3 };
 
 /* chat.c: the chat in front. It is stored from its first message on. */
 struct open_chat {
@@ -57,7 +57,7 @@ struct chooser {
     size_t count, choice_capacity, item_capacity;
     int chosen;
     size_t limit; /* of chats to ask for */
-    struct buffer query, new_title;
+    struct field query, new_title;
     bool stale, renaming;
 };
 

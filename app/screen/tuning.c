@@ -104,11 +104,12 @@ static bool set_knob(struct screen *s, const struct knob *knob, const char *valu
 bool tune_sampling(struct screen *s, const char *text)
 {
     size_t size = strcspn(text, " =");
+    const char *value = text + size + strspn(text + size, " =");
     if (!size)
         return show_sampling(s);
     for (const struct knob *k = knobs; k < knobs + COUNT_OF(knobs); k++)
         if (strlen(k->name) == size && strncmp(k->name, text, size) == 0)
-            return set_knob(s, k, text + size + strspn(text + size, " ="));
+            return *value ? set_knob(s, k, value) : show_sampling(s);
     return fail(&s->error,
                 "/set takes one of these, then a value or \"default\": " SAMPLING_WORDS ".");
 }

@@ -4,6 +4,7 @@
 
 #include "app/screen/state.h"
 #include "engine/base/clock.h"
+#include "engine/base/numbers.h"
 #include "tui/keys/editor.h"
 
 /* Work that is over sooner would only make the screen flicker. */
@@ -20,9 +21,13 @@ static struct transcript_view describe_transcript(struct screen *s)
         last->size = s->reply.text.size;
         last->author = model_label(meter_model(&s->meter)->name);
         last->growing = s->reply.request;
-        last->ending = last->growing ? NULL : "not saved · /copy";
+        last->ending = last->growing ? NULL : "not saved";
+        last->remedy = "/copy";
     } else if (last && last->from_user) {
-        last->ending = s->reply.wanted ? "waiting for the model" : "not answered · /retry";
+        last->ending = s->reply.wanted ? "waiting for the model" : "not answered";
+        last->remedy = s->reply.wanted ? NULL : "/retry";
+    } else if (last) {
+        last->remedy = "/continue";
     }
     return (struct transcript_view){
         .messages = chat->views,
@@ -54,7 +59,9 @@ static struct list_view describe_list(struct screen *s)
 {
     const struct chooser *c = &s->chooser;
     chooser_refresh(s);
-    struct list_view view = {.typed = buffer_text(c->renaming ? &c->new_title : &c->query),
+    const struct field *field = c->renaming ? &c->new_title : &c->query;
+    struct list_view view = {.typed = field->text,
+                             .cursor = field->cursor,
                              .items = c->items,
                              .item_count = (int)c->count,
                              .has_more = c->count == c->limit,
@@ -83,6 +90,16 @@ static struct activity describe_background(const struct screen *s)
     return behind;
 }
 
+/* A count can pass the context: a reply's last token is never read, and a chat may have been held
+ * with a larger one. */
+static int describe_context_used(const struct screen *s)
+{
+    const struct model_facts *model = meter_model(&s->meter);
+    bool live = s->reply.request && s->meter.token_count;
+    int used = live ? s->meter.real.context_used : s->chat.context_used;
+    return model ? MIN(used, model->context) : used;
+}
+
 size_t view_show(struct screen *s, bool thrifty)
 {
     const struct model_facts *model = meter_model(&s->meter);
@@ -103,8 +120,7 @@ size_t view_show(struct screen *s, bool thrifty)
         .editing = s->draft.set_aside != NULL,
         .renaming = s->chooser.renaming,
         .shows_panel = s->settings.panel && s->meter.real.layer_count,
-        .context_used = s->reply.request && s->meter.token_count ? s->meter.real.context_used
-                                                                 : s->chat.context_used,
+        .context_used = describe_context_used(s),
         .context = model ? model->context : 0,
         .engine = s->meter.preview ? &s->meter.predicted : &s->meter.real,
         .activity = describe_activity(s),

@@ -1,4 +1,4 @@
-/* Whatever a terminal sends, cut up and delayed at will, through to the draft in readline. */
+/* Whatever a terminal sends, cut up and delayed at will, through to the draft and a field. */
 #include <assert.h>
 #include <locale.h>
 #include <math.h>
@@ -13,6 +13,7 @@
 #include "tests/screen/library_leaks.h"
 #include "tui/keys/actions.h"
 #include "tui/keys/editor.h"
+#include "tui/keys/field.h"
 #include "tui/text/draft.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -24,8 +25,11 @@ static bool repeats_work(const struct stroke *stroke)
     return *last >= '1' && *last <= '9' && RL_ISSTATE(RL_STATE_NUMERICARG);
 }
 
-static void press(const struct stroke *stroke)
+static void press(const struct stroke *stroke, struct field *field)
 {
+    if (stroke->kind != STROKE_BACKGROUND)
+        field_press(field, stroke);
+    assert(utf8_is_valid(field->text, field->cursor) && field->cursor <= strlen(field->text));
     assert(utf8_is_valid(stroke->name, strlen(stroke->name)));
     enum action action = action_for_key(MODE_CHAT, stroke->name);
     if (stroke->kind == STROKE_PASTE) {
@@ -54,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     rl_variable_bind("editing-mode", size && data[0] & 32 ? "vi" : "emacs");
     struct input in = {0};
+    struct field field = {0};
     struct stroke stroke;
     double now = 0;
     for (size_t at = 1, piece; at < size; at += piece) {
@@ -61,10 +66,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         input_feed(&in, data + at, piece, now);
         now += data[0] & 16 ? 0.5 : 0;
         while (input_next(&in, now, &stroke))
-            press(&stroke);
+            press(&stroke, &field);
     }
     while (input_next(&in, now + 60, &stroke))
-        press(&stroke);
+        press(&stroke, &field);
     assert(isinf(input_deadline(&in)));
     input_free(&in);
     editor_set("");

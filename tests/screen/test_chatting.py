@@ -88,7 +88,7 @@ class Chatting(ScreenTest):
         t.say("Hi", f"So far{FAIL}")
         t.see("So far", "failed · /continue", "! the disk could not be read")
         t.say("Again")
-        t.see("Reply 1 to: Again", without=["could not be read"])
+        t.see("Reply 1 to: Again", "failed", without=["could not be read", "/continue"])
 
     def test_a_full_context_drops_turns_from_the_prompt_only(self):
         t = self.t
@@ -99,6 +99,9 @@ class Chatting(ScreenTest):
         t.enter("word " * 31)
         t.see("the message has 31 tokens, and the context holds 30", "not answered")
         self.assertEqual(len(t.stored()), 5)
+        t.press("F7")
+        t.say("word " * 29, "one too many")
+        t.see("30/30")
 
     def test_a_dropped_connection_saves_the_reply(self):
         t = self.t

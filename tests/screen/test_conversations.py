@@ -72,7 +72,8 @@ class Conversations(ScreenTest):
         t.press("F2")
         t.match(r"▌ Varenyky +(today|yesterday) \d\d:\d\d\n ▌ Dough first\n\n +Borscht")
         t.press("Down", "C-r", "C-u")
-        t.enter("Soup")
+        t.type("xSop")
+        t.press("Left", "u", "Home", "DC", "Up", "Enter")
         t.see("Search:", "▌ Soup")
         t.press("DC", "DC")
         t.see("No chats yet", 'Deleted "Varenyky"')
@@ -135,6 +136,8 @@ class Conversations(ScreenTest):
         t = self.t
         t.start("--temperature", "1.5", size=(140, 24))
         t.enter("/system Be brief.")
+        t.enter("/set temperature")
+        t.see("temperature 1.5")
         t.enter("/set temperature warm")
         t.match(r"! .*warm")
         t.enter("\025/set temperature 0.25")

@@ -77,6 +77,7 @@ class Writing(ScreenTest):
         t.see_draft("one", "twé", "/quit")
         self.assertEqual(t.requests(), [])
         t.press("C-c")
+        t.see("Up brings that draft back")
         t.paste("long line\n" * 20000 + "the end")
         t.see("the end")
         t.press("Enter")

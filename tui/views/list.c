@@ -6,15 +6,17 @@ enum { WIDEST_CELLS = 110, ROOMY_ROWS = 30 };
 
 static void draw_field(struct area line, const struct list_view *v)
 {
-    const char *typed = v->typed;
+    const char *typed = v->typed, *cursor = typed + v->cursor;
     put(&line, STRONG(ACCENT), v->prompt);
-    for (int excess = string_width(typed) - line.width + 1; excess > 0 && *typed;) {
-        struct glyph glyph = glyph_read(typed, strlen(typed));
+    for (int excess = text_width(typed, v->cursor) - line.width + 1;
+         excess > 0 && typed < cursor;) {
+        struct glyph glyph = glyph_read(typed, (size_t)(cursor - typed));
         typed += glyph.size;
         excess -= glyph.width;
     }
-    put(&line, PLAIN, typed);
+    put_part(&line, PLAIN, typed, (size_t)(cursor - typed));
     put_cursor(&line);
+    put(&line, PLAIN, cursor);
     if (!*v->typed)
         put(&line, INK(FAINT), v->placeholder);
 }

@@ -17,6 +17,7 @@ struct list_view {
     const struct list_item *items;
     int item_count, chosen;
     bool has_more; /* than these items */
+    size_t cursor; /* in `typed` */
 };
 
 /* `*top` is the first item shown, which is moved no more than is needed to show the chosen one. */

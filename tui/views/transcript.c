@@ -181,7 +181,8 @@ static void draw_row(struct pane p, struct area line, struct area gutter, struct
     else if (row == 0 && m->growing)
         put(&line, INK(ACCENT), "▌");
     else if (row == count && m->ending)
-        put(&line, (struct style){.ink = INK_FAINT, .flags = ITALIC}, m->ending);
+        put_format(&line, (struct style){.ink = INK_FAINT, .flags = ITALIC}, "%s%s%s", m->ending,
+                   m->remedy ? " · " : "", m->remedy ? m->remedy : "");
     if (at.message == p.view->selected && row >= -1 && row < count + (m->ending != NULL))
         put(&gutter, INK(ACCENT), "▌");
 }

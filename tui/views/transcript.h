@@ -12,6 +12,7 @@ struct message_view {
     int branch, branches;
     double tokens_per_s, recall; /* NAN if not measured */
     const char *ending;          /* why it is unfinished; else NULL */
+    const char *remedy;          /* the command for that, if one would apply to it */
 };
 
 struct transcript_view {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tui/keys/actions.h"
-#include "tui/keys/input.h"
+#include "tui/keys/field.h"
 
 static void take(struct input *in, double now, struct buffer *names)
 {
@@ -73,6 +73,34 @@ Test(keys, a_paste_over_the_limit_is_dropped_whole)
     char *bytes = string_format("\033[200~%*s\033[201~x", PASTE_LIMIT_BYTES + 1, "\r");
     expect(bytes, 1000, 0, "<too long><x>");
     free(bytes);
+}
+
+/* What the field holds after those bytes, with a bar for its cursor. */
+static void expect_field(const char *start, const char *bytes, const char *want)
+{
+    struct input in = {0};
+    struct field field;
+    field_set(&field, start);
+    input_feed(&in, bytes, strlen(bytes), 0);
+    for (struct stroke stroke; input_next(&in, 100, &stroke);)
+        field_press(&field, &stroke);
+    char *got = string_format("%.*s|%s", (int)field.cursor, field.text, field.text + field.cursor);
+    cr_expect_str_eq(got, want, "%s is not %s", got, want);
+    free(got);
+    input_free(&in);
+}
+
+Test(keys, a_field_is_edited_by_whole_characters)
+{
+    expect_field("a漢🙂", "\033[D\177é", "aé|🙂");
+    expect_field("漢字x", "\001\033[D\033[C\033[3~", "漢|x");
+    expect_field("one two  ", "\027", "one |");
+    expect_field("one two", "\033b\025\033[200~a\rb\033[201~", "a|two");
+    char *full = string_format("%*s", FIELD_LIMIT_BYTES - 1, "");
+    char *want = string_format("%sx|", full);
+    expect_field(full, "éxy", want);
+    free(full);
+    free(want);
 }
 
 Test(keys, no_key_or_command_hides_another)
