@@ -110,7 +110,7 @@ bool chat_list_choose(struct screen *s)
         show_hit(s, choice->message, &s->chooser.items[s->chooser.chosen]);
     const struct model_facts *model = meter_model(&s->meter);
     const char *its_model = s->chat.stored.settings.model;
-    if (model && its_model && strcmp(model->name, its_model) != 0)
+    if (model && its_model && strcmp(model_label(model->name), model_label(its_model)) != 0)
         notify(s, TONE_PLAIN, "This chat was held with %s; %s will answer now.",
                model_label(its_model), model->title);
     return true;
