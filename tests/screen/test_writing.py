@@ -80,9 +80,11 @@ class Writing(ScreenTest):
         t.see("Up brings that draft back")
         t.paste("long line\n" * 20000 + "the end")
         t.see("the end")
+        t.press("Up", "!")
+        t.see("long li!ne\n   the end")
         t.press("Enter")
         t.see("not answered")
-        self.assertEqual(len(t.stored()[0]), 200007)
+        self.assertEqual(len(t.stored()[0]), 200008)
 
     def test_the_editor(self):
         t = self.t

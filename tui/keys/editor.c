@@ -79,10 +79,12 @@ static bool move_between_rows(const char *key, int width)
     bool browsing = where_history() < history_length && rl_point == rl_end && !rl_undo_list;
     if (!step || editor_is_busy() || browsing)
         return false;
-    struct draft_place place = draft_locate(rl_line_buffer, (size_t)rl_point, width);
+    size_t start = draft_start(editor_text(), editor_cursor());
+    const char *text = editor_text() + start;
+    struct draft_place place = draft_locate(text, editor_cursor() - start, width);
     if (place.row + step < 0 || place.row + step >= place.rows)
         return false;
-    rl_point = (int)draft_offset(rl_line_buffer, place.row + step, place.column, width);
+    rl_point = (int)(start + draft_offset(text, place.row + step, place.column, width));
     return true;
 }
 

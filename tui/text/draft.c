@@ -3,6 +3,18 @@
 #include <string.h>
 
 #include "engine/base/numbers.h"
+#include "engine/base/unicode.h"
+
+enum { STRIDE_BYTES = 16 << 10, MOST_ROWS_BELOW = 400 };
+
+size_t draft_start(const char *text, size_t cursor)
+{
+    if (cursor / STRIDE_BYTES < 2)
+        return 0;
+    size_t start = utf8_whole_size(text, (cursor / STRIDE_BYTES - 1) * STRIDE_BYTES);
+    const char *line_end = memchr(text + start, '\n', STRIDE_BYTES / 2);
+    return line_end ? (size_t)(line_end - text) + 1 : start;
+}
 
 struct draft_place draft_locate(const char *text, size_t offset, int width)
 {
@@ -16,7 +28,8 @@ struct draft_place draft_locate(const char *text, size_t offset, int width)
         }
         place.rows++;
         at += row.next;
-        if (at == size && row.next == row.shown && !row.wrapped)
+        bool ended = at == size && row.next == row.shown && !row.wrapped;
+        if (ended || place.rows > place.row + MOST_ROWS_BELOW)
             return place;
     }
 }

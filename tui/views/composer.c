@@ -21,7 +21,8 @@ void composer_draw_draft(struct page *page, struct area *area, const struct draf
 {
     int prompt_cells = MIN(string_width(draft->prompt), area_inset(*area, 1).width * 2 / 3);
     int width = page->draft_width = MAX(1, area_inset(*area, 1).width - prompt_cells - 1);
-    struct draft_place place = draft_locate(draft->text, draft->cursor, width);
+    size_t start = draft_start(draft->text, draft->cursor);
+    struct draft_place place = draft_locate(draft->text + start, draft->cursor - start, width);
     int rows = MIN(place.rows, MAX(1, area->height / 3));
     page->draft_top = MIN(MIN(page->draft_top, place.row), place.rows - rows);
     page->draft_top = MAX(page->draft_top, place.row - rows + 1);
@@ -31,7 +32,7 @@ void composer_draw_draft(struct page *page, struct area *area, const struct draf
     struct area below = cut_bottom(&prompt, rows > 1);
     put(&prompt, focused ? STRONG(ACCENT) : INK(FAINT), page->draft_top ? "↑" : draft->prompt);
     put(&below, INK(FAINT), page->draft_top + rows < place.rows ? "↓" : "");
-    draw_draft_rows(text, draft->text, page->draft_top, width);
+    draw_draft_rows(text, draft->text + start, page->draft_top, width);
 
     cut_top(&text, place.row - page->draft_top);
     cut_left(&text, place.column);
