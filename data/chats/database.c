@@ -83,6 +83,21 @@ static sqlite3_stmt *prepare(struct chats *db, const char *sql)
     return rows;
 }
 
+/* Valid text is borrowed: a copy of a long message would last until the transaction ends. */
+static void bind_text(struct chats *db, sqlite3_stmt *rows, int index, const char *text)
+{
+    size_t size = strlen(text);
+    if (utf8_is_valid(text, size)) {
+        check(db, sqlite3_bind_text(rows, index, text, -1, SQLITE_STATIC));
+        return;
+    }
+    struct buffer valid = {0};
+    utf8_mend(&valid, text, size);
+    char *mended = buffer_take(&valid);
+    if (database_allocated(db, mended))
+        check(db, sqlite3_bind_text(rows, index, mended, -1, free));
+}
+
 static void bind(struct chats *db, sqlite3_stmt *rows, int index, const struct value *value)
 {
     if (value->type == SQLITE_INTEGER) {
@@ -90,11 +105,7 @@ static void bind(struct chats *db, sqlite3_stmt *rows, int index, const struct v
     } else if (value->type == SQLITE_FLOAT && isfinite(value->real)) {
         check(db, sqlite3_bind_double(rows, index, value->real));
     } else if (value->type == SQLITE_TEXT && value->text) {
-        struct buffer valid = {0};
-        utf8_mend(&valid, value->text, strlen(value->text));
-        char *text = buffer_take(&valid);
-        if (database_allocated(db, text))
-            check(db, sqlite3_bind_text(rows, index, text, -1, free));
+        bind_text(db, rows, index, value->text);
     } else {
         check(db, sqlite3_bind_null(rows, index));
     }

@@ -51,7 +51,7 @@ struct value {
 /* clang-format on */
 
 /* `sql` is one statement, and `values` has one for each of its parameters. The rows last until the
- * same statement is used again, or the transaction ends. */
+ * same statement is used again, or the transaction ends; their texts must outlive the reading. */
 sqlite3_stmt *database_query(struct chats *db, const char *sql, const struct value *values);
 /* Moves to the next row, if there is one. */
 bool database_next(struct chats *db, sqlite3_stmt *rows);
