@@ -123,9 +123,8 @@ class MockHub:
         end = start + PAGE_ENTRIES
         host = self.next_page_host or self.url
         link = {"Link": f'<{host}{url.path}?recursive=true&cursor={end}>; rel="next"'}
-        if self.page:
-            return client.send(200, self.page, link)
-        return client.send(200, json.dumps(entries[start:end]).encode(), link if entries[end:] else {})
+        page = self.page or json.dumps(entries[start:end]).encode()
+        client.send(200, page, link if self.page or entries[end:] else {})
 
     def send_file(self, client, name, path, redirected):
         data = self.repositories[name].get(path)

@@ -62,3 +62,19 @@ class Limits(CappedTest):
         self.assertEqual(len(self.hub.requests), 2)
         self.hub.page = b" " * (17 * MIB)
         self.assertIn("sent more than", self.refusal(*self.pull_words()))
+        self.hub.page = b"[]"
+        self.assertIn("100 pages", self.refusal(*self.pull_words()))
+
+    def test_an_index_of_weights(self):
+        index = self.files["model.safetensors.index.json"] = bytes(64 * MIB + 1)
+        del self.files["model.safetensors"]
+        self.assertIn(f"limit is {len(index) - 1} bytes", self.refusal(*self.pull_words()))
+        self.assertEqual(self.hub.fetched(), set())
+
+    def test_tries_and_redirects(self):
+        self.hub.refusals = [(503, {})] * 6
+        self.assertIn("HTTP 503", self.refusal(*self.pull_words()))
+        self.assertEqual(len(self.hub.requests), 1 + 4)
+        self.hub.refusals, self.hub.requests, self.hub.renamed[NAME] = [], [], NAME
+        self.assertIn("redirects", self.refusal(*self.pull_words()))
+        self.assertEqual(len(self.hub.requests), 1 + 10)
