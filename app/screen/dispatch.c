@@ -34,12 +34,13 @@ static void explain_unknown(struct screen *s, const char *typed, const struct of
 static const struct binding *only_match(const struct offers *offers, const char *typed)
 {
     const char *name = NULL;
-    for (const struct offer *o = offers->items; o < offers->items + offers->count; o++) {
-        if (strncmp(o->text, typed, strlen(typed)) != 0)
+    for (size_t i = 0; i < offers->count; i++) {
+        const char *offered = offers->items[i].text;
+        if (strncmp(offered, typed, strlen(typed)) != 0)
             continue;
         if (name)
             return NULL;
-        name = o->text + 1;
+        name = offered + 1;
     }
     return name ? binding_for_command(name, strlen(name)) : NULL;
 }

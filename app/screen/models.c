@@ -168,7 +168,8 @@ static void add_paths(struct screen *s, const char *query)
     struct offers offers = {0};
     free(find_offers(&offers, query));
     add_model(s, query, query, "", "Open this path");
-    for (const struct offer *o = offers.items; o < offers.items + offers.count; o++) {
+    for (size_t i = 0; i < offers.count; i++) {
+        const struct offer *o = &offers.items[i];
         const char *dot = strrchr(o->text, '.');
         if (o->text[strlen(o->text) - 1] == '/')
             add_model(s, o->text, o->text, "", "A folder; Tab looks inside");

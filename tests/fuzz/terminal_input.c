@@ -1,4 +1,4 @@
-/* Whatever a terminal sends, cut up and delayed at will, through to the draft and a field. */
+/* Whatever a terminal sends, cut up and delayed at will, through to the draft or a field. */
 #include <assert.h>
 #include <locale.h>
 #include <math.h>
@@ -25,15 +25,10 @@ static bool repeats_work(const struct stroke *stroke)
     return *last >= '1' && *last <= '9' && RL_ISSTATE(RL_STATE_NUMERICARG);
 }
 
-static void press(const struct stroke *stroke, struct field *field)
+static void press_in_draft(const struct stroke *stroke)
 {
-    if (stroke->kind != STROKE_BACKGROUND)
-        field_press(field, stroke);
-    assert(utf8_is_valid(field->text, field->cursor) && field->cursor <= strlen(field->text));
-    assert(utf8_is_valid(stroke->name, strlen(stroke->name)));
     enum action action = action_for_key(MODE_CHAT, stroke->name);
     if (stroke->kind == STROKE_PASTE) {
-        assert(utf8_is_valid(stroke->text, strlen(stroke->text)) && !strchr(stroke->text, '\r'));
         editor_insert(stroke->text);
     } else if (action == ACTION_STOP) {
         editor_set("");
@@ -48,6 +43,20 @@ static void press(const struct stroke *stroke, struct field *field)
     assert(place.row < place.rows && string_width(editor_prompt()) > 0);
 }
 
+/* Into `field`, or into the draft if that is NULL. */
+static void press(const struct stroke *stroke, struct field *field)
+{
+    assert(utf8_is_valid(stroke->name, strlen(stroke->name)));
+    if (stroke->kind == STROKE_PASTE)
+        assert(utf8_is_valid(stroke->text, strlen(stroke->text)) && !strchr(stroke->text, '\r'));
+    if (!field) {
+        press_in_draft(stroke);
+    } else if (stroke->kind != STROKE_BACKGROUND) {
+        field_press(field, stroke);
+        assert(utf8_is_valid(field->text, field->cursor) && field->cursor <= strlen(field->text));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static bool opened;
@@ -58,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     rl_variable_bind("editing-mode", size && data[0] & 32 ? "vi" : "emacs");
     struct input in = {0};
-    struct field field = {0};
+    /* Readline costs two switches of thread for each key, so half of the inputs go without it. */
+    struct field *field = size && data[0] & 128 ? &(struct field){0} : NULL;
     struct stroke stroke;
     double now = 0;
     for (size_t at = 1, piece; at < size; at += piece) {
@@ -66,13 +76,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         input_feed(&in, data + at, piece, now);
         now += data[0] & 16 ? 0.5 : 0;
         while (input_next(&in, now, &stroke))
-            press(&stroke, &field);
+            press(&stroke, field);
     }
     while (input_next(&in, now + 60, &stroke))
-        press(&stroke, &field);
+        press(&stroke, field);
     assert(isinf(input_deadline(&in)));
     input_free(&in);
-    editor_set("");
-    editor_forget_all();
+    if (!field) {
+        editor_set("");
+        editor_forget_all();
+    }
     return 0;
 }
