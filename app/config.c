@@ -160,19 +160,6 @@ static void parse_line(struct parser *p, const char *line)
         add_problem(p, "write it as name = value");
 }
 
-/* What is pasted from a web page often has no-break spaces. */
-static char *with_plain_spaces(char *text)
-{
-    char *out = text;
-    for (const char *in = text; *in; in++) {
-        bool no_break = strncmp(in, "\u00a0", 2) == 0;
-        *out++ = no_break ? ' ' : *in;
-        in += no_break;
-    }
-    *out = '\0';
-    return text;
-}
-
 static void publish_problems(struct config *c, struct settings *settings)
 {
     if (c->problems.size == 0)
@@ -194,7 +181,7 @@ void config_parse(struct config *c, const void *bytes, size_t size, const char *
     if (!text_decode(bytes, size, name, &text, &err))
         buffer_printf(&c->problems, "%s\n", err.message);
     else if (text.data)
-        for (char *rest = with_plain_spaces(text.data); rest;)
+        for (char *rest = text_plain_spaces(text.data); rest;)
             parse_line(&p, strsep(&rest, "\n"));
     end_system(&p);
     buffer_free(&text);

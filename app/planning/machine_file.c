@@ -144,8 +144,6 @@ static int take_pair(void *context, const char *section, const char *name, const
 /* inih gets one line at a time, so that it takes no indented line for the rest of a value. */
 static bool parse_line(struct parser *p, char *line)
 {
-    for (char *no_break; (no_break = strstr(line, "\u00a0"));)
-        no_break[0] = no_break[1] = ' ';
     char *quoted = strcspn(line, "\"") < strcspn(line, "#;") ? strrchr(line, '"') : NULL;
     char *comment = strpbrk(quoted ? quoted : line, "#;");
     while (comment && comment > line && !isblank((unsigned char)comment[-1]))
@@ -179,7 +177,7 @@ bool machine_file_parse(const void *bytes, size_t size, const char *path, struct
     bool ok = text_decode(bytes, size, path, &text, err);
     char *rest = text.data;
     for (int number = 1; ok && rest; number++)
-        ok = parse_line(&p, strsep(&rest, "\n")) ||
+        ok = parse_line(&p, text_plain_spaces(strsep(&rest, "\n"))) ||
              fail(err, "%s, line %d: %s", path, number, p.problem.message);
     buffer_free(&text);
     return ok && is_complete(out, path, err);

@@ -183,6 +183,18 @@ bool text_decode(const void *bytes, size_t size, const char *name, struct buffer
     return !out->failed || fail_memory(err);
 }
 
+char *text_plain_spaces(char *text)
+{
+    char *out = text;
+    for (const char *in = text; *in; in++) {
+        bool no_break = strncmp(in, "\u00a0", 2) == 0;
+        *out++ = no_break ? ' ' : *in;
+        in += no_break;
+    }
+    *out = '\0';
+    return text;
+}
+
 bool text_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err)
 {
     struct buffer raw = {0};

@@ -33,3 +33,6 @@ bool text_decode(const void *bytes, size_t size, const char *name, struct buffer
                  struct error *err);
 /* The same for a file, or for standard input if `path` is NULL. */
 bool text_read(const char *path, size_t limit_bytes, struct buffer *out, struct error *err);
+/* Turns no-break spaces, which come with text pasted from a web page, into plain ones. Returns
+ * `text`. */
+char *text_plain_spaces(char *text);

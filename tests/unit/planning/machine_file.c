@@ -13,10 +13,11 @@ Test(machine_file, is_read_as_people_write_it)
 {
     struct rating r;
     struct error err;
-    cr_assert(parse("\xef\xbb\xbf# mine\r\n[machine]\r\nName = \"Box #2\"\r\n\r\n  RAM: 32 GiB\r\n"
-                    "ram_speed=51.2 GB/s ; dual channel\r\nvram =\u00a012G\r\nvram speed = 360\r\n",
-                    &r, &err),
-              "%s", err.message);
+    cr_assert(
+        parse("\xef\xbb\xbf# mine\r\n[machine]\r\nName = \"Box\u00a0#2\"\r\n\r\n  RAM: 32 GiB\r\n"
+              "ram_speed=51.2 GB/s ; dual channel\r\nvram =\u00a012G\r\nvram speed = 360\r\n",
+              &r, &err),
+        "%s", err.message);
     cr_assert_str_eq(r.name, "Box #2");
     cr_assert(r.ram_bytes == 32ULL << 30 && r.vram_bytes == 12000000000);
     cr_assert(r.ram_gb_per_s == 51.2 && r.vram_gb_per_s == 360);
