@@ -8,7 +8,7 @@ void courier_open(struct courier *c, struct gpu *g, struct pool *pool, size_t bu
 {
     *c = (struct courier){.gpu = g, .pool = pool, .handed = card_event(g)};
     for (int i = 0; i < COURIER_BUFFERS; i++) {
-        c->buffers[i] = card_pin(g, round_up(buffer_bytes, 64));
+        c->buffers[i] = card_pin(g, buffer_bytes);
         c->emptied[i] = card_event(g);
     }
 }
@@ -97,7 +97,7 @@ static uint8_t *find_room(struct courier *c, size_t least, size_t *room)
 static void dispatch(struct courier *c, void *to, const uint8_t *packed, size_t bytes)
 {
     CARD_DO(c->gpu, cuMemcpyHtoDAsync_v2, to, packed, bytes, c->gpu->copies);
-    c->used += round_up(bytes, 64);
+    c->used += round_up(bytes, COURIER_ALIGNMENT);
 }
 
 void courier_send(struct courier *c, void *to, const void *from, size_t bytes)

@@ -4,7 +4,7 @@
 
 #include "cuda/card.h"
 
-enum { COURIER_BUFFERS = 3 };
+enum { COURIER_BUFFERS = 3, COURIER_ALIGNMENT = 64 };
 
 struct courier {
     struct gpu *gpu;
@@ -15,8 +15,9 @@ struct courier {
     size_t used; /* of the buffer whose turn it is */
 };
 
-/* Accepts {0}, and leaves failures with the card. The card must be drained before closing. */
+/* `buffer_bytes` is a multiple of the alignment, and holds any row. Failures stay with the card. */
 void courier_open(struct courier *c, struct gpu *g, struct pool *pool, size_t buffer_bytes);
+/* Accepts {0}. The card must be drained first. */
 void courier_close(struct courier *c);
 
 /* The bytes of a row on the card. */

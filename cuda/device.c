@@ -151,19 +151,39 @@ static struct gpu_device *device_create(struct gpu *g, const struct gpu_job *job
     return d;
 }
 
+/* The bytes of each pinned buffer. The courier's and the landing are alike. */
+struct pinned_sizes {
+    size_t buffer, inbox, outbox;
+};
+
+static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
+{
+    const struct shape *shape = &job->model->shape;
+    struct scratch scratch;
+    scratch_open(&scratch, NULL, job);
+    size_t buffer = MIN(MAX(scratch.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
+    size_t scores = shape->experts ? shape->experts : shape->neurons;
+    return (struct pinned_sizes){round_up(buffer, COURIER_ALIGNMENT),
+                                 sizeof(float) * job->batch * shape->width,
+                                 sizeof(float) * job->batch * (shape->width + scores)};
+}
+
+uint64_t gpu_pinned_bytes(const struct gpu_job *job)
+{
+    struct pinned_sizes sizes = pinned_sizes(job);
+    return (COURIER_BUFFERS + 1) * sizes.buffer + sizes.inbox + sizes.outbox;
+}
+
 static bool allocate(struct gpu_device *d, const struct gpu_job *job)
 {
     struct gpu *g = d->gpu;
-    size_t weight_bytes = shelf_job_bytes(job), batch = job->batch;
-    size_t scores = d->shape->experts ? d->shape->experts : d->shape->neurons;
-    d->weights = card_allocate(g, weight_bytes);
+    struct pinned_sizes sizes = pinned_sizes(job);
+    d->weights = card_allocate(g, shelf_job_bytes(job));
     scratch_open(&d->scratch, g, job);
-    size_t buffer_bytes =
-        MIN(MAX(d->scratch.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
-    courier_open(&d->courier, g, job->pool, buffer_bytes);
-    d->inbox = card_pin(g, batch * d->shape->width * sizeof(float));
-    d->outbox = card_pin(g, batch * (d->shape->width + scores) * sizeof(float));
-    d->landing = card_pin(g, buffer_bytes);
+    courier_open(&d->courier, g, job->pool, sizes.buffer);
+    d->inbox = card_pin(g, sizes.inbox);
+    d->outbox = card_pin(g, sizes.outbox);
+    d->landing = card_pin(g, sizes.buffer);
     d->sent = card_event(g);
     for (int i = 0; i < STREAM_SLOTS; i++)
         d->slot_freed[i] = card_event(g);

@@ -87,6 +87,8 @@ uint64_t gpu_neuron_bytes(const struct gpu_job *job, int layer, int neurons);
 uint64_t gpu_head_bytes(const struct gpu_job *job);
 uint64_t gpu_scratch_bytes(const struct gpu_job *job); /* taken by any device */
 uint64_t gpu_job_bytes(const struct gpu_job *job);     /* all that gpu_device_open() allocates */
+/* The RAM that any device pins. */
+uint64_t gpu_pinned_bytes(const struct gpu_job *job);
 
 /* Allocates, uploads the weights, and returns a device for a session; close it through its `ops`.
  * NULL on failure: gpu_last_fault() is GPU_OUT_OF_MEMORY if the card or the budget was too small.

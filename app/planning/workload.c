@@ -139,6 +139,7 @@ static void take_gpu_sizes(struct workload *w, const struct planning_request *re
     }
     w->head_bytes = gpu_head_bytes(&job);
     w->vram_scratch_bytes = gpu_scratch_bytes(&job);
+    w->ram_scratch_bytes += gpu_pinned_bytes(&job);
 }
 
 void workload_fill(struct workload *w, const struct planning_request *request,

@@ -38,6 +38,12 @@ class Plan(harness.CommandTest):
         read = 2 * (40 * (4 * 5120 + 3 * 13824 + 2 * 256) + 32000) * 5120
         self.assertAlmostEqual(plan["predicted_tokens_per_s"], 0.85 * 38.4e9 / read, delta=0.001)
 
+    def test_what_a_gpu_pins_counts_as_ram(self):
+        words = ["llama-2-13b", "--weights", "q4", "--sparsity", "off", "--context", 512]
+        helped, alone = self.plan(*words), self.plan(*words, "--vram", 0)
+        pinned = helped["bytes"]["ram"]["scratch"] - alone["bytes"]["ram"]["scratch"]
+        self.assertTrue(16e6 < pinned < 100e6, pinned)
+
     def test_guesses_are_labelled(self):
         output, _ = self.hearth("plan", SHAPES / "bamboo-7b.json", "--machine", "pc-high")
         self.assertIn("Assumed, not measured", output)

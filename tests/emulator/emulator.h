@@ -32,8 +32,10 @@ struct emulator {
     uint64_t calls, launches;
     const char *last_call, *failed_call;
     int error;            /* that every call now returns */
+    char fault[128];      /* why, if a kernel or a copy was to blame */
     int image_capability; /* of the kernels that were loaded */
     uint64_t allocated_bytes, peak_bytes, uploaded_bytes;
+    uint64_t pinned_bytes;     /* in all, freed or not */
     uint64_t overlapped_bytes; /* uploaded while a kernel that was queued earlier had not run */
     int leaks;                 /* what was still held when the context was released */
     int unfinished_launches;

@@ -82,6 +82,8 @@ void *memory_allocate(enum memory_kind kind, size_t bytes)
     if (kind == MEMORY_DEVICE) {
         emulated.allocated_bytes += bytes;
         emulated.peak_bytes = MAX(emulated.peak_bytes, emulated.allocated_bytes);
+    } else {
+        emulated.pinned_bytes += bytes;
     }
     return memory;
 }

@@ -9,9 +9,10 @@ static void expect_agreement(bool (*compare)(struct comparison *), struct gpu *g
 {
     struct emulator *emulator = rig_emulator();
     struct comparison c = {.gpu = g, .subject = s};
-    emulator->peak_bytes = 0;
+    emulator->peak_bytes = emulator->pinned_bytes = 0;
     cr_expect(compare(&c), "%s", c.err.message);
     cr_expect_eq(emulator->peak_bytes, s->job.budget_bytes, "%s", s->description.name);
+    cr_expect_eq(emulator->pinned_bytes, gpu_pinned_bytes(&s->job), "%s", s->description.name);
     cr_expect_eq(emulator->allocated_bytes, 0);
 }
 
