@@ -60,6 +60,9 @@ struct gpu_rates {
 
 /* Takes under a second, and for that time at most `budget_bytes` of VRAM. Caches nothing. */
 bool gpu_measure(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates, struct error *err);
+/* How much VRAM it reads. If the budget cuts that short, the rates may be those of the card's
+ * cache, or of starting a kernel. */
+uint64_t gpu_measured_bytes(const struct gpu *g, uint64_t budget_bytes);
 
 /* What a device is opened for. It borrows all that this points to, but not the struct. */
 struct gpu_job {

@@ -77,11 +77,16 @@ static struct dot_arguments describe_dot(const struct stretch *s)
     };
 }
 
-static void measure_bandwidths(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates)
+uint64_t gpu_measured_bytes(const struct gpu *g, uint64_t budget_bytes)
 {
     /* A sixteenth of any card is several times its cache. */
     size_t bytes = MIN(MAX(g->facts.total_bytes / 16, 2 * (size_t)INPUT_BYTES), MOST_READ_BYTES);
-    struct stretch s = {.gpu = g, .bytes = MIN(bytes, budget_bytes) / 16 * 16};
+    return MIN(bytes, budget_bytes) / 16 * 16;
+}
+
+static void measure_bandwidths(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates)
+{
+    struct stretch s = {.gpu = g, .bytes = gpu_measured_bytes(g, budget_bytes)};
     s.memory = card_allocate(g, s.bytes);
     s.pinned = card_pin(g, MIN(s.bytes, UPLOAD_BYTES));
     CARD_DO(g, cuMemsetD8Async, s.memory, 0x21, s.bytes, g->work);

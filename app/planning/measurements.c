@@ -22,6 +22,9 @@ struct subject {
         const char *name;
         double *value;
     } figures[MOST_FIGURES + 1];
+    /* What measuring would read now, where a budget decides that. Figures from much less are
+     * measured again. */
+    double read_bytes;
     /* NULL where measuring would break the budget. */
     bool (*measure)(const struct planning_request *request, struct machine *m, struct error *err);
 };
@@ -58,8 +61,11 @@ static bool measure_disk(const struct planning_request *request, struct machine 
 
 static bool recall(const json_t *known, const struct subject *s)
 {
+    const json_t *figures = json_object_get(known, s->key);
+    if (json_number_value(json_object_get(figures, "read_bytes")) < s->read_bytes / 2)
+        return false;
     for (const struct figure *f = s->figures; f->name; f++) {
-        double value = json_number_value(json_object_get(json_object_get(known, s->key), f->name));
+        double value = json_number_value(json_object_get(figures, f->name));
         if (!(value >= 1e-9 && value <= 1e15))
             return false;
         *f->value = value;
@@ -73,6 +79,8 @@ static void remember(json_t *known, const struct subject *s, const char *folder)
     json_t *figures = json_object();
     for (const struct figure *f = s->figures; f->name; f++)
         json_object_set_new(figures, f->name, json_real(*f->value));
+    if (s->read_bytes > 0)
+        json_object_set_new(figures, "read_bytes", json_real(s->read_bytes));
     json_object_set_new(known, s->key, figures);
     char *text = json_dumps(known, JSON_INDENT(2) | JSON_SORT_KEYS);
     char *path = string_format("%s/" FILE_NAME, folder);
@@ -128,6 +136,7 @@ bool measurements_take(const struct planning_request *request, bool with_disk, s
     struct subject gpu = {.figures = {{"bytes_per_s", &m->vram_bytes_per_s},
                                       {"handoff_seconds", &m->handoff_seconds},
                                       {"launch_seconds", &m->launch_seconds}},
+                          .read_bytes = (double)gpu_measured_bytes(request->gpu, m->vram_bytes),
                           .measure = measure_gpu};
     snprintf(gpu.key, sizeof gpu.key, "%s: GPU %s", host.nodename,
              gpu_facts(request->gpu)->identity);

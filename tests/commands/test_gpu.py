@@ -64,6 +64,14 @@ class Gpu(CommandTest):
                 stored = self.json("chats", "show", rescued["chat_id"])["messages"]
                 self.assertEqual(stored[1]["content"], alone["text"])
 
+    def test_rates_from_a_small_budget_do_not_serve_a_large_one(self):
+        def was_measured(vram):
+            self.json("plan", model(), "--vram", vram)
+            return int((self.home / "report").read_text().split()[1]) > 0
+
+        budgets = ["1M", "1M", "3M", "1M"]
+        self.assertEqual([was_measured(vram) for vram in budgets], [True, False, True, False])
+
     def test_a_card_that_cannot_be_used_is_explained(self):
         for trouble in {"miscalculation": 1}, {"driver": 10010}, {"capability": 30}:
             with self.subTest(trouble):
