@@ -6,11 +6,11 @@
 #define HOT_EXPERTS 0.45
 enum { WIDTH_PER_RANK = 16 };
 
-/* 70% of a smooth layer's neurons at `safe` and 50% at `fast`. */
+/* 80% of a smooth layer's neurons at `safe` and 61% at `fast`, as in docs/sparsity.md. */
 static double smooth_share(double sparsity)
 {
     double towards_fast = log(sparsity / SPARSITY_SAFE) / log(SPARSITY_FAST / SPARSITY_SAFE);
-    return fmin(0.95, fmax(0.3, 0.7 - 0.2 * towards_fast));
+    return fmin(0.95, fmax(0.3, 0.8 - 0.19 * towards_fast));
 }
 
 struct typical typical_layer(const struct shape *shape, double sparsity)
@@ -21,7 +21,7 @@ struct typical typical_layer(const struct shape *shape, double sparsity)
     }
     if (!activation_is_sparse(shape->activation))
         return (struct typical){"smooth", shape->gated ? SELECTOR_GATE : SELECTOR_UP,
-                                .firing = {0.42, 0.70}, .chosen = {smooth_share(sparsity), 0.75}};
+                                .firing = {0.39, 0.70}, .chosen = {smooth_share(sparsity), 0.75}};
     if (shape->activation != ACTIVATION_RELU)
         return (struct typical){"double or squared ReLU", SELECTOR_PREDICTOR,
                                 .firing = {0.10, 0.26}, .chosen = {0.20, 0.35}};
