@@ -28,6 +28,11 @@ static const char *remedy(int result)
         return "another program has the card to itself";
     case DRIVER_SYSTEM_DRIVER_MISMATCH:
         return "the driver was updated while running, so restart the computer";
+    case DRIVER_INVALID_IMAGE:
+    case DRIVER_NO_BINARY_FOR_GPU:
+    case DRIVER_UNSUPPORTED_PTX_VERSION:
+        return "the driver refuses these kernels, so update it, or build again with CUDA_ARCHS "
+               "set for this card";
     case DRIVER_UNKNOWN:
         return "after a suspend, reload the nvidia_uvm module or restart the computer";
     case DRIVER_LAUNCH_TIMEOUT:

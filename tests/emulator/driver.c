@@ -252,6 +252,7 @@ int cuModuleLoadData(struct CUmod_st **module, const void *image)
     ENTER(NEEDS_CONTEXT);
     struct CUmod_st m = {.image = image, .is_text = memcmp(image, ELFMAG, SELFMAG) != 0};
     int result = m.is_text ? read_ptx(&m) : read_cubin(&m);
+    result = result ? result : emulated.module_result;
     if (result == DRIVER_SUCCESS) {
         card.module = m;
         *module = &card.module;

@@ -22,6 +22,7 @@ struct emulator {
 
     /* What goes wrong. Calls and launches are numbered from 1; 0 is never. */
     int init_result;          /* EMULATED_INIT: what cuInit returns */
+    int module_result;        /* what cuModuleLoadData returns for a sound image */
     uint64_t usable_bytes;    /* EMULATED_USABLE: less can be had than is said to be free */
     uint64_t failing_call;    /* EMULATED_FAILING_CALL: it fails, and does nothing */
     uint64_t failing_launch;  /* EMULATED_FAILING_LAUNCH: it faults when it runs */

@@ -30,6 +30,9 @@ Test(opening, says_why_a_card_cannot_be_used)
     expect_refusal(0, GPU_FAILED, "nvidia_uvm");
     e->init_result = DRIVER_SUCCESS;
     expect_refusal(1, GPU_ABSENT, "no GPU 1");
+    e->module_result = DRIVER_NO_BINARY_FOR_GPU;
+    expect_refusal(0, GPU_FAILED, "CUDA_ARCHS");
+    e->module_result = DRIVER_SUCCESS;
     e->capability = 61;
     expect_refusal(0, GPU_UNSUPPORTED, "sm_61");
     e->capability = 86;
