@@ -3,6 +3,7 @@
 
 #include "cuda/state.h"
 #include "engine/base/numbers.h"
+#include "engine/sparse/vectors.h"
 
 static void *host_room(struct gpu_device *d, size_t bytes)
 {
@@ -70,17 +71,6 @@ void gpu_show_neurons(struct gpu_device *d, int layer)
                           d->scratch.stride, d->step->tokens);
 }
 
-static double cosine(const float *a, const float *b, int count)
-{
-    double ab = 0, aa = 0, bb = 0;
-    for (int i = 0; i < count; i++) {
-        ab += (double)a[i] * b[i];
-        aa += (double)a[i] * a[i];
-        bb += (double)b[i] * b[i];
-    }
-    return aa > 0 && bb > 0 ? ab / sqrt(aa * bb) : aa == bb;
-}
-
 void gpu_report_cosines(struct gpu_device *d, int layer)
 {
     const struct step *step = d->step;
@@ -91,7 +81,7 @@ void gpu_report_cosines(struct gpu_device *d, int layer)
         return;
     for (int t = step->dense_tokens; t < step->tokens; t++) {
         step->tallies[layer].cosine_sum +=
-            cosine(sparse + t * width, sparse + count + t * width, (int)width);
+            vector_cosine(sparse + t * width, sparse + count + t * width, (int)width);
         step->tallies[layer].cosine_tokens++;
     }
 }

@@ -29,7 +29,8 @@ static uint64_t part_bytes(const struct account *a, const struct part *part)
     return *(const uint64_t *)((const char *)a + part->offset);
 }
 
-double report_gain(const struct report *r)
+/* The plan's speed as a multiple of the better of `layers` and `tensors`, run densely. */
+static double dense_gain(const struct report *r)
 {
     const double *dense = r->dense_tokens_per_s;
     return 1 / r->plan.seconds / fmax(dense[PLAN_LAYERS], dense[PLAN_TENSORS]);
@@ -151,8 +152,8 @@ static void print_speeds(const struct report *r)
         puts(method == chosen ? "   <- this plan" : "");
     }
     printf("\nPredicted, not measured: %.3g tokens/s", 1 / r->plan.seconds);
-    if (isfinite(report_gain(r)))
-        printf(", %.2f times the better dense baseline", report_gain(r));
+    if (isfinite(dense_gain(r)))
+        printf(", %.2f times the better dense baseline", dense_gain(r));
     puts(".");
     if (account_total(&r->plan.disk))
         printf("Each token is predicted to read %s from disk.\n",
@@ -237,7 +238,7 @@ bool report_print_json(const struct report *r, struct error *err)
         "gpu_head", p->gpu_head,
         "predicted_tokens_per_s", output_number(1 / p->seconds),
         "predicted_disk_bytes_per_token", output_number(p->disk_read_bytes),
-        "predicted_gain", output_number(report_gain(r)),
+        "predicted_gain", output_number(dense_gain(r)),
         "placements", placements_object(r),
         "layers", layers_array(r)), err);
     /* clang-format on */

@@ -14,8 +14,5 @@ struct report {
     double tokens_per_s[PLAN_METHOD_COUNT], dense_tokens_per_s[PLAN_METHOD_COUNT];
 };
 
-/* The plan's speed as a multiple of the better of `layers` and `tensors`, run densely. */
-double report_gain(const struct report *r);
-
 void report_print(const struct report *r);
 bool report_print_json(const struct report *r, struct error *err);

@@ -1,5 +1,6 @@
 /* A layer's FFN: scoring its neurons, summing the chosen ones, and accounting for them. */
 #include "engine/cpu/cpu.h"
+#include "engine/sparse/vectors.h"
 
 static struct selector selector_of(const struct cpu *c, int layer)
 {
@@ -109,17 +110,6 @@ static void complete(struct cpu *c, const struct layer *l, const float *partial,
         norm_run(c, &l->ffn_post_norm, sum, tokens, sum);
 }
 
-static double cosine(const float *a, const float *b, int count)
-{
-    double both = 0, first = 0, second = 0;
-    for (int i = 0; i < count; i++) {
-        both += (double)a[i] * b[i];
-        first += (double)a[i] * a[i];
-        second += (double)b[i] * b[i];
-    }
-    return first * second > 0 ? both / sqrt(first * second) : first == second;
-}
-
 static void compare_outputs(struct cpu *c, int layer, struct tally *t)
 {
     size_t width = (size_t)c->shape->width;
@@ -128,7 +118,8 @@ static void compare_outputs(struct cpu *c, int layer, struct tally *t)
         complete(c, &c->model->layers[layer], NULL, c->dense_result);
     for (int token = c->step->dense_tokens; token < c->step->tokens; token++) {
         size_t at = token * width;
-        t->cosine_sum += skips ? cosine(c->result + at, c->dense_result + at, (int)width) : 1;
+        t->cosine_sum +=
+            skips ? vector_cosine(c->result + at, c->dense_result + at, (int)width) : 1;
         t->cosine_tokens++;
     }
 }

@@ -1,7 +1,6 @@
 #include "engine/sparse/corpus.h"
 
 #include <openssl/sha.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
@@ -40,8 +39,7 @@ static bool finish(struct corpus *c, const char *name, struct error *err)
     SHA256((const uint8_t *)c->fitting.data, c->fitting.size, parts[0]);
     SHA256((const uint8_t *)c->held_back.data, c->held_back.size, parts[1]);
     SHA256((const uint8_t *)parts, sizeof parts, whole);
-    for (size_t i = 0; 2 * i + 1 < sizeof c->identity; i++)
-        snprintf(c->identity + 2 * i, 3, "%02x", whole[i]);
+    string_hex(c->identity, whole, sizeof c->identity / 2);
 
     struct buffer mended = {0};
     utf8_mend(&mended, name, strlen(name));

@@ -30,7 +30,7 @@ static struct short_name layer_name(const char *what, int layer)
     return name;
 }
 
-int sweep_tokens(const struct sweep *s)
+static int sweep_tokens(const struct sweep *s)
 {
     int tokens = 0;
     for (int i = 0; i < s->sample_count; i++)

@@ -32,8 +32,6 @@ struct sweep {
     void *context;
 };
 
-int sweep_tokens(const struct sweep *s);
-
 /* Adds every layer's record to `out`, and returns the last residual for the caller to free. NULL
  * on failure. */
 float *sweep_run(const struct sweep *s, struct archive_writer *out, struct error *err);

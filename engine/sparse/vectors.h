@@ -1,6 +1,8 @@
 /* Plain arithmetic on vectors of floats, for work that is not on the path of a token. */
 #pragma once
 
+#include <math.h>
+
 /* The sum of the squares. */
 static inline double vector_square(const float *values, int count)
 {
@@ -16,6 +18,18 @@ static inline double vector_square(const float *values, int count)
     for (int lane = 0; lane < LANES; lane++)
         sum += lanes[lane];
     return sum;
+}
+
+/* 1 if both are zero, and 0 if only one is. */
+static inline double vector_cosine(const float *a, const float *b, int count)
+{
+    double both = 0, first = 0, second = 0;
+    for (int i = 0; i < count; i++) {
+        both += (double)a[i] * b[i];
+        first += (double)a[i] * a[i];
+        second += (double)b[i] * b[i];
+    }
+    return first * second > 0 ? both / sqrt(first * second) : first == second;
 }
 
 static inline void vector_scale(float *values, int count, float factor)

@@ -25,9 +25,11 @@ class Preparation(CommandTest):
     def expect_alike(self, result, alone):
         self.assertAlmostEqual(result["ffn_share"], alone["ffn_share"], delta=0.01)
         for layer, expected in zip(result["layers"], alone["layers"], strict=True):
-            self.assertAlmostEqual(layer["firing"], expected["firing"], delta=0.02)
+            for key in "firing", "computed", "recall":
+                self.assertAlmostEqual(layer[key], expected[key], delta=0.01, msg=key)
 
     def test_the_gpu_prepares_as_the_cpu_does_and_the_cpu_takes_over(self):
+        self.configure("weights = f16")
         alone, _, launches = self.prepare("--gpu", "off")
         self.assertEqual(launches, 0)
         helped, notices, launches = self.prepare()

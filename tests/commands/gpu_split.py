@@ -6,7 +6,7 @@ The real model is SmolLM2-135M-Instruct, under $HEARTH_TEST_MODELS.
 import os
 from pathlib import Path
 
-from harness import BUILD, ROOT, CommandTest, model
+from harness import BUILD, CommandTest, model
 
 FOLDER = Path(os.environ.get("HEARTH_TEST_MODELS", "/nonexistent")) / "SmolLM2-135M-Instruct"
 SETTINGS = (BUILD / "cuda/kernels/settings").read_text().split()
@@ -40,22 +40,6 @@ class Split(CommandTest):
         self.assertTrue(on_gpu > 0 and on_cpu > 0 and peak <= VRAM_BYTES)
         self.assertIn("Paris", split["text"])
         self.assertEqual(split["ids"], alone["ids"])
-
-    def test_preparing_on_the_gpu_finds_what_the_cpu_finds(self):
-        self.program = BUILD / "emulator/hearth"
-        text = (ROOT / "LICENSE").read_bytes()[:8200]
-        words = ["-m", model(), "--weights", "f16", "--corpus", self.write("text", text)]
-        found = []
-        for gpu in "off", "0":
-            self.env["XDG_CACHE_HOME"] = str(self.home / gpu)
-            self.hearth("prepare", *words, "--gpu", gpu)
-            report = self.home / "report"
-            launches = int(report.read_text().split()[1]) if report.exists() else 0
-            self.assertEqual(launches > 500, gpu == "0")
-            found.append(self.json("inspect", *words[:4], "--gpu", "off")["layers"])
-        for on_cpu, on_gpu in zip(*found, strict=True):
-            for key in "firing", "computed", "recall":
-                self.assertAlmostEqual(on_gpu[key], on_cpu[key], delta=0.01, msg=key)
 
     def test_each_embedded_image_loads(self):
         self.configure("sparsity = off\ncontext = 64\nplacement = layers")
