@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from harness import model
+from harness import ROOT, model
 from test_limits import MIB, CappedTest
 
 PROSE = "On that day the river rose, and then it fell again. "
@@ -44,6 +44,12 @@ class Large(CappedTest):
         text = (PROSE * (64 * MIB // len(PROSE) + 1))[: 64 * MIB]
         count = self.write_list("[", json.dumps({"role": "user", "content": text}), "]", 512 * MIB)
         self.assertIn(f"Imported {count} messages", self.measure("chats", "import", "import.json"))
+
+    def test_a_corpus(self):
+        passage = (ROOT / "LICENSE").read_bytes()[: MIB // 32]
+        for size in 256 * MIB // 10, 256 * MIB:
+            corpus = self.write("corpus", passage * (size // len(passage)))
+            self.measure("prepare", model(), "--corpus", corpus, "-t", 2)
 
     def test_piped_prompts(self):
         for size in 16 * MIB // 10, 16 * MIB:

@@ -34,6 +34,14 @@ class Limits(CappedTest):
         ]:
             self.assertRegex(self.refusal_of_endless_input(*words), f"{limit} b|{limit // MIB} MiB")
 
+    def test_a_corpus_and_a_machine_file(self):
+        for command, option, limit in (
+            ("prepare", "--corpus", 256 * MIB),
+            ("plan", "--machine", 65536),
+        ):
+            refusal = self.refusal(command, model(), option, "/dev/zero")
+            self.assertRegex(refusal, f"too large.*({limit} b|256 MiB|64 KiB)")
+
     def test_the_config_file(self):
         os.truncate(self.configure(""), 4 * CAP_BYTES)
         self.assertIn("too large", self.hearth("chats")[1])
