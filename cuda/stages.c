@@ -131,11 +131,12 @@ static struct input attend(struct gpu_device *d, const struct heads *h)
 {
     const struct scratch *s = &d->scratch;
     struct input mix = narrowed(s->normed, h->heads * h->head_dim);
-    if (h->tokens > 1)
+    struct grid grid = attention_grid(d, h);
+    bool remembers = h->tokens == 1 && grid.x == 1;
+    if (!remembers)
         launch_remember(d->gpu, grid_line(divide_up((size_t)h->tokens * h->kv_heads, BLOCK / WARP)),
                         &(struct remember_arguments){*h});
-    struct grid grid = attention_grid(d, h);
-    launch_attend(d->gpu, grid, &(struct attend_arguments){*h, s->mixes, s->softmaxes});
+    launch_attend(d->gpu, grid, &(struct attend_arguments){*h, s->mixes, s->softmaxes, remembers});
     launch_merge(d->gpu, (struct grid){h->tokens, divide_up(mix.width, 4 * (size_t)BLOCK), 1},
                  &(struct merge_arguments){s->mixes, s->softmaxes, (int)grid.z, h->head_dim, mix});
     return mix;

@@ -3,13 +3,14 @@
 
 EMULATOR := $(BUILD)/emulator/libcuda.so.1
 STAND_IN_IMAGES := $(BUILD)/tests/emulator/images.o
-EMULATOR_OBJECTS := $(filter-out $(STAND_IN_IMAGES), \
+EMULATOR_OBJECTS := $(filter-out $(STAND_IN_IMAGES) %/races.o, \
 	$(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/emulator/*.c)))
 
 .PHONY: emulator
 emulator: $(EMULATOR)
 
-$(EMULATOR_OBJECTS): ALL_CFLAGS += -fPIC -fvisibility=hidden -fno-strict-aliasing
+EMULATOR_CFLAGS := -fPIC -fvisibility=hidden -fno-strict-aliasing
+$(EMULATOR_OBJECTS): ALL_CFLAGS += $(EMULATOR_CFLAGS)
 
 $(EMULATOR): $(EMULATOR_OBJECTS)
 	@mkdir -p $(@D)

@@ -10,7 +10,7 @@ GPU_CHECK_LIBS := -Wl,--gc-sections,--strip-debug -Wl,-Bstatic -lglpk -lamd -lco
 	-Wl,-Bdynamic -ldl -lm
 ON_EMULATOR = LD_LIBRARY_PATH=$(abspath $(BUILD))/emulator CUDA_VISIBLE_DEVICES=0
 
-GPU_SLOW_CHECKS := $(addprefix check-gpu-,check declarations families waits split)
+GPU_SLOW_CHECKS := $(addprefix check-gpu-,check declarations families races waits split)
 
 .PHONY: gpu-check $(GPU_SLOW_CHECKS)
 check-slow: $(GPU_SLOW_CHECKS)
@@ -41,6 +41,27 @@ $(BUILD)/emulator/families: $(call gpu_objects,families cases) $(BUILD)/tests/un
 
 check-gpu-families: $(BUILD)/emulator/families
 	HEARTH_BUILD=$(abspath $(BUILD)) $< $(TEST_FLAGS)
+
+# An emulator that watches for races. It takes ThreadSanitizer's hooks, but not its library.
+RACES := $(BUILD)/races
+RACES_COMPILE = $(CC) $(ALL_CPPFLAGS) $(filter-out $(SANITIZER_FLAGS),$(ALL_CFLAGS)) $(EMULATOR_CFLAGS)
+
+$(RACES)/kernels.o: EMULATOR_CFLAGS += -DWATCH_RACES -fsanitize=thread -O1
+$(RACES)/%.o: tests/emulator/%.c
+	@mkdir -p $(@D)
+	@$(RACES_COMPILE) -MMD -MP -c -o $@ $<
+
+$(RACES)/emulator/libcuda.so.1: $(addprefix $(RACES)/,$(notdir $(EMULATOR_OBJECTS)) races.o)
+	@mkdir -p $(@D)
+	@$(CC) -shared -Wl,-soname,$(@F) -o $@ $^ -lm
+
+$(RACES)/check: $(call gpu_objects,races) $(addprefix $(BUILD)/tests/unit/cuda/,agreement.o rig.o) \
+		$(GPU_COMPARISONS) $(STAND_IN_IMAGES) $(BUILD)/libsupport.a $(BUILD)/libhearth.a
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ -lcriterion $(LIBRARY_LIBS)
+
+check-gpu-races: $(RACES)/check $(RACES)/emulator/libcuda.so.1
+	HEARTH_BUILD=$(abspath $(RACES)) $< $(TEST_FLAGS)
 
 check-gpu-waits: $(BUILD)/suites/cuda $(EMULATOR)
 	@HEARTH_BUILD=$(abspath $(BUILD)) python3 tests/gpu/remove_waits.py \

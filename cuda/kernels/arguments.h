@@ -178,6 +178,7 @@ struct attend_arguments {
     struct heads heads;
     float *mixes;              /* [token][split][head][head_dim] */
     struct softmax *softmaxes; /* [token][split][head] */
+    bool remembers;            /* the one token, in place of a launch of `remember` */
 };
 
 struct merge_arguments {

@@ -107,7 +107,7 @@ DEVICE void head_remember(const struct heads *h, int token, int kv_head, float *
     }
 }
 
-/* Fills the cache for a batch. Grid: a warp for each token and KV head. */
+/* Fills the cache. Grid: a warp for each token and KV head. */
 KERNEL(remember, BLOCK)
 {
     SHARED float keys[BLOCK / WARP][MAX_HEAD_DIM];
@@ -325,8 +325,8 @@ DEVICE void span_attend(struct floats *mixes, struct softmax *softmax, const str
     block_sync();
 }
 
-/* Grid: eights of queries, KV heads, splits. A lone token's key and value are stored here, by
- * each block that is about to read them. */
+/* Grid: eights of queries, KV heads, splits. It can remember a token only if the grid is one wide:
+ * then the block that stores the key and value is the only one to read them. */
 KERNEL(attend, BLOCK)
 {
     SHARED float queries[MAX_HEAD_DIM * BLOCK_QUERIES];
@@ -334,7 +334,7 @@ KERNEL(attend, BLOCK)
     const struct heads *h = &a.heads;
     struct share s = share_find(h);
     bool has_newest = s.first <= h->position && h->position < s.end;
-    if (h->tokens == 1 && has_newest && warp_number() == BLOCK_QUERIES - 1)
+    if (a.remembers && has_newest && warp_number() == BLOCK_QUERIES - 1)
         head_remember(h, 0, s.kv_head, key);
     queries_prepare(queries, &s, h);
     block_sync();

@@ -75,6 +75,7 @@ void emulator_fault(int error, const char *why)
 {
     if (!emulated.error) {
         fprintf(stderr, "emulator: %s\n", why);
+        snprintf(emulated.fault, sizeof emulated.fault, "%s", why);
         emulated.error = error;
     }
 }

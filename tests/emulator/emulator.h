@@ -10,6 +10,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* X(name): kernels called bad_name, with the bugs that the emulator is there to find. */
+#define FAULTING_KERNELS(X) X(misaligned) X(overrunning) X(divergent)
+#define RACING_KERNELS(X) X(shuffled) X(unsynced) X(unfenced) X(stale) X(unfixed)
+#define BAD_KERNELS(X) FAULTING_KERNELS(X) RACING_KERNELS(X)
+
 struct emulator {
     /* What it pretends to be. */
     uint64_t vram_bytes; /* EMULATED_VRAM */

@@ -10,7 +10,7 @@
 #include "tests/emulator/inside.h"
 
 /* The odd size keeps the tops of the stacks from meeting in the processor's cache. */
-enum { LANES = 32, MAX_THREADS = 1024, STACK_BYTES = (128 << 10) + 448 };
+enum { STACK_BYTES = (128 << 10) + 448 };
 
 enum stop { STOP_EXCHANGE, STOP_BARRIER, STOP_END, STOP_KINDS };
 
@@ -51,6 +51,7 @@ static void context_make(struct context *c, uint8_t *stack, void (*start)(void))
 #endif
 
 struct dimensions threadIdx, blockIdx, gridDim;
+struct running running;
 
 static struct {
     struct context scheduler, fibres[MAX_THREADS];
@@ -115,6 +116,7 @@ static enum stop run_warp(unsigned warp)
 static void run_block(void)
 {
     unsigned warps = run.kernel->threads / LANES, waiting, ended;
+    running.block++;
     kernels_spoil_shared_memory();
     do {
         waiting = ended = 0;
@@ -150,6 +152,7 @@ void fibres_run(const struct CUfunc_st *kernel, struct dimensions grid, const vo
     run.kernel = kernel;
     run.arguments = arguments;
     gridDim = grid;
+    running.first_block = running.block + 1;
     size_t blocks = (size_t)grid.x * grid.y * grid.z;
     for (size_t i = 0; i < blocks && !emulated.error; i++) {
         size_t block = emulated.reversed ? blocks - 1 - i : i;

@@ -2,11 +2,12 @@
  * there is no nvcc. The emulator has the kernels' code, and reads only an image's heading. */
 #include "cuda/images.h"
 #include "cuda/kernels/arguments.h"
+#include "tests/emulator/emulator.h"
 
 #define ENTRY(name, threads) ".entry " #name "(\n"
+#define BAD_ENTRY(name) ".entry bad_" #name "(\n"
 #define TEXT(capability)                                                                           \
-    ".version 7.8\n.target sm_" #capability "\n.entry bad_misaligned(\n.entry bad_overrunning(\n"  \
-    ".entry bad_divergent(\n" KERNELS(ENTRY)
+    ".version 7.8\n.target sm_" #capability "\n" BAD_KERNELS(BAD_ENTRY) KERNELS(ENTRY)
 
 static const struct kernel_image list[] = {
     {75, false, TEXT(75)}, {80, false, TEXT(80)}, {86, false, TEXT(86)},

@@ -19,12 +19,16 @@ bool memory_free(enum memory_kind kind, void *address);
 /* Returns how many allocations there were. */
 int memory_free_all(void);
 bool memory_holds(enum memory_kind kind, const void *address, size_t bytes);
+/* Finds which memory an address is in, allocated or not, and how far in. */
+bool memory_locate(const void *address, enum memory_kind *kind, size_t *offset);
 /* VRAM can be touched only while it is open. */
 void memory_set_open(bool open);
 /* Whether a kernel may make this access. One that may not is a fault. */
 bool memory_admits(const void *address, size_t bytes, bool may_be_shared);
 
 /* fibres.c */
+enum { LANES = 32, MAX_THREADS = 1024 };
+
 struct dimensions {
     unsigned x, y, z;
 };
@@ -38,6 +42,11 @@ struct CUfunc_st {
 
 extern struct dimensions threadIdx, blockIdx, gridDim;
 
+/* Blocks are numbered from 1, over all launches. */
+extern struct running {
+    uint32_t first_block, block; /* of this launch */
+} running;
+
 void fibres_run(const struct CUfunc_st *kernel, struct dimensions grid, const void *arguments);
 void fibre_block_sync(void);
 /* Waits for the warp, and returns the 32 values that its lanes brought. */
@@ -46,6 +55,8 @@ const uint32_t *fibre_exchange(uint32_t value);
 /* kernels.c */
 const struct CUfunc_st *kernels_find(const char *name);
 void kernels_spoil_shared_memory(void);
+/* The linker's names for the ends of its section. Under ASan there is none. */
+extern uint8_t __start_shared_memory[], __stop_shared_memory[];
 
 /* queue.c */
 struct CUstream_st;

@@ -136,16 +136,23 @@ bool memory_holds(enum memory_kind kind, const void *address, size_t bytes)
     return false;
 }
 
+bool memory_locate(const void *address, enum memory_kind *kind, size_t *offset)
+{
+    for (*kind = 0; *kind < MEMORY_KINDS; ++*kind) {
+        *offset = (uintptr_t)address - (uintptr_t)spaces[*kind].base;
+        if (*offset < spaces[*kind].size)
+            return true;
+    }
+    return false;
+}
+
 bool memory_admits(const void *address, size_t bytes, bool may_be_shared)
 {
-    bool admitted = may_be_shared;
-    for (const struct space *s = spaces; s < spaces + MEMORY_KINDS; s++) {
-        size_t at = (uintptr_t)address - (uintptr_t)s->base;
-        if (at < s->size) {
-            admitted = at % UNIT + bytes <= s->valid[at / UNIT];
-            break;
-        }
-    }
+    enum memory_kind kind;
+    size_t at;
+    bool admitted = memory_locate(address, &kind, &at)
+                        ? at % UNIT + bytes <= spaces[kind].valid[at / UNIT]
+                        : may_be_shared;
     if ((uintptr_t)address & (bytes - 1))
         emulator_fault(DRIVER_MISALIGNED_ADDRESS, "a kernel made a misaligned access");
     else if (!admitted)

@@ -5,6 +5,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "tests/emulator/inside.h"
+#include "tests/emulator/races.h"
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -32,11 +33,13 @@
 
 DEVICE void block_sync(void)
 {
+    races_order(ORDERING_BLOCK);
     fibre_block_sync();
 }
 
 DEVICE void warp_sync(void)
 {
+    races_order(ORDERING_WARP);
     fibre_exchange(0);
 }
 
@@ -65,17 +68,27 @@ DEVICE uint32_t warp_ballot(bool vote)
 
 DEVICE void memory_fence(void)
 {
+    races_order(ORDERING_FENCE);
 }
 
 DEVICE uint32_t atomic_add(uint32_t *target, uint32_t value)
 {
-    return memory_admits(target, sizeof *target, false) ? (*target += value) - value : 0;
+    uint32_t before = 0;
+    if (memory_admits(target, sizeof *target, false)) {
+        races_load(&before, target, sizeof before, ACCESS_ATOMIC);
+        races_store(target, &(uint32_t){before + value}, sizeof before, ACCESS_ATOMIC);
+        races_order(ORDERING_ARRIVAL);
+    }
+    return before;
 }
 
 DEVICE void atomic_max(uint64_t *target, uint64_t value)
 {
-    if (memory_admits(target, sizeof *target, false))
-        *target = MAX(*target, value);
+    uint64_t before;
+    if (memory_admits(target, sizeof *target, false)) {
+        races_load(&before, target, sizeof before, ACCESS_ATOMIC);
+        races_store(target, &(uint64_t){MAX(before, value)}, sizeof before, ACCESS_ATOMIC);
+    }
 }
 
 DEVICE uint64_t clock_nanoseconds(void)
@@ -126,28 +139,28 @@ DEVICE void sine_cosine_pi(float half_turns, float *sine, float *cosine)
 }
 
 /* A load that faults gives zeros, and the launch fails when its block ends. */
-#define LOAD(name, type, may_be_shared)                                                            \
+#define LOAD(name, type, may_be_shared, access)                                                    \
     DEVICE type name(const void *address)                                                          \
     {                                                                                              \
         type value = {0};                                                                          \
         if (memory_admits(address, sizeof value, may_be_shared))                                   \
-            memcpy(&value, address, sizeof value);                                                 \
+            races_load(&value, address, sizeof value, access);                                     \
         return value;                                                                              \
     }
 
-LOAD(load_words, struct words, true)
-LOAD(load_words_once, struct words, false)
-LOAD(load_words_fixed, struct words, false)
-LOAD(load_floats, struct floats, true)
-LOAD(load_floats_fixed, struct floats, false)
-LOAD(load_floats_fresh, struct floats, false)
-LOAD(load_64, uint64_t, false)
-LOAD(load_32, uint32_t, false)
-LOAD(load_32_once, uint32_t, false)
-LOAD(load_16, uint16_t, false)
+LOAD(load_words, struct words, true, ACCESS_PLAIN)
+LOAD(load_words_once, struct words, false, ACCESS_PLAIN)
+LOAD(load_words_fixed, struct words, false, ACCESS_FIXED)
+LOAD(load_floats, struct floats, true, ACCESS_PLAIN)
+LOAD(load_floats_fixed, struct floats, false, ACCESS_FIXED)
+LOAD(load_floats_fresh, struct floats, false, ACCESS_FRESH)
+LOAD(load_64, uint64_t, false, ACCESS_PLAIN)
+LOAD(load_32, uint32_t, false, ACCESS_PLAIN)
+LOAD(load_32_once, uint32_t, false, ACCESS_PLAIN)
+LOAD(load_16, uint16_t, false, ACCESS_PLAIN)
 
 DEVICE void store_floats(float *address, struct floats f)
 {
     if (memory_admits(address, sizeof f, true))
-        memcpy(address, &f, sizeof f);
+        races_store(address, &f, sizeof f, ACCESS_PLAIN);
 }

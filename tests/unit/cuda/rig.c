@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/card.h"
+
 struct emulator *rig_emulator(void)
 {
     const char *build = getenv("HEARTH_BUILD");
@@ -41,6 +43,14 @@ void rig_close(struct gpu *g)
     gpu_close(g);
     cr_assert_eq(rig_emulator()->error, 0);
     cr_assert_eq(rig_emulator()->leaks, 0);
+}
+
+int rig_launch(struct gpu *g, const char *name, unsigned rows, unsigned threads, void *address)
+{
+    struct CUfunc_st *kernel;
+    cr_assert_eq(g->driver.cuModuleGetFunction(&kernel, g->module, name), DRIVER_SUCCESS);
+    return g->driver.cuLaunchKernel(kernel, 1, rows, 1, threads, 1, 1, 0, g->work,
+                                    (void *[]){&address}, NULL);
 }
 
 struct gpu_case rig_case(const char *name)

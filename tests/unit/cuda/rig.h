@@ -12,6 +12,8 @@ struct pool *rig_pool(void);
 struct gpu *rig_gpu(void);
 /* Closes it, which must leave nothing behind. */
 void rig_close(struct gpu *g);
+/* Queues one of the emulator's bad kernels, in `rows` blocks. Returns the driver's answer. */
+int rig_launch(struct gpu *g, const char *name, unsigned rows, unsigned threads, void *address);
 
 /* The case whose name starts so. */
 struct gpu_case rig_case(const char *name);

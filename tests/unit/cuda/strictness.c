@@ -8,20 +8,12 @@
 #include "cuda/card.h"
 #include "tests/unit/cuda/rig.h"
 
-static int launch(struct gpu *g, const char *name, unsigned rows, unsigned threads, void *address)
-{
-    struct CUfunc_st *kernel;
-    cr_assert_eq(g->driver.cuModuleGetFunction(&kernel, g->module, name), DRIVER_SUCCESS);
-    return g->driver.cuLaunchKernel(kernel, 1, rows, 1, threads, 1, 1, 0, g->work,
-                                    (void *[]){&address}, NULL);
-}
-
 static void expect_fault(const char *kernel, int error)
 {
     cr_redirect_stderr();
     struct gpu *g = rig_gpu();
     void *memory = card_allocate(g, 1000), *more;
-    cr_expect_eq(launch(g, kernel, 1, BLOCK, memory), DRIVER_SUCCESS);
+    cr_expect_eq(rig_launch(g, kernel, 1, BLOCK, memory), DRIVER_SUCCESS);
     cr_expect_eq(g->driver.cuStreamSynchronize(g->work), error);
     cr_expect_eq(g->driver.cuMemAlloc_v2(&more, 1), error);
     gpu_close(g);
@@ -47,8 +39,8 @@ Test(strictness, bad_requests_are_refused)
     struct gpu *g = rig_gpu();
     const struct driver *d = &g->driver;
     void *memory = card_allocate(g, 1024), *more;
-    cr_expect_eq(launch(g, "bad_overrunning", 65536, BLOCK, memory), DRIVER_INVALID_VALUE);
-    cr_expect_eq(launch(g, "bad_overrunning", 1, 1024, memory), DRIVER_LAUNCH_OUT_OF_RESOURCES);
+    cr_expect_eq(rig_launch(g, "bad_overrunning", 65536, BLOCK, memory), DRIVER_INVALID_VALUE);
+    cr_expect_eq(rig_launch(g, "bad_overrunning", 1, 1024, memory), DRIVER_LAUNCH_OUT_OF_RESOURCES);
     cr_expect_eq(d->cuMemAlloc_v2(&more, 0), DRIVER_INVALID_VALUE);
     cr_expect_eq(d->cuMemAlloc_v2(&more, rig_emulator()->vram_bytes), DRIVER_OUT_OF_MEMORY);
     cr_expect_eq(d->cuMemcpyHtoDAsync_v2(memory, "pageable", 8, g->work), DRIVER_INVALID_VALUE);
