@@ -36,6 +36,20 @@ class Writing(ScreenTest):
         t.type("dd jam\033d\033[D0ma$`ax")
         t.see_draft("d jam")
 
+    def test_editing_a_recalled_line_leaves_the_history_as_it_was(self):
+        t = self.t
+        t.write(".inputrc", "set editing-mode vi\n")
+        t.start()
+        t.say("one")
+        t.say("two")
+        t.type("\033kA!\033kA?")
+        t.see_draft("one?")
+        t.say("")
+        t.type("\033kk")
+        t.see_draft("two")
+        t.type("k")
+        t.see_draft("one")
+
     def test_a_prefix_key_may_end_a_search(self):
         t = self.t
         t.start()

@@ -49,7 +49,7 @@ bool editor_open(void)
     rl_variable_bind("convert-meta", "off");
     rl_variable_bind("enable-bracketed-paste", "off");
     rl_variable_bind("show-mode-in-prompt", "off");
-    rl_variable_bind("revert-all-at-newline", "on");
+    rl_variable_bind("revert-all-at-newline", "off"); /* see tend_history */
     bind_keys(emacs_standard_keymap);
     bind_keys(vi_insertion_keymap);
     bind_keys(vi_movement_keymap);
@@ -99,6 +99,23 @@ static bool is_unknown_sequence(const char *bytes)
     return is_sequence(bytes) && !rl_function_of_keyseq(bytes, NULL, NULL);
 }
 
+/* Readline 8.2 leaves an edited line's undo list in its history entry, and may then free it twice.
+ * So we take those lists away, at the price of a few bytes, and undo the edits ourselves when the
+ * draft starts afresh. An entry's true text is in the string that is meant for its time. */
+static void tend_history(bool undoing_edits)
+{
+    for (HIST_ENTRY **entry = history_list(); entry && *entry; entry++) {
+        HIST_ENTRY *e = *entry;
+        e->data = NULL;
+        char *text =
+            undoing_edits && strcmp(e->line, e->timestamp) != 0 ? strdup(e->timestamp) : NULL;
+        if (text) {
+            free(e->line);
+            e->line = text;
+        }
+    }
+}
+
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
     if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
@@ -107,6 +124,7 @@ enum editor_result editor_press(const struct stroke *stroke, int width)
         line_reader_abandon_command();
     wants_editor = false;
     char *accepted = line_reader_feed(stroke->bytes);
+    tend_history(accepted != NULL);
     if (!accepted)
         return wants_editor ? EDITOR_EXTERNAL : EDITOR_EDITING;
     editor_insert(accepted);
@@ -126,6 +144,7 @@ void editor_set(const char *text)
     if (!copy)
         return;
     line_reader_restart();
+    tend_history(true);
     rl_insert_text(copy);
     free(copy);
 }
@@ -151,8 +170,10 @@ const char *editor_prompt(void)
 void editor_remember(const char *text)
 {
     HIST_ENTRY *last = history_get(history_base + history_length - 1);
-    if (!last || strcmp(last->line, text) != 0)
+    if (!last || strcmp(last->timestamp, text) != 0) {
         add_history(text);
+        add_history_time(text);
+    }
     using_history();
 }
 

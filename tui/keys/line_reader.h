@@ -16,5 +16,5 @@ char *line_reader_feed(const char *bytes);
 /* Whether readline is amid a command or a search, rather than waiting for a new one. */
 bool line_reader_is_busy(void);
 void line_reader_abandon_command(void);
-/* Starts a new, empty line, which also undoes any edits to recalled ones. */
+/* Starts a new, empty line. */
 void line_reader_restart(void);

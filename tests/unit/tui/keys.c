@@ -1,9 +1,13 @@
 /* Decoding what terminals send, and the table of actions. */
 #include <criterion/criterion.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
+#include <readline/readline.h>
+
 #include "tui/keys/actions.h"
+#include "tui/keys/editor.h"
 #include "tui/keys/field.h"
 
 static void take(struct input *in, double now, struct buffer *names)
@@ -122,4 +126,21 @@ Test(keys, every_function_key_has_a_command)
 {
     for (const struct binding *b = bindings; b < bindings + binding_count; b++)
         cr_expect(!b->keys || *b->keys != 'F' || b->commands, "%s", b->keys);
+}
+
+Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
+{
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    rl_variable_bind("editing-mode", "vi");
+    editor_remember("older");
+    struct input in = {0};
+    const char *keys = "\033kx/q\rj"; /* recall, edit, search in vain, and go down again */
+    input_feed(&in, keys, strlen(keys), 0);
+    for (struct stroke stroke; input_next(&in, 100, &stroke);)
+        editor_press(&stroke, 80);
+    editor_set("");
+    editor_press(&(struct stroke){STROKE_NAMED, "Up", "\033[A", NULL}, 80);
+    cr_expect_str_eq(editor_text(), "older");
+    input_free(&in);
+    editor_close();
 }
