@@ -193,6 +193,11 @@ SIZED_HOOKS(unaligned_, 8)
 SIZED_HOOKS(unaligned_, 16)
 HOOK(read_range, (void *address, size_t bytes), visit(address, bytes, false, ACCESS_PLAIN))
 HOOK(write_range, (void *address, size_t bytes), visit(address, bytes, true, ACCESS_PLAIN))
+/* Newer clangs call these for whole structs. */
+HOOK(memcpy, (void *to, const void *from, size_t bytes), visit(from, bytes, false, ACCESS_PLAIN);
+     races_store(to, from, bytes, ACCESS_PLAIN))
+HOOK(memset, (void *to, int value, size_t bytes), visit(to, bytes, true, ACCESS_PLAIN);
+     memset(to, value, bytes))
 HOOK(init, (void), )
 HOOK(func_entry, (void), )
 HOOK(func_exit, (void), )
