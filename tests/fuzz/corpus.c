@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
     struct buffer piece = {0}, text = {0};
     struct corpus corpus = {0};
-    size_t wanted = (size_t)(CORPUS_MIN_BYTES - 20 + 3e5 * pow(data[0] / 255.0, 16));
+    size_t wanted = CORPUS_MIN_BYTES - 8 + data[0] + (size_t)(3e5 * pow(data[0] / 255.0, 16));
     if (text_decode(data + 1, size - 1, "input", &piece, &err) && piece.size) {
         while (text.size < wanted)
             buffer_append(&text, piece.data, piece.size);
