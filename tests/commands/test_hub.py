@@ -184,6 +184,17 @@ class Downloads(HubTest):
             self.hearth(*words, "-m", NAME, "--sparsity", "off")
         self.assertEqual(self.hub.requests, [])
 
+    def test_an_imported_chat_cannot_start_a_download(self):
+        self.ask("Hi")
+        export = json.loads(self.hearth("chats", "export")[0])
+        export["chats"][0]["model"] = NAME
+        self.hearth("chats", "import", "-", feed=json.dumps(export))
+        again = ("ask", "-c", 2, "-n", 1, "Again")
+        self.assertRegex(self.refusal(*again), f"{NAME}.*hearth pull")
+        self.assertEqual(self.hub.requests, [])
+        self.pull()
+        self.assertEqual(self.json(*again)["model"], NAME)
+
     def shard(self, name):
         self.files[name] = self.files.pop(WEIGHTS)
         index = {"weight_map": {"lm_head.weight": name}}
