@@ -49,6 +49,21 @@ char *loader_model_name(const struct settings *settings)
     return settings->model ? strdup(settings->model) : loader_default_model(NULL);
 }
 
+bool loader_check_chats_model(const struct settings *settings, const char *name, struct error *err)
+{
+    char *usual = loader_model_name(settings);
+    struct stored_model stored = {0};
+    bool ok = (usual && !strcmp(usual, name)) ||
+              (store_find(name, STORE_WEIGHTS, &stored, err) &&
+               (stored.source || fail(err,
+                                      "this chat's model, %s, is not downloaded; fetch it with "
+                                      "'hearth pull', or choose one with -m",
+                                      name)));
+    stored_model_free(&stored);
+    free(usual);
+    return ok;
+}
+
 static bool fetch(struct loading *l, enum store_need need, struct error *err)
 {
     char *name = loader_model_name(l->settings);

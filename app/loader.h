@@ -58,6 +58,9 @@ const struct selector *loader_selectors(struct loaded_model *m, double budget);
 char *loader_default_model(bool *first_use);
 /* The model of the settings, or else that default. For the caller to free. */
 char *loader_model_name(const struct settings *settings);
+/* Fails if loading the model that a chat names would start a download, unless it is the one above.
+ * A chat may be someone else's export, so continuing it does not ask for one. */
+bool loader_check_chats_model(const struct settings *settings, const char *name, struct error *err);
 
 /* What --weights asks for. */
 enum precision loader_precision(const struct settings *settings);

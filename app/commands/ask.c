@@ -80,27 +80,12 @@ static bool open_chat(struct asking *a, struct error *err)
     return id == 0 || chats_load(a->db, id, &a->chat, err);
 }
 
-/* A chat may be someone else's export, so naming a model in it does not ask for a download. */
-static bool check_chats_model(const struct settings *settings, const char *name, struct error *err)
-{
-    char *usual = loader_model_name(settings);
-    struct stored_model stored = {0};
-    bool ok = (usual && !strcmp(usual, name)) ||
-              (store_find(name, STORE_WEIGHTS, &stored, err) &&
-               (stored.source || fail(err,
-                                      "this chat's model, %s, is not downloaded; fetch it with "
-                                      "'hearth pull', or choose one with -m",
-                                      name)));
-    stored_model_free(&stored);
-    free(usual);
-    return ok;
-}
-
 static bool load_model(struct asking *a, struct error *err)
 {
     const struct settings *s = a->settings;
     const char *name = settings_origin(s, "model") == ORIGIN_USER ? NULL : a->chat.settings.model;
-    if ((name && !check_chats_model(s, name, err)) || !responder_load(&a->responder, name, err))
+    if ((name && !loader_check_chats_model(s, name, err)) ||
+        !responder_load(&a->responder, name, err))
         return false;
     const struct loaded_model *m = a->responder.model;
     if (s->sparsity > 0 && m->prepared < PREPARED_SELECTORS)
