@@ -49,10 +49,22 @@ bool models_load(struct screen *s, const char *name)
     return ok;
 }
 
+/* Continuing a chat asks for no download, not even of the default model, which the first start
+ * offers instead. */
+static bool may_load_chats_model(struct screen *s, const char *name)
+{
+    bool first_start;
+    free(loader_default_model(&first_start));
+    if (first_start && !s->settings.model && strcmp(name, DEFAULT_MODEL) == 0)
+        return false;
+    return report(s, loader_check_chats_model(&s->settings, name, &s->error));
+}
+
 bool models_start(struct screen *s)
 {
     const char *its_own = s->chat.stored.settings.model;
-    if (its_own && settings_origin(&s->settings, "model") != ORIGIN_USER)
+    if (its_own && settings_origin(&s->settings, "model") != ORIGIN_USER &&
+        may_load_chats_model(s, its_own))
         return start_loading(s, its_own);
     s->model.essential = true;
     if (s->settings.model)

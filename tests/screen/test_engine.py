@@ -1,5 +1,6 @@
 """Models, the panel and the neuron view. The figures are those of scripted.c."""
 
+import json
 import re
 
 from terminal import WAIT, ScreenTest
@@ -27,6 +28,23 @@ class Models(ScreenTest):
         t.see("no model", "F6 choose a model")
         t.press("F6", "C-d")
         t.see("exit 0", without=["Saved"])
+
+    def test_continuing_an_imported_chat_downloads_nothing(self):
+        t = self.t
+
+        def import_chat(model):
+            chat = json.loads(t.run("chats", "export", "1", "--json"))
+            chat["chats"][0]["model"] = model
+            t.run("chats", "import", t.write("theirs.json", json.dumps(chat)))
+
+        t.add_chat("Question", "Answer")
+        import_chat("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+        t.start("-c", "2", model=None, ready="Welcome to Hearth")
+        t.start()
+        t.quit()
+        import_chat("stranger/huge")
+        t.start("-c", "3", model=None, size=(200, 24), ready="tiny q4")
+        t.see("stranger/huge, is not downloaded", "Answer", without=["Downloading"])
 
     def test_the_list_looks_through_folders(self):
         t = self.t
