@@ -59,7 +59,8 @@ struct chat_format *chat_format_open(const char *model_path, struct tokenizer *t
         return NULL;
     }
     f->tokenizer = tokenizer;
-    if (!model_notes_read(&f->notes, model_path, err) || !load_template(f, template_path, err)) {
+    if (!model_notes_read(&f->notes, model_path, template_path != NULL, err) ||
+        !load_template(f, template_path, err)) {
         chat_format_close(f);
         return NULL;
     }

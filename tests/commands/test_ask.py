@@ -38,6 +38,13 @@ class Replies(CommandTest):
         template = self.write("own.jinja", "{% for m in messages %}[{{ m.content }}]{% endfor %}")
         self.assertEqual(self.ask("xyz", "--template", template)["prompt_tokens"], 5)
 
+    def test_a_template_of_ones_own_replaces_one_that_cannot_be_read(self):
+        folder = model("spoilt")
+        (folder / "chat_template.jinja").write_text("x" * 2**21)
+        self.assertIn("chat_template.jinja", self.refusal("ask", "-m", folder, "Hi"))
+        own = self.write("own.jinja", "{{ messages[0].content }}")
+        self.assertEqual(self.ask("xyz", "--template", own, using=folder)["prompt_tokens"], 3)
+
     def test_a_model_without_a_template_gets_a_notice(self):
         base = model("base", template=None)
         self.assertIn("no chat template", self.hearth("ask", "-m", base, "-n", 2, "Hi")[1])
