@@ -7,6 +7,7 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
+#include "engine/base/numbers.h"
 #include "tui/keys/line_reader.h"
 #include "tui/text/draft.h"
 
@@ -116,6 +117,16 @@ static void tend_history(bool undoing_edits)
     }
 }
 
+/* Readline 8.2 takes vi's X for a motion, and after "yX" it puts back the line's old length. What
+ * was typed next would lie past the NUL, and be lost. */
+static void mend_line(void)
+{
+    if (editor_is_busy())
+        return;
+    rl_end = (int)strnlen(rl_line_buffer, (size_t)MAX(rl_end, 0));
+    rl_point = MAX(MIN(rl_point, rl_end), 0);
+}
+
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
     if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
@@ -124,6 +135,7 @@ enum editor_result editor_press(const struct stroke *stroke, int width)
         line_reader_abandon_command();
     wants_editor = false;
     char *accepted = line_reader_feed(stroke->bytes);
+    mend_line();
     tend_history(accepted != NULL);
     if (!accepted)
         return wants_editor ? EDITOR_EXTERNAL : EDITOR_EDITING;

@@ -144,3 +144,21 @@ Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
     input_free(&in);
     editor_close();
 }
+
+Test(keys, typing_goes_on_after_a_vi_motion_that_deletes)
+{
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    rl_variable_bind("editing-mode", "vi");
+    struct input in = {0};
+    double now = 0;
+    for (const char *key = "5p~p\033y5XA!"; *key; key++) {
+        input_feed(&in, key, 1, now);
+        now += 100;
+        for (struct stroke stroke; input_next(&in, now, &stroke);)
+            editor_press(&stroke, 80);
+        cr_expect_leq(editor_cursor(), strlen(editor_text()));
+    }
+    cr_expect_str_eq(editor_text() + strcspn(editor_text(), "!"), "!");
+    input_free(&in);
+    editor_close();
+}
