@@ -18,6 +18,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Readline's kill ring outlives an input, so killing and yanking would multiply a draft for ever.
+ */
+enum { MOST_DRAFT_BYTES = 1 << 12 };
+
 /* A count of several digits repeats work without bound, at the user's own wish. */
 static bool repeats_work(const struct stroke *stroke)
 {
@@ -30,7 +34,7 @@ static void press_in_draft(const struct stroke *stroke)
     enum action action = action_for_key(MODE_CHAT, stroke->name);
     if (stroke->kind == STROKE_PASTE) {
         editor_insert(stroke->text);
-    } else if (action == ACTION_STOP) {
+    } else if (action == ACTION_STOP || strlen(editor_text()) > MOST_DRAFT_BYTES) {
         editor_set("");
     } else if (!repeats_work(stroke) && editor_press(stroke, 20) == EDITOR_ACCEPTED) {
         char *sent = strdup(editor_text());
