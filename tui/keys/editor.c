@@ -11,13 +11,24 @@
 #include "tui/keys/line_reader.h"
 #include "tui/text/draft.h"
 
-static bool wants_editor; /* readline's commands take no context */
+static bool wants_editor, repeating; /* readline's commands take no context */
 
 static int ask_for_editor(int count, int key)
 {
     (void)count, (void)key;
     wants_editor = true;
     return 0;
+}
+
+/* Readline 8.2 takes vi's "." for a motion too, and then "y2." repeats itself without end. */
+static int repeat_once(int count, int key)
+{
+    if (repeating)
+        return 1;
+    repeating = true;
+    int result = rl_vi_redo(count, key);
+    repeating = false;
+    return result;
 }
 
 /* A custom redisplay keeps readline from learning these keys from the terminal's description. */
@@ -45,6 +56,7 @@ bool editor_open(void)
     rl_inhibit_completion = 1;
     rl_add_defun("edit-draft", ask_for_editor, -1);
     rl_bind_key_in_map('v', ask_for_editor, vi_movement_keymap);
+    rl_bind_key_in_map('.', repeat_once, vi_movement_keymap);
     if (!line_reader_open())
         return false;
     rl_variable_bind("convert-meta", "off");
@@ -133,7 +145,7 @@ enum editor_result editor_press(const struct stroke *stroke, int width)
         return EDITOR_EDITING;
     if (is_sequence(stroke->bytes)) /* a command that wants one more key would take only the ESC */
         line_reader_abandon_command();
-    wants_editor = false;
+    wants_editor = repeating = false; /* readline may have jumped out of a command */
     char *accepted = line_reader_feed(stroke->bytes);
     mend_line();
     tend_history(accepted != NULL);

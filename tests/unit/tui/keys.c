@@ -6,6 +6,7 @@
 
 #include <readline/readline.h>
 
+#include "tests/screen/library_leaks.h"
 #include "tui/keys/actions.h"
 #include "tui/keys/editor.h"
 #include "tui/keys/field.h"
@@ -145,20 +146,39 @@ Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
     editor_close();
 }
 
-Test(keys, typing_goes_on_after_a_vi_motion_that_deletes)
+static void type_slowly_in_vi(const char *keys)
 {
     cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
     rl_variable_bind("editing-mode", "vi");
     struct input in = {0};
     double now = 0;
-    for (const char *key = "5p~p\033y5XA!"; *key; key++) {
+    for (const char *key = keys; *key; key++) {
         input_feed(&in, key, 1, now);
         now += 100;
         for (struct stroke stroke; input_next(&in, now, &stroke);)
             editor_press(&stroke, 80);
         cr_expect_leq(editor_cursor(), strlen(editor_text()));
     }
-    cr_expect_str_eq(editor_text() + strcspn(editor_text(), "!"), "!");
     input_free(&in);
+}
+
+Test(keys, typing_goes_on_after_a_vi_motion_that_deletes)
+{
+    type_slowly_in_vi("5p~p\033y5XA!");
+    cr_expect_str_eq(editor_text() + strcspn(editor_text(), "!"), "!");
+    editor_close();
+}
+
+Test(keys, a_vi_command_can_be_repeated)
+{
+    type_slowly_in_vi("abcde\0330x..");
+    cr_expect_str_eq(editor_text(), "de");
+    editor_close();
+}
+
+Test(keys, a_vi_repeat_that_is_a_motion_comes_to_an_end)
+{
+    type_slowly_in_vi("n\033..y2.....A!");
+    cr_expect_not_null(strchr(editor_text(), '!'), "%s", editor_text());
     editor_close();
 }
