@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "app/arguments.h"
-#include "app/completion.h"
-#include "app/config.h"
-#include "app/console.h"
-#include "app/help.h"
-#include "app/output.h"
+#include "app/cli/arguments.h"
+#include "app/cli/completion.h"
+#include "app/cli/config.h"
+#include "app/cli/help.h"
+#include "app/output/console.h"
+#include "app/output/json.h"
 #include "data/chats.h"
 
 enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };

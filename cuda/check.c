@@ -2,7 +2,7 @@
  */
 #include <stdlib.h>
 
-#include "cuda/specimen.h"
+#include "cuda/test_model.h"
 #include "engine/base/numbers.h"
 
 /* Both devices round inputs to 8 bits for integer weights, but not at all the same places. */
@@ -18,7 +18,7 @@ struct check {
 static bool compare(struct gpu *g, enum weight_type type, const float *cpu, const float *gpu)
 {
     double error = 0, size = 0;
-    for (int i = 0; i < SPECIMEN_RESULTS; i++) {
+    for (int i = 0; i < TEST_MODEL_RESULTS; i++) {
         error += ((double)gpu[i] - cpu[i]) * ((double)gpu[i] - cpu[i]);
         size += (double)cpu[i] * cpu[i];
     }
@@ -30,35 +30,35 @@ static bool compare(struct gpu *g, enum weight_type type, const float *cpu, cons
                      g->facts.name, weight_formats[type].name, 100 * difference);
 }
 
-static bool check_one(struct check *c, enum specimen_style style, enum weight_type type,
+static bool check_one(struct check *c, enum test_model_style style, enum weight_type type,
                       struct error *err)
 {
-    struct specimen *s = specimen_open(c->gpu, style, type, c->budget_bytes);
+    struct test_model *s = test_model_open(c->gpu, style, type, c->budget_bytes);
     if (!s)
         return card_check(c->gpu, err);
     c->complete = c->complete && !s->narrowed;
     if (gpu_job_bytes(&s->job) > c->budget_bytes) { /* then no real model has room either */
-        specimen_close(s);
+        test_model_close(s);
         return true;
     }
-    float cpu[SPECIMEN_RESULTS], gpu[SPECIMEN_RESULTS];
+    float cpu[TEST_MODEL_RESULTS], gpu[TEST_MODEL_RESULTS];
     struct device *device = gpu_device_open(c->gpu, &s->job, NULL, err);
-    bool ok = device && specimen_run(s, c->pool, NULL, cpu, err) &&
-              specimen_run(s, c->pool, device, gpu, err) && compare(c->gpu, type, cpu, gpu);
+    bool ok = device && test_model_run(s, c->pool, NULL, cpu, err) &&
+              test_model_run(s, c->pool, device, gpu, err) && compare(c->gpu, type, cpu, gpu);
     if (device)
         device->ops->close(device);
-    specimen_close(s);
+    test_model_close(s);
     return card_check(c->gpu, err) && ok;
 }
 
 static bool check_all(struct check *c, struct error *err)
 {
     for (int type = 0; type < WEIGHT_TYPE_COUNT; type++)
-        if (!check_one(c, SPECIMEN_GATED, type, err))
+        if (!check_one(c, TEST_MODEL_GATED, type, err))
             return false;
     /* With integer weights, rounding could tip a choice one way here and the other way there. */
-    return check_one(c, SPECIMEN_RELU, WEIGHT_F16, err) &&
-           check_one(c, SPECIMEN_EXPERTS, WEIGHT_F16, err);
+    return check_one(c, TEST_MODEL_RELU, WEIGHT_F16, err) &&
+           check_one(c, TEST_MODEL_EXPERTS, WEIGHT_F16, err);
 }
 
 bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,

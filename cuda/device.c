@@ -6,13 +6,14 @@
 
 enum { LEAST_BUFFER_BYTES = 2 * MAX_WIDTH, MOST_BUFFER_BYTES = 4 << 20 };
 
-static void shelve_layer(struct gpu_device *d, struct shelf *shelf, int layer)
+static void shelve_layer(struct gpu_device *d, struct vram_weights *vram_weights, int layer)
 {
     struct gpu_layer *l = &d->layers[layer];
-    l->cache = shelf_take(shelf, gpu_kv_bytes(&d->job));
-    l->attention = shelve_attention(shelf, &d->job, layer);
-    l->selector = shelve_selector(shelf, &d->job, layer);
-    l->neurons = shelve_neurons(shelf, &d->job.model->layers[layer], 0, l->place.gpu_neurons);
+    l->cache = vram_weights_take(vram_weights, gpu_kv_bytes(&d->job));
+    l->attention = shelve_attention(vram_weights, &d->job, layer);
+    l->selector = shelve_selector(vram_weights, &d->job, layer);
+    l->neurons =
+        shelve_neurons(vram_weights, &d->job.model->layers[layer], 0, l->place.gpu_neurons);
 }
 
 /* What stays in VRAM need not stay in RAM too. Only a pack's pages can come back. */
@@ -38,17 +39,17 @@ void gpu_visit(struct gpu_device *d, int layer)
 {
     if (!d->job.one_layer_at_a_time || d->visitor == layer)
         return;
-    courier_follow_work(&d->courier);
-    shelve_layer(d, &(struct shelf){d->weights, d->head_bytes, &d->courier}, layer);
-    courier_deliver(&d->courier);
+    uploader_follow_work(&d->uploader);
+    shelve_layer(d, &(struct vram_weights){d->weights, d->head_bytes, &d->uploader}, layer);
+    uploader_deliver(&d->uploader);
     d->visitor = layer;
 }
 
-struct shelf gpu_slot_take(struct gpu_device *d)
+struct vram_weights gpu_slot_take(struct gpu_device *d)
 {
     d->slot = (d->slot + 1) % STREAM_SLOTS;
     CARD_DO(d->gpu, cuStreamWaitEvent, d->gpu->copies, d->slot_freed[d->slot], 0);
-    return (struct shelf){.start = d->scratch.slots[d->slot], .courier = &d->courier};
+    return (struct vram_weights){.start = d->scratch.slots[d->slot], .uploader = &d->uploader};
 }
 
 void gpu_slot_release(struct gpu_device *d)
@@ -73,7 +74,7 @@ static void gpu_device_close(struct device *base)
     card_drain(g);
     card_free(g, d->weights);
     scratch_close(&d->scratch);
-    courier_close(&d->courier);
+    uploader_close(&d->uploader);
     for (int i = 0; i < STREAM_SLOTS; i++)
         card_free_event(g, d->slot_freed[i]);
     card_free_event(g, d->sent);
@@ -151,7 +152,7 @@ static struct gpu_device *device_create(struct gpu *g, const struct gpu_job *job
     return d;
 }
 
-/* The bytes of each pinned buffer. The courier's and the landing are alike. */
+/* The bytes of each pinned buffer. The uploader's and the landing are alike. */
 struct pinned_sizes {
     size_t buffer, inbox, outbox;
 };
@@ -163,7 +164,7 @@ static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
     scratch_open(&scratch, NULL, job);
     size_t buffer = MIN(MAX(scratch.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
     size_t scores = shape->experts ? shape->experts : shape->neurons;
-    return (struct pinned_sizes){round_up(buffer, COURIER_ALIGNMENT),
+    return (struct pinned_sizes){round_up(buffer, UPLOADER_ALIGNMENT),
                                  sizeof(float) * job->batch * shape->width,
                                  sizeof(float) * job->batch * (shape->width + scores)};
 }
@@ -171,16 +172,16 @@ static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
 uint64_t gpu_pinned_bytes(const struct gpu_job *job)
 {
     struct pinned_sizes sizes = pinned_sizes(job);
-    return (COURIER_BUFFERS + 1) * sizes.buffer + sizes.inbox + sizes.outbox;
+    return (UPLOADER_BUFFERS + 1) * sizes.buffer + sizes.inbox + sizes.outbox;
 }
 
 static bool allocate(struct gpu_device *d, const struct gpu_job *job)
 {
     struct gpu *g = d->gpu;
     struct pinned_sizes sizes = pinned_sizes(job);
-    d->weights = card_allocate(g, shelf_job_bytes(job));
+    d->weights = card_allocate(g, vram_weights_job_bytes(job));
     scratch_open(&d->scratch, g, job);
-    courier_open(&d->courier, g, job->pool, sizes.buffer);
+    uploader_open(&d->uploader, g, job->pool, sizes.buffer);
     d->inbox = card_pin(g, sizes.inbox);
     d->outbox = card_pin(g, sizes.outbox);
     d->landing = card_pin(g, sizes.buffer);
@@ -194,18 +195,18 @@ static bool allocate(struct gpu_device *d, const struct gpu_job *job)
 static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct progress *progress,
                    struct error *err)
 {
-    double total = (double)shelf_job_bytes(job);
-    struct shelf shelf = {.start = d->weights, .courier = &d->courier};
+    double total = (double)vram_weights_job_bytes(job);
+    struct vram_weights vram_weights = {.start = d->weights, .uploader = &d->uploader};
     if (job->placement->gpu_head)
-        d->head = shelve_head(&shelf, job->model);
+        d->head = shelve_head(&vram_weights, job->model);
     release_rows(job->model, &job->model->head.matrix, d->head.rows.count);
-    d->head_bytes = shelf.used;
+    d->head_bytes = vram_weights.used;
     for (int i = 0; i < d->shape->layers && !job->one_layer_at_a_time && !d->gpu->failed; i++) {
         if (!d->layers[i].place.gpu_attention)
             continue;
-        if (!progress_report(progress, "loading the GPU", (double)shelf.used, total, err))
+        if (!progress_report(progress, "loading the GPU", (double)vram_weights.used, total, err))
             return false;
-        shelve_layer(d, &shelf, i);
+        shelve_layer(d, &vram_weights, i);
         release_layer(d, i);
     }
     CARD_DO(d->gpu, cuStreamSynchronize, d->gpu->copies);

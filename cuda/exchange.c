@@ -167,11 +167,11 @@ bool gpu_kv_restore(struct device *base, int layer, int positions, const void *i
     struct gpu_device *d = as_gpu(base);
     size_t bytes = kv_head_bytes(d->job.kv, d->shape->head_dim, positions);
     if (holds_cache(d, layer)) {
-        courier_follow_work(&d->courier);
+        uploader_follow_work(&d->uploader);
         for (int head = 0; head < d->shape->kv_heads; head++)
-            courier_send(&d->courier, head_cache(d, layer, head),
-                         (const uint8_t *)in + head * bytes, bytes);
-        courier_deliver(&d->courier);
+            uploader_send(&d->uploader, head_cache(d, layer, head),
+                          (const uint8_t *)in + head * bytes, bytes);
+        uploader_deliver(&d->uploader);
     }
     return card_check(d->gpu, err);
 }

@@ -22,10 +22,10 @@ static const float *find_gate_weight(struct gpu_device *d, int layer, const stru
         return NULL;
     if (s->gate_weight == d->selectors[layer].gate_weight)
         return d->layers[layer].selector.gate_weight;
-    courier_follow_work(&d->courier);
-    courier_send(&d->courier, d->scratch.gate_weight, s->gate_weight,
-                 d->shape->neurons * sizeof *s->gate_weight);
-    courier_deliver(&d->courier);
+    uploader_follow_work(&d->uploader);
+    uploader_send(&d->uploader, d->scratch.gate_weight, s->gate_weight,
+                  d->shape->neurons * sizeof *s->gate_weight);
+    uploader_deliver(&d->uploader);
     return d->scratch.gate_weight;
 }
 
@@ -206,9 +206,9 @@ static void run_batch(struct gpu_device *d, int layer, int first, int end)
         if (held) {
             c.neurons = neurons_part(&l->neurons, first, next - first);
         } else {
-            struct shelf slot = gpu_slot_take(d);
+            struct vram_weights slot = gpu_slot_take(d);
             c.neurons = shelve_neurons(&slot, &d->job.model->layers[layer], first, next - first);
-            courier_deliver(&d->courier);
+            uploader_deliver(&d->uploader);
         }
         c.choice = choice_part(choice, &c.neurons);
         chunk_run(d, &c);

@@ -5,7 +5,7 @@
 
 #include "engine/base/pool.h"
 #include "engine/base/progress.h"
-#include "engine/run/device.h"
+#include "engine/device/device.h"
 
 enum gpu_fault {
     GPU_FINE,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "cuda/courier.h"
-#include "cuda/specimen.h"
+#include "cuda/test_model.h"
+#include "cuda/uploader.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 
@@ -62,7 +62,7 @@ static void queue_upload(void *context)
 /* Takes the stretch for an input, as many 4-bit rows as fit, and their results. */
 static struct dot_arguments describe_dot(const struct stretch *s)
 {
-    size_t pitch = courier_pitch(WEIGHT_Q4, ROW_WIDTH);
+    size_t pitch = uploader_pitch(WEIGHT_Q4, ROW_WIDTH);
     struct rows rows = {.data = s->memory + INPUT_BYTES,
                         .type = WEIGHT_Q4,
                         .count = (int)((s->bytes - INPUT_BYTES) / (pitch + sizeof(float))),
@@ -105,14 +105,14 @@ static void measure_bandwidths(struct gpu *g, uint64_t budget_bytes, struct gpu_
 
 struct rehearsal {
     struct device *device;
-    const struct specimen *specimen;
+    const struct test_model *test_model;
 };
 
 static void queue_layer(void *context)
 {
     const struct rehearsal *r = context;
     r->device->ops->attention(r->device, 0);
-    r->device->ops->ffn(r->device, 0, 0, r->specimen->place.gpu_neurons);
+    r->device->ops->ffn(r->device, 0, 0, r->test_model->place.gpu_neurons);
     r->device->ops->add(r->device, 0, NULL);
 }
 
@@ -128,7 +128,7 @@ static void queue_handoff(void *context)
 }
 
 /* A layer with next to no weights takes only what launching it takes. */
-static void measure_latencies(struct gpu *g, const struct specimen *s, struct gpu_rates *rates)
+static void measure_latencies(struct gpu *g, const struct test_model *s, struct gpu_rates *rates)
 {
     struct error kept_by_card;
     struct rehearsal r = {gpu_device_open(g, &s->job, NULL, &kept_by_card), s};
@@ -148,10 +148,10 @@ bool gpu_measure(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates, 
     if (!gpu_available_bytes(g, &available, err))
         return false;
     budget_bytes = MIN(budget_bytes, available);
-    struct specimen *s = specimen_open(g, SPECIMEN_GATED, WEIGHT_Q4, budget_bytes);
+    struct test_model *s = test_model_open(g, TEST_MODEL_GATED, WEIGHT_Q4, budget_bytes);
     if (s)
         measure_latencies(g, s, rates);
-    specimen_close(s);
+    test_model_close(s);
     measure_bandwidths(g, budget_bytes, rates);
     return card_check(g, err);
 }

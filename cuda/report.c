@@ -3,7 +3,7 @@
 
 #include "cuda/state.h"
 #include "engine/base/numbers.h"
-#include "engine/sparse/vectors.h"
+#include "engine/base/vectors.h"
 
 static void *host_room(struct gpu_device *d, size_t bytes)
 {

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "cuda/shelf.h"
+#include "cuda/vram_weights.h"
 #include "engine/base/numbers.h"
 
 enum {
@@ -133,5 +133,5 @@ uint64_t gpu_scratch_bytes(const struct gpu_job *job)
 
 uint64_t gpu_job_bytes(const struct gpu_job *job)
 {
-    return gpu_scratch_bytes(job) + shelf_job_bytes(job);
+    return gpu_scratch_bytes(job) + vram_weights_job_bytes(job);
 }

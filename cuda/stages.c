@@ -11,7 +11,7 @@ struct products {
     struct input input;
     int tokens;
     bool rectified;
-    const struct settling *then;
+    const struct add_norm *then;
     struct stopwatch *stopwatch;
 };
 
@@ -31,9 +31,9 @@ static struct product token_major(struct rows rows, float *out)
     return (struct product){.rows = rows, .out = out, .row_stride = 1, .token_stride = rows.count};
 }
 
-static void settle(struct gpu_device *d, int tokens, const struct settling *settling)
+static void add_norm(struct gpu_device *d, int tokens, const struct add_norm *add_norm)
 {
-    launch_settle(d->gpu, grid_line(tokens), &(struct settle_arguments){*settling});
+    launch_add_norm(d->gpu, grid_line(tokens), &(struct add_norm_arguments){*add_norm});
 }
 
 static void run_dot(struct gpu_device *d, const struct products *p)
@@ -65,14 +65,14 @@ static void run_products(struct gpu_device *d, const struct products *p)
         grid.x = MAX(grid.x, divide_up(p->list[grid.z].rows.count, TILE));
     launch_multiply(d->gpu, grid, &a);
     if (p->then)
-        settle(d, p->tokens, p->then);
+        add_norm(d, p->tokens, p->then);
 }
 
 /* Reads the residual into an input. */
-static struct settling normalizing(const struct gpu_device *d, struct normalizer norm,
+static struct add_norm normalizing(const struct gpu_device *d, struct normalizer norm,
                                    struct input input)
 {
-    return (struct settling){.result = d->scratch.residual,
+    return (struct add_norm){.result = d->scratch.residual,
                              .norm = norm,
                              .input = narrowed(input, d->shape->width),
                              .width = d->shape->width};
@@ -80,8 +80,8 @@ static struct settling normalizing(const struct gpu_device *d, struct normalizer
 
 static void normalize(struct gpu_device *d, struct normalizer norm, struct input input)
 {
-    struct settling settling = normalizing(d, norm, input);
-    settle(d, d->step->tokens, &settling);
+    struct add_norm work = normalizing(d, norm, input);
+    add_norm(d, d->step->tokens, &work);
 }
 
 static struct heads describe_heads(const struct gpu_device *d, int layer)
@@ -132,11 +132,12 @@ static struct input attend(struct gpu_device *d, const struct heads *h)
     const struct scratch *s = &d->scratch;
     struct input mix = narrowed(s->normed, h->heads * h->head_dim);
     struct grid grid = attention_grid(d, h);
-    bool remembers = h->tokens == 1 && grid.x == 1;
-    if (!remembers)
-        launch_remember(d->gpu, grid_line(divide_up((size_t)h->tokens * h->kv_heads, BLOCK / WARP)),
-                        &(struct remember_arguments){*h});
-    launch_attend(d->gpu, grid, &(struct attend_arguments){*h, s->mixes, s->softmaxes, remembers});
+    bool appends = h->tokens == 1 && grid.x == 1;
+    if (!appends)
+        launch_kv_append(d->gpu,
+                         grid_line(divide_up((size_t)h->tokens * h->kv_heads, BLOCK / WARP)),
+                         &(struct kv_append_arguments){*h});
+    launch_attend(d->gpu, grid, &(struct attend_arguments){*h, s->mixes, s->softmaxes, appends});
     launch_merge(d->gpu, (struct grid){h->tokens, divide_up(mix.width, 4 * (size_t)BLOCK), 1},
                  &(struct merge_arguments){s->mixes, s->softmaxes, (int)grid.z, h->head_dim, mix});
     return mix;
@@ -153,7 +154,7 @@ static void add_attention(struct gpu_device *d, int layer, struct input mix)
 {
     const struct held_attention *held = &d->layers[layer].attention;
     const struct scratch *s = &d->scratch;
-    struct settling then = {.result = s->sum,
+    struct add_norm then = {.result = s->sum,
                             .post_norm = held->post_norm,
                             .residual = s->residual,
                             .width = d->shape->width};
@@ -217,13 +218,13 @@ static void run_predictor(struct gpu_device *d, struct products p, const struct 
         run_products(d, &p);
         return;
     }
-    const struct settling *then = p.then;
-    size_t row_room = courier_pitch(m->type, m->width) + sizeof(float);
-    int most = (int)((d->scratch.slot_bytes - 2 * (size_t)SHELF_ALIGNMENT) / row_room);
+    const struct add_norm *then = p.then;
+    size_t row_room = uploader_pitch(m->type, m->width) + sizeof(float);
+    int most = (int)((d->scratch.slot_bytes - 2 * (size_t)VRAM_WEIGHTS_ALIGNMENT) / row_room);
     for (int first = 0; first < m->rows; first += most) {
-        struct shelf slot = gpu_slot_take(d);
+        struct vram_weights slot = gpu_slot_take(d);
         struct rows rows = shelve_rows(&slot, wanted, first, MIN(most, m->rows - first));
-        courier_deliver(&d->courier);
+        uploader_deliver(&d->uploader);
         p.list[0] = (struct product){rows, out + first, 1, m->rows};
         p.then = first + most >= m->rows ? then : NULL;
         run_products(d, &p);
@@ -241,7 +242,7 @@ static void predict(struct gpu_device *d, int layer, const struct predictor *pre
         card_fail(d->gpu, GPU_FAILED, "the GPU was opened for predictors narrower than %d", rank);
         return;
     }
-    struct settling hidden = {
+    struct add_norm hidden = {
         .result = s->vectors, .input = narrowed(s->normed, rank), .width = rank};
     struct products project = {.input = predictor->reads_residual ? s->unnormed : s->ffn_input,
                                .tokens = d->step->tokens,
@@ -280,12 +281,12 @@ static const struct normalizer *next_norm(const struct gpu_device *d, int layer)
 static void compare_outputs(struct gpu_device *d, int layer)
 {
     const struct held_attention *held = &d->layers[layer].attention;
-    settle(d, d->step->tokens,
-           &(struct settling){.result = d->scratch.spare,
-                              .bias = held->down_bias,
-                              .post_norm = held->ffn_post_norm,
-                              .added = d->scratch.spare,
-                              .width = d->shape->width});
+    add_norm(d, d->step->tokens,
+             &(struct add_norm){.result = d->scratch.spare,
+                                .bias = held->down_bias,
+                                .post_norm = held->ffn_post_norm,
+                                .added = d->scratch.spare,
+                                .width = d->shape->width});
     gpu_report_cosines(d, layer);
 }
 
@@ -298,7 +299,7 @@ void gpu_add(struct device *base, int layer, const float *partial)
     const struct held_attention *held = &d->layers[layer].attention;
     const struct normalizer *next = next_norm(d, layer);
     int width = d->shape->width;
-    struct settling then = next ? normalizing(d, *next, s->normed) : (struct settling){0};
+    struct add_norm then = next ? normalizing(d, *next, s->normed) : (struct add_norm){0};
     then.result = d->has_sum || d->partial_count ? s->sum : NULL;
     then.partial = partial ? gpu_receive(d, partial) : NULL;
     then.bias = held->down_bias;
@@ -311,7 +312,7 @@ void gpu_add(struct device *base, int layer, const float *partial)
             d->gpu, grid_line(width / GROUP_WEIGHTS),
             &(struct add_arguments){s->partials, d->partial_count, s->sum, s->arrivals, then});
     else
-        settle(d, d->step->tokens, &then);
+        add_norm(d, d->step->tokens, &then);
     d->normed_for = next ? layer + 1 : -1;
     gpu_show(d, TAP_FFN_OUTPUT, layer, s->sum, width, d->step->tokens);
     if (d->step->compare_outputs && d->step->tallies && d->has_sum && !partial)
@@ -328,10 +329,10 @@ bool gpu_head(struct device *base, int first, int count, float *logits, struct e
         card_fail(d->gpu, GPU_FAILED, "the output head is not on the GPU");
     if (d->gpu->failed)
         return card_check(d->gpu, err);
-    struct settling input = normalizing(d, d->head.norm, s->normed);
+    struct add_norm input = normalizing(d, d->head.norm, s->normed);
     input.result += (size_t)first * width;
     if (count && d->normed_for != d->shape->layers)
-        settle(d, count, &input);
+        add_norm(d, count, &input);
     gpu_show(d, TAP_HEAD_INPUT, d->shape->layers, s->normed.values, width, count);
 
     int most = count ? (int)MIN(s->score_count / count, (size_t)vocabulary) : 0;

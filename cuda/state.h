@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/scratch.h"
-#include "cuda/shelf.h"
+#include "cuda/vram_weights.h"
 
 struct gpu_layer {
     struct layer_placement place;
@@ -24,12 +24,12 @@ struct gpu_device {
     struct gpu_layer *layers;
     struct selector *selectors; /* what job.selectors points to */
     struct held_head head;
-    uint8_t *weights;  /* the shelf */
+    uint8_t *weights;  /* those that stay in VRAM */
     size_t head_bytes; /* at its start */
     int visitor;       /* with one layer at a time: the one that is held, or -1 */
 
     struct scratch scratch;
-    struct courier courier;
+    struct uploader uploader;
     struct CUevent_st *slot_freed[STREAM_SLOTS];
     int slot;
 
@@ -74,8 +74,8 @@ static inline struct selector gpu_selector(const struct gpu_device *d, int layer
 
 /* device.c */
 void gpu_visit(struct gpu_device *d, int layer);
-/* A shelf for weights that pass through. Release it once the work that reads them is queued. */
-struct shelf gpu_slot_take(struct gpu_device *d);
+/* Room for weights that pass through. Release it once the work that reads them is queued. */
+struct vram_weights gpu_slot_take(struct gpu_device *d);
 void gpu_slot_release(struct gpu_device *d);
 
 /* exchange.c: what crosses between the host and the card. */

@@ -9,7 +9,7 @@ NVCC ?= $(firstword $(wildcard $(firstword $(BUILT_WITH))) $(shell command -v nv
 NVCC := $(NVCC)
 NVCCFLAGS ?=
 KERNEL_SOURCES := $(wildcard cuda/kernels/*) engine/model/model.h engine/model/weights.h \
-	engine/run/kv.h engine/sparse/selector.h
+	engine/model/kv.h engine/model/selector.h
 
 ifneq ($(NVCC),)
 CUDA_TOOLKIT := $(shell $(NVCC) --version | awk -F '[ .,]+' '/release/ { print $$5 * 1000 + $$6 * 10 }')

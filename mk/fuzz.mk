@@ -22,7 +22,7 @@ $(FUZZERS:%=fuzz-%): fuzz-%:
 
 # Following the branches of arithmetic over weights would take most of a run's time, and find no new
 # input. The sanitizers still watch it.
-UNTRACED := cpu/% model/quantize model/weights model/view formats/blocks
+UNTRACED := cpu/% pack/quantize model/weights import/view formats/blocks
 $(patsubst %,$(FUZZ_BUILD)/engine/%.o,$(UNTRACED)): ALL_CFLAGS += -fno-sanitize=fuzzer-no-link
 $(FUZZ_BUILD)/engine/text/jinja/machine.o: ALL_CPPFLAGS += -DFUZZING
 

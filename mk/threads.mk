@@ -2,8 +2,8 @@
 # threaded code again without Criterion, which cannot start under ThreadSanitizer.
 
 THREAD_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/threads/%, \
-	$(wildcard tests/unit/app/worker.c tests/unit/*/pool.c))
-THREAD_SOURCES := app/events.c app/job.c app/worker.c $(wildcard engine/base/*.c)
+	$(wildcard tests/unit/service/worker.c tests/unit/*/pool.c))
+THREAD_SOURCES := app/output/events.c app/service/job.c app/service/worker.c $(wildcard engine/base/*.c)
 
 .PHONY: check-threads check-plain-threads
 check-threads: check-plain-threads

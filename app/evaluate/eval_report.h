@@ -5,4 +5,4 @@
 
 /* Sorts the divergences in `scores`. */
 bool eval_report(const struct settings *settings, const struct runtime *runtime,
-                 const struct exam *exam, struct scores *scores, struct error *err);
+                 const struct dataset *dataset, struct scores *scores, struct error *err);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "app/output.h"
+#include "app/output/json.h"
 
 struct short_text report_sparsity(double budget)
 {

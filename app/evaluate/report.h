@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-#include "app/console.h"
-#include "app/evaluate/grades.h"
-#include "app/runtime.h"
+#include "app/evaluate/metrics.h"
+#include "app/model/runtime.h"
+#include "app/output/console.h"
 
 /* "safe", or the number. */
 struct short_text report_sparsity(double budget);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "app/console.h"
-#include "app/evaluate/logit_shelf.h"
+#include "app/evaluate/logit_store.h"
+#include "app/output/console.h"
 #include "engine/base/numbers.h"
 #include "engine/run/logits.h"
 
@@ -11,7 +11,7 @@ struct scorer {
     struct runtime *tested, *reference;
     struct scores *scores;
     int vocabulary;
-    struct logit_shelf shelf;
+    struct logit_store store;
     float *prompt_logits; /* [vocabulary] */
     const char *stage;
     int done, total; /* exercises */
@@ -36,8 +36,8 @@ static bool compare_logits(struct pass *p, const float *logits)
 {
     struct scorer *s = p->scorer;
     if (p->is_reference)
-        return logit_shelf_put(&s->shelf, p->rows++, logits, s->err);
-    const float *reference = logit_shelf_get(&s->shelf, p->rows++, s->err);
+        return logit_store_put(&s->store, p->rows++, logits, s->err);
+    const float *reference = logit_store_get(&s->store, p->rows++, s->err);
     if (!reference)
         return false;
     s->scores->divergences[s->scores->compared++] =
@@ -149,7 +149,7 @@ static bool run_exercise(struct scorer *s, const struct exercise *x)
     return true;
 }
 
-/* The session reports within one call, and the user wants to know about the whole exam. */
+/* The session reports within one call, and the user wants to know about the whole data set. */
 static bool report(void *context, const char *stage, double done, double total)
 {
     (void)stage, (void)done, (void)total;
@@ -157,10 +157,11 @@ static bool report(void *context, const char *stage, double done, double total)
     return progress_report(console_progress(), s->stage, s->done, s->total, &(struct error){0});
 }
 
-static bool allocate_scores(struct scorer *s, const struct exam *exam)
+static bool allocate_scores(struct scorer *s, const struct dataset *dataset)
 {
     size_t count = 0;
-    for (const struct exercise *x = exam->exercises; x < exam->exercises + exam->count; x++) {
+    for (const struct exercise *x = dataset->exercises; x < dataset->exercises + dataset->count;
+         x++) {
         for (int i = 0; i < x->count; i++) {
             const struct token_list *tokens = &x->continuations[i].tokens;
             for (int at = 0; at < tokens->count; at++)
@@ -189,7 +190,7 @@ static void set_progress(const struct scorer *s, const struct progress *progress
         session_set_progress(s->reference->session, progress);
 }
 
-bool scorer_run(const struct exam *exam, struct runtime *tested, struct runtime *reference,
+bool scorer_run(const struct dataset *dataset, struct runtime *tested, struct runtime *reference,
                 const char *stage, struct scores *scores, struct error *err)
 {
     int vocabulary = tested->model->model->shape.vocabulary;
@@ -197,19 +198,19 @@ bool scorer_run(const struct exam *exam, struct runtime *tested, struct runtime 
                        reference,
                        scores,
                        vocabulary,
-                       .shelf = {vocabulary * sizeof(float), SHELF_MEMORY_BYTES,
+                       .store = {vocabulary * sizeof(float), STORE_MEMORY_BYTES,
                                  .folder = tested->model->stored.cache},
                        .stage = stage,
-                       .total = exam->count,
+                       .total = dataset->count,
                        .err = err};
     struct progress progress = {report, &s};
     set_progress(&s, &progress);
-    bool ok = allocate_scores(&s, exam);
-    for (; ok && s.done < exam->count; s.done++)
-        ok = run_exercise(&s, &exam->exercises[s.done]);
+    bool ok = allocate_scores(&s, dataset);
+    for (; ok && s.done < dataset->count; s.done++)
+        ok = run_exercise(&s, &dataset->exercises[s.done]);
     set_progress(&s, NULL);
     console_progress_end();
-    logit_shelf_close(&s.shelf);
+    logit_store_close(&s.store);
     free(s.prompt_logits);
     return ok;
 }

@@ -1,8 +1,9 @@
-/* Runs an exam through a model, as generation would compute it, and perhaps through a reference. */
+/* Runs a data set through a model, as generation would compute it, and perhaps through a reference.
+ */
 #pragma once
 
-#include "app/evaluate/exam.h"
-#include "app/runtime.h"
+#include "app/evaluate/dataset.h"
+#include "app/model/runtime.h"
 
 /* Starts as {0}, and needs scores_free() whether or not scoring fails. */
 struct scores {
@@ -21,6 +22,6 @@ struct runtime *scorer_open_runtime(const struct settings *settings, struct load
 
 /* `reference`, which may be NULL or `tested` itself, is run densely. `stage` names the work in the
  * progress bar. */
-bool scorer_run(const struct exam *exam, struct runtime *tested, struct runtime *reference,
+bool scorer_run(const struct dataset *dataset, struct runtime *tested, struct runtime *reference,
                 const char *stage, struct scores *scores, struct error *err);
 void scores_free(struct scores *s);

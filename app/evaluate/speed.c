@@ -1,6 +1,6 @@
 #include "app/evaluate/speed.h"
 
-#include "app/console.h"
+#include "app/output/console.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 

@@ -1,7 +1,7 @@
 /* Times prompts and decoding. Both are fed real text, since sparsity depends on the input. */
 #pragma once
 
-#include "app/runtime.h"
+#include "app/model/runtime.h"
 
 /* In tokens. The prompt and the decoding each start at `depth`, as llama-bench has it. */
 struct speed_trial {

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "app/cli/settings.h"
 #include "app/planning/typical.h"
-#include "app/settings.h"
-#include "engine/sparse/preparation.h"
+#include "engine/prepare/preparation.h"
 
 struct rates {
     float *neurons; /* [neurons] */

@@ -1,7 +1,7 @@
 /* How often each step of a layer's neurons fires and is chosen: measured, or else typical. */
 #pragma once
 
-#include "app/planning.h"
+#include "app/planning/planning.h"
 
 struct layer_activity {
     enum selector_kind selector; /* in use: dense at a budget of 0 */

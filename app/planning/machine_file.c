@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/settings.h"
-#include "app/suggest.h"
+#include "app/cli/settings.h"
+#include "app/cli/suggest.h"
 #include "engine/base/file.h"
 #include "engine/base/unicode.h"
 

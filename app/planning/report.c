@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "app/console.h"
-#include "app/output.h"
+#include "app/cli/settings.h"
+#include "app/output/console.h"
+#include "app/output/json.h"
 #include "app/planning/typical.h"
-#include "app/settings.h"
 #include "engine/base/buffer.h"
 #include "planner/cost.h"
 
@@ -38,16 +38,17 @@ static double dense_gain(const struct report *r)
 
 static bool skips_neurons(const struct report *r)
 {
-    const struct planning_request *request = &r->study.request;
+    const struct planning_request *request = &r->problem.request;
     return request->sparsity > 0 && request->selectors && !request->model->shape.experts;
 }
 
 static void print_machine(const struct report *r)
 {
-    const struct machine *m = &r->study.machine;
-    printf("\n%s\n", r->study.request.machine ? "Rates, from rated figures" : "Rates, as measured");
+    const struct machine *m = &r->problem.machine;
+    printf("\n%s\n",
+           r->problem.request.machine ? "Rates, from rated figures" : "Rates, as measured");
     printf("  RAM   %7.1f GB/s%s\n", m->ram_bytes_per_s / 1e9,
-           r->study.request.machine || r->study.ram_is_measured
+           r->problem.request.machine || r->problem.ram_is_measured
                ? ""
                : " (assumed: the budget is too small to measure in)");
     if (m->vram_bytes)
@@ -57,12 +58,13 @@ static void print_machine(const struct report *r)
         printf("  VRAM  none%s%s\n", r->gpu_note ? ": " : "", r->gpu_note ? r->gpu_note : "");
     if (account_total(&r->plan.disk))
         printf("  disk  %7.1f GB/s, %.0f small reads a second%s\n", m->disk_bytes_per_s / 1e9,
-               m->disk_reads_per_s, r->from_shape && !r->study.request.machine ? " (assumed)" : "");
+               m->disk_reads_per_s,
+               r->from_shape && !r->problem.request.machine ? " (assumed)" : "");
 }
 
 static void print_assumptions(const struct report *r)
 {
-    const struct planning_request *request = &r->study.request;
+    const struct planning_request *request = &r->problem.request;
     const struct shape *shape = &request->model->shape;
     if (!activity_is_assumed(request))
         return;
@@ -82,9 +84,9 @@ static void print_assumptions(const struct report *r)
 
 static void print_layer(const struct report *r, int layer)
 {
-    const struct layer_load *load = &r->study.workload.layers[layer];
+    const struct layer_load *load = &r->problem.workload.layers[layer];
     struct layer_placement place = r->placement.layers[layer];
-    int neurons = r->study.request.model->shape.neurons;
+    int neurons = r->problem.request.model->shape.neurons;
     char bar[BAR_CELLS + 1] = "";
     for (int cell = 0; cell < BAR_CELLS; cell++) {
         double neuron = (cell + 0.5) / BAR_CELLS * neurons;
@@ -94,19 +96,19 @@ static void print_layer(const struct report *r, int layer)
     double on_gpu = curve_at(&load->chosen, split.gpu_steps) / curve_total(&load->chosen);
     printf("%5d  %-9s  %s %7d %7d %7d %8s %8.3f\n", layer, place.gpu_attention ? "GPU" : "CPU", bar,
            place.gpu_neurons, neurons - place.gpu_neurons - place.disk_neurons, place.disk_neurons,
-           format_share(on_gpu).text, cost_layer_seconds(load, split, &r->study.machine) * 1e3);
+           format_share(on_gpu).text, cost_layer_seconds(load, split, &r->problem.machine) * 1e3);
 }
 
 static void print_layers(const struct report *r)
 {
     printf("\nlayer  attention  %-*s %7s %7s %7s %8s %8s\n", BAR_CELLS, "# GPU  = RAM  . disk",
            "GPU", "RAM", "disk", "GPU work", "ms");
-    for (int i = 0; i < r->study.workload.layer_count; i++)
+    for (int i = 0; i < r->problem.workload.layer_count; i++)
         print_layer(r, i);
     const struct plan *p = &r->plan;
-    double seconds = cost_head_seconds(&r->study.workload, p->gpu_head, &r->study.machine);
+    double seconds = cost_head_seconds(&r->problem.workload, p->gpu_head, &r->problem.machine);
     if (p->disk_head)
-        seconds += cost_head_fetch_seconds(&r->study.workload, &r->study.machine);
+        seconds += cost_head_fetch_seconds(&r->problem.workload, &r->problem.machine);
     printf(" head  %-*s %8.3f\n", BAR_CELLS + 44,
            p->gpu_head    ? "GPU"
            : p->disk_head ? "CPU, from disk"
@@ -128,7 +130,7 @@ static void print_bytes(const struct report *r)
         print_sizes(part->label, part_bytes(&p->vram, part), part_bytes(&p->ram, part),
                     part_bytes(&p->disk, part));
     print_sizes("total", account_total(&p->vram), account_total(&p->ram), account_total(&p->disk));
-    print_sizes("budget", r->study.machine.vram_bytes, r->study.machine.ram_bytes, 0);
+    print_sizes("budget", r->problem.machine.vram_bytes, r->problem.machine.ram_bytes, 0);
 }
 
 static void print_speed(double tokens_per_s)
@@ -141,7 +143,7 @@ static void print_speed(double tokens_per_s)
 
 static void print_speeds(const struct report *r)
 {
-    enum plan_method chosen = r->study.request.method;
+    enum plan_method chosen = r->problem.request.method;
     bool sparse = skips_neurons(r);
     printf("\n%-18s%s\n", "predicted tokens/s", sparse ? "   sparse      dense" : "");
     for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++) {
@@ -162,11 +164,11 @@ static void print_speeds(const struct report *r)
 
 void report_print(const struct report *r)
 {
-    const struct planning_request *request = &r->study.request;
+    const struct planning_request *request = &r->problem.request;
     console_progress_end();
     console_write(stdout, r->title);
     printf(" (%s) on ", r->weights);
-    console_write(stdout, r->study.machine_name);
+    console_write(stdout, r->problem.machine_name);
     const char *level = sparsity_name(request->sparsity);
     printf("\nContext %d, sparsity ", request->context);
     if (level)
@@ -205,12 +207,12 @@ static json_t *placements_object(const struct report *r)
 
 static json_t *layers_array(const struct report *r)
 {
-    const struct planning_request *request = &r->study.request;
+    const struct planning_request *request = &r->problem.request;
     json_t *layers = output_layers(&request->model->shape, &r->placement,
                                    skips_neurons(r) ? request->selectors : NULL, NULL);
-    for (int i = 0; layers && i < r->study.workload.layer_count; i++) {
-        double seconds =
-            cost_layer_seconds(&r->study.workload.layers[i], r->plan.layers[i], &r->study.machine);
+    for (int i = 0; layers && i < r->problem.workload.layer_count; i++) {
+        double seconds = cost_layer_seconds(&r->problem.workload.layers[i], r->plan.layers[i],
+                                            &r->problem.machine);
         json_object_set_new(json_array_get(layers, (size_t)i), "predicted_s",
                             output_number(seconds));
     }
@@ -219,11 +221,11 @@ static json_t *layers_array(const struct report *r)
 
 bool report_print_json(const struct report *r, struct error *err)
 {
-    const struct planning_request *request = &r->study.request;
+    const struct planning_request *request = &r->problem.request;
     const struct plan *p = &r->plan;
     /* clang-format off */
     return output_print(json_pack("{so so ss si sb sI sI sI sI sI s{sososo} sb so so so so so}",
-        "machine", output_string(r->study.machine_name),
+        "machine", output_string(r->problem.machine_name),
         "weights", output_string(r->weights),
         "placement", plan_method_names[request->method],
         "context", request->context,
@@ -231,8 +233,8 @@ bool report_print_json(const struct report *r, struct error *err)
         "vram_bytes", (json_int_t)account_total(&p->vram),
         "ram_bytes", (json_int_t)account_total(&p->ram),
         "disk_bytes", (json_int_t)account_total(&p->disk),
-        "vram_budget_bytes", (json_int_t)r->study.machine.vram_bytes,
-        "ram_budget_bytes", (json_int_t)r->study.machine.ram_bytes,
+        "vram_budget_bytes", (json_int_t)r->problem.machine.vram_bytes,
+        "ram_budget_bytes", (json_int_t)r->problem.machine.ram_bytes,
         "bytes", "vram", account_object(&p->vram), "ram", account_object(&p->ram),
                  "disk", account_object(&p->disk),
         "gpu_head", p->gpu_head,

@@ -1,13 +1,13 @@
 /* What `hearth plan` finds out, and the two ways of printing it. */
 #pragma once
 
-#include "app/planning/study.h"
+#include "app/planning/plan_problem.h"
 
 struct report {
     const char *title, *weights;
     const char *gpu_note; /* why this computer's GPU is not used, or NULL */
     bool from_shape;      /* only a config.json, or a file's header, was read */
-    struct study study;
+    struct plan_problem problem;
     struct plan plan;
     struct placement placement;
     /* Predicted for each method, with the selectors and without; NAN where it does not fit. */

@@ -1,6 +1,6 @@
 #include "app/planning/typical.h"
 
-#include "app/settings.h"
+#include "app/cli/settings.h"
 #include "engine/base/numbers.h"
 
 #define HOT_EXPERTS 0.45

@@ -1,7 +1,7 @@
 /* What is assumed of a model that has not been profiled or fitted. */
 #pragma once
 
-#include "engine/sparse/selector.h"
+#include "engine/model/selector.h"
 #include "planner/skew.h"
 
 struct typical {

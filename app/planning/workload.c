@@ -5,7 +5,7 @@
 #include "engine/cpu/device.h"
 #include "engine/disk/queue.h"
 #include "engine/disk/tier.h"
-#include "engine/sparse/preparation.h"
+#include "engine/prepare/preparation.h"
 #include "planner/cost.h"
 
 enum {

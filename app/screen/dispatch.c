@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "app/cli/suggest.h"
 #include "app/screen/state.h"
-#include "app/suggest.h"
 #include "tui/keys/editor.h"
 
 enum { LONGEST_COMMAND_BYTES = 64 };

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "app/settings.h"
+#include "app/cli/settings.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 

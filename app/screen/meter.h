@@ -1,7 +1,7 @@
 /* Turns the engine's events into the figures of the panel, and keeps a reply's recent tokens. */
 #pragma once
 
-#include "app/events.h"
+#include "app/output/events.h"
 #include "engine/base/buffer.h"
 #include "tui/views/engine_view.h"
 

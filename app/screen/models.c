@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/console.h"
-#include "app/loader.h"
+#include "app/model/loader.h"
+#include "app/output/console.h"
 #include "app/screen/state.h"
 #include "data/catalog.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "app/console.h"
+#include "app/output/console.h"
 #include "app/screen/state.h"
 #include "engine/base/clock.h"
 

@@ -1,8 +1,8 @@
 /* A reply, from the request for it to the moment it is stored. */
 #include <string.h>
 
-#include "app/conversation.h"
 #include "app/screen/state.h"
+#include "app/service/conversation.h"
 #include "engine/base/clock.h"
 
 static const double SAVE_EVERY_S = 0.75;

@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "app/console.h"
+#include "app/output/console.h"
 #include "app/screen/state.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"

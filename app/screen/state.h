@@ -6,7 +6,7 @@
 #include "app/screen/meter.h"
 #include "app/screen/offers.h"
 #include "app/screen/saver.h"
-#include "app/worker.h"
+#include "app/service/worker.h"
 #include "data/chats.h"
 #include "tui/keys/field.h"
 #include "tui/terminal.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/option_table.h"
+#include "app/cli/option_table.h"
 #include "app/screen/state.h"
 
 static const struct knob {

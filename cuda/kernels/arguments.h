@@ -8,9 +8,9 @@
  *   SCALING_SPLIT   i8 first[P], i8 second[P], f16 d[B] */
 #pragma once
 
+#include "engine/model/kv.h"
 #include "engine/model/model.h"
-#include "engine/run/kv.h"
-#include "engine/sparse/selector.h"
+#include "engine/model/selector.h"
 
 #ifdef __CUDACC__
 #define HOST_AND_DEVICE static inline __host__ __device__
@@ -31,14 +31,14 @@ enum {
 
 /* X(name, threads), each taking one `struct name_arguments`. */
 #define KERNELS(X)                                                                                 \
-    X(settle, WIDE_BLOCK)                                                                          \
+    X(add_norm, WIDE_BLOCK)                                                                        \
     X(dot, WIDE_BLOCK)                                                                             \
     X(attend, BLOCK)                                                                               \
     X(merge, BLOCK)                                                                                \
     X(neurons, WIDE_BLOCK)                                                                         \
     X(add, WIDE_BLOCK)                                                                             \
     X(hand_over, BLOCK)                                                                            \
-    X(remember, BLOCK)                                                                             \
+    X(kv_append, BLOCK)                                                                            \
     X(multiply, BLOCK)                                                                             \
     X(activate, BLOCK)                                                                             \
     X(accumulate, BLOCK)                                                                           \
@@ -86,7 +86,7 @@ struct normalizer {
 
 /* added = post_norm(result + partial + bias); residual += added; input = norm(residual).
  * Any part may be absent. Vectors but the bias are [token][width]. */
-struct settling {
+struct add_norm {
     const float *result, *partial, *bias;
     struct normalizer post_norm;
     float *added, *residual;
@@ -161,8 +161,8 @@ struct softmax {
     float largest, sum;
 };
 
-struct settle_arguments {
-    struct settling settling;
+struct add_norm_arguments {
+    struct add_norm add_norm;
 };
 
 struct dot_arguments {
@@ -170,7 +170,7 @@ struct dot_arguments {
     struct input input;
     bool rectified;
     uint32_t *arrivals; /* if not NULL, the last block goes on to `then` */
-    struct settling then;
+    struct add_norm then;
     struct stopwatch *stopwatch;
 };
 
@@ -178,7 +178,7 @@ struct attend_arguments {
     struct heads heads;
     float *mixes;              /* [token][split][head][head_dim] */
     struct softmax *softmaxes; /* [token][split][head] */
-    bool remembers;            /* the one token, in place of a launch of `remember` */
+    bool appends;              /* the one token, in place of a launch of `kv_append` */
 };
 
 struct merge_arguments {
@@ -205,7 +205,7 @@ struct add_arguments {
     int count;
     float *sum; /* what `then` takes as its result */
     uint32_t *arrivals;
-    struct settling then;
+    struct add_norm then;
 };
 
 struct hand_over_arguments {
@@ -214,7 +214,7 @@ struct hand_over_arguments {
     float *out;
 };
 
-struct remember_arguments {
+struct kv_append_arguments {
     struct heads heads;
 };
 

@@ -1,11 +1,11 @@
-/* Attention over the cache of engine/run/kv.h.
+/* Attention over the cache of engine/model/kv.h.
  *
  * A query is one head of one token. A block takes up to eight queries that share a KV head, and
  * one split of their past; `merge` then joins the splits. */
 #pragma once
 
+#include "cuda/kernels/add_norm.cuh"
 #include "cuda/kernels/rows.cuh"
-#include "cuda/kernels/settle.cuh"
 
 /* One warp copies a head to shared memory, `stride` floats apart, with its norm applied. */
 DEVICE void head_normalize(float *head, int stride, const float *source, int size,
@@ -90,7 +90,7 @@ DEVICE void store_bytes(uint8_t *tile, int slot, const float *key, const float *
 }
 
 /* One warp puts a token's key and value in the cache. `key` is shared memory to work in. */
-DEVICE void head_remember(const struct heads *h, int token, int kv_head, float *key)
+DEVICE void head_kv_append(const struct heads *h, int token, int kv_head, float *key)
 {
     int size = h->head_dim, position = h->position + token, slot = position % KV_TILE;
     size_t offset = ((size_t)token * h->kv_heads + kv_head) * size;
@@ -108,13 +108,13 @@ DEVICE void head_remember(const struct heads *h, int token, int kv_head, float *
 }
 
 /* Fills the cache. Grid: a warp for each token and KV head. */
-KERNEL(remember, BLOCK)
+KERNEL(kv_append, BLOCK)
 {
     SHARED float keys[BLOCK / WARP][MAX_HEAD_DIM];
     int index = (int)blockIdx.x * (BLOCK / WARP) + warp_number();
     if (index < a.heads.tokens * a.heads.kv_heads)
-        head_remember(&a.heads, index / a.heads.kv_heads, index % a.heads.kv_heads,
-                      keys[warp_number()]);
+        head_kv_append(&a.heads, index / a.heads.kv_heads, index % a.heads.kv_heads,
+                       keys[warp_number()]);
 }
 
 /* Four of the 16 dimensions from `first`, for two neighbouring positions: keys[dimension][2]. */
@@ -325,8 +325,8 @@ DEVICE void span_attend(struct floats *mixes, struct softmax *softmax, const str
     block_sync();
 }
 
-/* Grid: eights of queries, KV heads, splits. It can remember a token only if the grid is one wide:
- * then the block that stores the key and value is the only one to read them. */
+/* Grid: eights of queries, KV heads, splits. It can append a token to the cache only if the grid is
+ * one wide: then the block that stores the key and value is the only one to read them. */
 KERNEL(attend, BLOCK)
 {
     SHARED float queries[MAX_HEAD_DIM * BLOCK_QUERIES];
@@ -334,8 +334,8 @@ KERNEL(attend, BLOCK)
     const struct heads *h = &a.heads;
     struct share s = share_find(h);
     bool has_newest = s.first <= h->position && h->position < s.end;
-    if (a.remembers && has_newest && warp_number() == BLOCK_QUERIES - 1)
-        head_remember(h, 0, s.kv_head, key);
+    if (a.appends && has_newest && warp_number() == BLOCK_QUERIES - 1)
+        head_kv_append(h, 0, s.kv_head, key);
     queries_prepare(queries, &s, h);
     block_sync();
 

@@ -1,4 +1,4 @@
-/* A neuron's value, and the rules of engine/sparse/selector.h, for decoding and batches alike. */
+/* A neuron's value, and the rules of engine/model/selector.h, for decoding and batches alike. */
 #pragma once
 
 #include "cuda/kernels/together.cuh"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "cuda/kernels/add_norm.cuh"
 #include "cuda/kernels/rows.cuh"
-#include "cuda/kernels/settle.cuh"
 
 /* Four groups of a row. */
 struct quartet {
@@ -173,6 +173,6 @@ KERNEL(dot, WIDE_BLOCK)
             product.out[row] = a.rectified ? fmaxf(value, 0) : value;
     }
     if (a.arrivals && block_is_last(a.arrivals))
-        settle_token(&a.then, 0);
+        add_norm_token(&a.then, 0);
     stopwatch_touch(a.stopwatch);
 }

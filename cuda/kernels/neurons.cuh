@@ -222,7 +222,8 @@ KERNEL(neurons, WIDE_BLOCK)
     stopwatch_touch(a.stopwatch);
 }
 
-/* Sums the blocks' results, always in the same order, and settles. Grid: groups of columns. */
+/* Sums the blocks' results, always in the same order, then adds and norms. Grid: groups of columns.
+ */
 KERNEL(add, WIDE_BLOCK)
 {
     SHARED float parts[WIDE_BLOCK / 8][GROUP_WEIGHTS];
@@ -242,5 +243,5 @@ KERNEL(add, WIDE_BLOCK)
         a.sum[blockIdx.x * GROUP_WEIGHTS + thread_number()] = total;
     }
     if (block_is_last(a.arrivals))
-        settle_token(&a.then, 0);
+        add_norm_token(&a.then, 0);
 }

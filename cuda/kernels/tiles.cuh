@@ -2,8 +2,8 @@
  * of each, from panels that the block has unpacked into shared memory. */
 #pragma once
 
+#include "cuda/kernels/add_norm.cuh"
 #include "cuda/kernels/rows.cuh"
-#include "cuda/kernels/settle.cuh"
 
 struct float_panels {
     float weights[GROUP_WEIGHTS][TILE], inputs[GROUP_WEIGHTS][TILE];

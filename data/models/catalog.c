@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "data/models/download.h"
+#include "data/models/model_folder.h"
 #include "data/models/name.h"
 #include "data/models/others.h"
-#include "data/models/shelf.h"
 #include "data/paths.h"
 #include "engine/base/file.h"
 
@@ -67,7 +67,7 @@ static struct catalog_entry describe_shelved(const char *name, const char *folde
     struct error ignored;
     struct catalog_entry entry = {.origin = ORIGIN_DOWNLOAD,
                                   .source_bytes = download_bytes(folder)};
-    char *prepared = paths_join(folder, SHELF_PREPARED, &ignored), *source = NULL;
+    char *prepared = paths_join(folder, MODEL_FOLDER_PREPARED, &ignored), *source = NULL;
     entry.prepared_bytes = folder_bytes(prepared);
     if (name[0] == '/') {
         entry.origin = ORIGIN_FILE;
@@ -87,13 +87,13 @@ static struct catalog_entry describe_shelved(const char *name, const char *folde
     return entry;
 }
 
-static bool list_shelf(struct catalog *catalog, struct error *err)
+static bool list_own(struct catalog *catalog, struct error *err)
 {
-    struct listing names = shelf_names();
+    struct listing names = model_folder_names();
     bool ok = !names.failed || fail_memory(err);
     for (size_t i = 0; ok && i < names.count; i++) {
         const char *name = names.items[i].name;
-        char *folder = shelf_folder(name, err);
+        char *folder = model_folder_path(name, err);
         struct catalog_entry entry =
             folder ? describe_shelved(name, folder) : (struct catalog_entry){0};
         bool holds_any =
@@ -138,7 +138,7 @@ static bool list_origin(struct catalog *catalog, enum model_origin origin, struc
 bool catalog_list(struct catalog *catalog, struct error *err)
 {
     *catalog = (struct catalog){0};
-    bool ok = list_shelf(catalog, err);
+    bool ok = list_own(catalog, err);
     for (size_t origin = 0; ok && origin < COUNT_OF(origins); origin++)
         ok = !origins[origin].list || list_origin(catalog, origin, err);
     if (!ok)
@@ -183,12 +183,12 @@ char *catalog_resolve(const char *name, struct error *err)
 bool catalog_remove(const char *name, uint64_t *freed_bytes, struct error *err)
 {
     char *normal = catalog_resolve(name, err);
-    char *folder = normal ? shelf_folder(normal, err) : NULL;
+    char *folder = normal ? model_folder_path(normal, err) : NULL;
     *freed_bytes = folder_bytes(folder);
     bool ok = folder &&
               (is_folder(folder) ||
                fail(err, "Hearth keeps nothing for %s; `hearth models` shows what it has", name)) &&
-              (!shelf_is_busy(folder) ||
+              (!model_folder_is_busy(folder) ||
                fail(err, "%s is being downloaded or prepared; stop that first", name)) &&
               folder_remove(folder, err);
     free(folder);

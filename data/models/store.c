@@ -5,9 +5,9 @@
 
 #include "data/catalog.h"
 #include "data/models/download.h"
+#include "data/models/model_folder.h"
 #include "data/models/name.h"
 #include "data/models/others.h"
-#include "data/models/shelf.h"
 #include "data/paths.h"
 
 void stored_model_free(struct stored_model *model)
@@ -43,11 +43,11 @@ bool store_find(const char *name, enum store_need need, struct stored_model *mod
                 struct error *err)
 {
     *model = (struct stored_model){.name = catalog_resolve(name, err)};
-    char *folder = model->name ? shelf_folder(model->name, err) : NULL;
+    char *folder = model->name ? model_folder_path(model->name, err) : NULL;
     bool ok = folder && ((model->label = name_label(model->name)) || fail_memory(err)) &&
-              (model->cache = paths_join(folder, SHELF_PREPARED, err)) &&
+              (model->cache = paths_join(folder, MODEL_FOLDER_PREPARED, err)) &&
               find_source(model, folder, need, err) &&
-              (!model->source || shelf_create(folder, model->name, err));
+              (!model->source || model_folder_create(folder, model->name, err));
     free(folder);
     if (!ok)
         stored_model_free(model);
@@ -61,11 +61,11 @@ static bool download(struct stored_model *model, enum store_need need,
     struct hub hub = {0};
     struct choice choice = {0};
     struct store_lock lock = {0};
-    char *folder = shelf_folder(model->name, err);
+    char *folder = model_folder_path(model->name, err);
     bool ok = folder && hub_open(&hub, model->name, progress, err) &&
               download_plan(&hub, model->name, need, &choice, err) &&
-              shelf_create(folder, model->name, err) &&
-              shelf_lock(folder, "download", progress, &lock, err);
+              model_folder_create(folder, model->name, err) &&
+              model_folder_lock(folder, "download", progress, &lock, err);
     if (ok && !(model->source = download_find(folder, need)))
         ok = download_run(&hub, &choice, folder, err) &&
              ((model->source = download_find(folder, need)) ||

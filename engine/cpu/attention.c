@@ -27,20 +27,20 @@ static const float *frequencies(const struct cpu *c, const struct rotary *r)
                                                                : r->frequencies;
 }
 
-static void prepare_turns(struct cpu *c, const struct rotary *r)
+static void fill_rope_table(struct cpu *c, const struct rotary *r)
 {
-    const struct rotary *last = c->turns_of;
+    const struct rotary *last = c->rope_table_of;
     int half = r->dims / 2;
     if (!half || (last && last->dims == r->dims && last->magnitude == r->magnitude &&
                   memcmp(frequencies(c, last), frequencies(c, r), half * sizeof(float)) == 0))
         return;
-    c->turns_of = r;
+    c->rope_table_of = r;
     for (int token = 0; token < c->step->tokens; token++) {
-        float *turns = c->turns + token * c->shape->head_dim;
+        float *rope = c->rope_table + token * c->shape->head_dim;
         for (int i = 0; i < half; i++) {
             float angle = (float)(c->step->position + token) * frequencies(c, r)[i];
-            turns[i] = cosf(angle) * r->magnitude;
-            turns[half + i] = sinf(angle) * r->magnitude;
+            rope[i] = cosf(angle) * r->magnitude;
+            rope[half + i] = sinf(angle) * r->magnitude;
         }
     }
 }
@@ -56,7 +56,7 @@ static void shape_head(const struct attention *a, const struct norm *norm, int t
         c->kernels->normalize(c->shape, norm, head, dims, normed);
         head = normed;
     }
-    const float *cosines = c->turns + token * dims, *sines = cosines + half;
+    const float *cosines = c->rope_table + token * dims, *sines = cosines + half;
     for (int i = 0; i < half; i++) {
         out[i] = (head[i] * cosines[i] - head[half + i] * sines[i]) * scale;
         out[half + i] = (head[i] * sines[i] + head[half + i] * cosines[i]) * scale;
@@ -82,7 +82,7 @@ static void put_bytes(const float *values, int count, float scale, uint8_t *out,
     }
 }
 
-static void remember(const struct attention *a, int head, int token)
+static void kv_append(const struct attention *a, int head, int token)
 {
     const struct cpu *c = a->cpu;
     int dims = c->shape->head_dim, position = c->step->position + token, slot = position % KV_TILE;
@@ -114,7 +114,7 @@ static void remember(const struct attention *a, int head, int token)
               1);
 }
 
-static void aim(const struct attention *a, int token, int head, struct glance *g)
+static void prepare_query(const struct attention *a, int token, int head, struct partial_softmax *g)
 {
     const struct cpu *c = a->cpu;
     const struct shape *s = c->shape;
@@ -124,9 +124,9 @@ static void aim(const struct attention *a, int token, int head, struct glance *g
     g->first = a->layer->window ? MAX(g->end - a->layer->window, 0) : 0;
 }
 
-/* Joins a query's glances at parts of its past. */
-static void put_mix(const struct cpu *c, int token, int head, const struct glance *parts, int count,
-                    int stride)
+/* Joins a query's softmaxes over parts of its past. */
+static void put_mix(const struct cpu *c, int token, int head, const struct partial_softmax *parts,
+                    int count, int stride)
 {
     int dims = c->shape->head_dim;
     float *mix = c->mix + ((size_t)token * c->shape->heads + head) * dims;
@@ -150,20 +150,20 @@ static void decode_item(void *context, int item, int thread)
     const struct cpu *c = a->cpu;
     int head = item / a->spans, span = item % a->spans;
     if (span == a->spans - 1)
-        remember(a, head, 0);
-    struct glance *glances = c->spans + span * c->shape->heads + head * a->group;
+        kv_append(a, head, 0);
+    struct partial_softmax *partials = c->spans + span * c->shape->heads + head * a->group;
     for (int i = 0; i < a->group; i++) {
-        struct glance *g = &glances[i];
-        aim(a, 0, head * a->group + i, g);
+        struct partial_softmax *g = &partials[i];
+        prepare_query(a, 0, head * a->group + i, g);
         int first = g->first / KV_TILE, tiles = (g->end - 1) / KV_TILE + 1 - first;
         g->first = MAX(g->first, (first + tiles * span / a->spans) * KV_TILE);
         g->end = MIN(g->end, (first + tiles * (span + 1) / a->spans) * KV_TILE);
     }
     for (int i = 0; i < a->group; i += ATTEND_QUERIES)
-        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, glances + i,
+        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, partials + i,
                            MIN(ATTEND_QUERIES, a->group - i));
     for (int i = 0; a->spans == 1 && i < a->group; i++)
-        put_mix(c, 0, head * a->group + i, &glances[i], 1, 0);
+        put_mix(c, 0, head * a->group + i, &partials[i], 1, 0);
 }
 
 static void join_item(void *context, int kv, int thread)
@@ -187,7 +187,7 @@ static void attend_one(struct attention *a)
 }
 
 /* One KV head, and the step's tokens that fall in one tile. */
-static void remember_item(void *context, int item, int thread)
+static void kv_append_item(void *context, int item, int thread)
 {
     (void)thread;
     const struct attention *a = context;
@@ -195,7 +195,7 @@ static void remember_item(void *context, int item, int thread)
     int kv_heads = a->cpu->shape->kv_heads;
     int first = item / kv_heads * KV_TILE - step->position % KV_TILE;
     for (int token = MAX(first, 0); token < MIN(first + KV_TILE, step->tokens); token++)
-        remember(a, item % kv_heads, token);
+        kv_append(a, item % kv_heads, token);
 }
 
 /* One KV head, and the queries of a few tokens. */
@@ -203,18 +203,18 @@ static void batch_item(void *context, int item, int thread)
 {
     const struct attention *a = context;
     const struct cpu *c = a->cpu;
-    struct glance *glances = c->workspaces[thread].glances;
+    struct partial_softmax *partials = c->workspaces[thread].partials;
     int runs = (int)divide_up((size_t)c->step->tokens, QUERY_TOKENS);
     int head = item / runs, first = item % runs * QUERY_TOKENS;
     int end = MIN(first + QUERY_TOKENS, c->step->tokens) * a->group;
     for (int query = first * a->group; query < end; query += ATTEND_QUERIES) {
         int count = MIN(ATTEND_QUERIES, end - query);
         for (int i = query; i < query + count; i++)
-            aim(a, i / a->group, head * a->group + i % a->group, &glances[i - query]);
-        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, glances,
+            prepare_query(a, i / a->group, head * a->group + i % a->group, &partials[i - query]);
+        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, partials,
                            count);
         for (int i = query; i < query + count; i++)
-            put_mix(c, i / a->group, head * a->group + i % a->group, &glances[i - query], 1, 0);
+            put_mix(c, i / a->group, head * a->group + i % a->group, &partials[i - query], 1, 0);
     }
 }
 
@@ -223,7 +223,7 @@ static void attend_many(struct attention *a)
     struct cpu *c = a->cpu;
     size_t tokens = (size_t)c->step->tokens;
     int tiles = (int)divide_up(c->step->position % KV_TILE + tokens, KV_TILE);
-    pool_run(c->pool, c->shape->kv_heads * tiles, remember_item, a);
+    pool_run(c->pool, c->shape->kv_heads * tiles, kv_append_item, a);
     pool_run(c->pool, c->shape->kv_heads * (int)divide_up(tokens, QUERY_TOKENS), batch_item, a);
 }
 
@@ -239,7 +239,7 @@ void attention_run(struct cpu *c, int layer)
     linear_run(c, (struct linear_job[]){{&l->q, c->q}, {&l->k, c->k}, {&l->v, c->v}}, 3);
 
     struct attention a = {c, l, layer, s->heads / s->kv_heads, 1};
-    prepare_turns(c, &l->rotary);
+    fill_rope_table(c, &l->rotary);
     if (c->batch)
         attend_many(&a);
     else

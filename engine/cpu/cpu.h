@@ -26,7 +26,7 @@ struct operand {
 /* One thread's scratch. */
 struct workspace {
     alignas(64) struct panel panel;
-    struct glance glances[ATTEND_QUERIES];
+    struct partial_softmax partials[ATTEND_QUERIES];
     struct tally tally; /* gathered at the end of each layer */
     float *tiles[2];    /* [PANEL_ROWS][padded tokens] */
     int32_t *neurons;   /* [neurons] */
@@ -47,10 +47,10 @@ struct cpu {
 
     int context;
     enum kv_type kv_type;
-    uint8_t *kv;  /* [layer][kv_head][tile] */
-    float *turns; /* [token][head_dim]: the cosines, then the sines, of `turns_of` */
-    const struct rotary *turns_of;
-    struct glance *spans; /* [heads][MAX_KV_SPANS], when decoding */
+    uint8_t *kv;       /* [layer][kv_head][tile] */
+    float *rope_table; /* [token][head_dim]: the cosines, then the sines, of `rope_table_of` */
+    const struct rotary *rope_table_of;
+    struct partial_softmax *spans; /* [heads][MAX_KV_SPANS], when decoding */
 
     float *residual, *normed, *result; /* [token][width] */
     float *unnormed;                   /* the FFN's input before its norm; often `residual` */

@@ -37,7 +37,7 @@ static void load(struct device *d, const struct step *step, const float *residua
     c->step = step;
     c->failed = false;
     c->batch = step->tokens > 1 || step->observer || step->compare_outputs;
-    c->turns_of = NULL;
+    c->rope_table_of = NULL;
     if (residual)
         memcpy(c->residual, residual, step_bytes(c));
 }
@@ -196,8 +196,8 @@ static void lay_out(struct cpu *c, int batch)
     c->memory_bytes = 0;
     c->kv = take(c, (size_t)s->layers * s->kv_heads,
                  kv_head_bytes(c->kv_type, s->head_dim, c->context));
-    c->turns = take_floats(c, tokens * s->head_dim);
-    c->spans = take(c, (size_t)s->heads * MAX_KV_SPANS, sizeof(struct glance));
+    c->rope_table = take_floats(c, tokens * s->head_dim);
+    c->spans = take(c, (size_t)s->heads * MAX_KV_SPANS, sizeof(struct partial_softmax));
     c->residual = take_floats(c, tokens * s->width);
     c->normed = take_floats(c, tokens * s->width);
     c->result = take_floats(c, tokens * s->width);
@@ -280,7 +280,7 @@ size_t cpu_scratch_bytes(const struct model *model, int batch, int threads)
     size_t panels = slab * sum * (floats ? 8 : 3) / 2;
     size_t decoding =
         (MAX_FFN_ITEMS * sum + 3 * ((size_t)s->vocabulary + s->neurons)) * sizeof(float) +
-        sizeof(struct glance) * s->heads * MAX_KV_SPANS + (size_t)s->layers * s->neurons;
+        sizeof(struct partial_softmax) * s->heads * MAX_KV_SPANS + (size_t)s->layers * s->neurons;
     return tokens * per_token + threads * per_thread + panels + decoding;
 }
 

@@ -1,7 +1,7 @@
 /* The CPU as a device. Its stages run at once, on the pool, and read the weights where they lie. */
 #pragma once
 
-#include "engine/run/session.h"
+#include "engine/device/device.h"
 
 /* Borrows `model` and the pool. `options->batch` is already resolved. NULL on failure. */
 struct device *cpu_open(const struct model *model, const struct session_options *options,

@@ -1,6 +1,6 @@
 /* A layer's FFN: scoring its neurons, summing the chosen ones, and accounting for them. */
+#include "engine/base/vectors.h"
 #include "engine/cpu/cpu.h"
-#include "engine/sparse/vectors.h"
 
 static struct selector selector_of(const struct cpu *c, int layer)
 {

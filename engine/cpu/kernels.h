@@ -4,8 +4,8 @@
  * When decoding, a lane is a group of a row; in a batch, it is a token. */
 #pragma once
 
+#include "engine/model/kv.h"
 #include "engine/model/model.h"
-#include "engine/run/kv.h"
 
 enum {
     MAX_LANES = 16,
@@ -54,7 +54,7 @@ struct product {
 };
 
 /* One query's attention over some positions: mix = the sum of exp(score - peak) * value. */
-struct glance {
+struct partial_softmax {
     float query[MAX_HEAD_DIM], mix[MAX_HEAD_DIM];
     int first, end;
     float peak, total; /* the total of those weights; 0 if there were no positions */
@@ -81,8 +81,8 @@ struct kernels {
     void (*multiply)(const struct product *product);
 
     /* Reads one head's tiles once for up to ATTEND_QUERIES queries. */
-    void (*attend)(const uint8_t *tiles, enum kv_type type, int head_dim, struct glance *glances,
-                   int count);
+    void (*attend)(const uint8_t *tiles, enum kv_type type, int head_dim,
+                   struct partial_softmax *partials, int count);
 
     /* Counts are multiples of 16, except for `activate`. `out` may be `values`. */
     void (*normalize)(const struct shape *shape, const struct norm *norm, const float *values,

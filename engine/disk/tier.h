@@ -5,7 +5,7 @@
  * never touched. One fetch is in hand at a time. */
 #pragma once
 
-#include "engine/run/device.h"
+#include "engine/device/device.h"
 
 struct disk_tier;
 

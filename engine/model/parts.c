@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "engine/sparse/selector.h"
+#include "engine/model/selector.h"
 
 enum kind { KIND_MATRIX, KIND_LINEAR, KIND_NORM };
 enum owner { OF_MODEL, OF_LAYER, OF_PREDICTOR };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/base/progress.h"
-#include "engine/run/device.h"
+#include "engine/device/device.h"
 
 struct forward {
     const struct model *model;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
-#include "engine/model/archive_format.h"
+#include "engine/pack/archive_format.h"
 #include "engine/run/session_state.h"
 
 /* All that the cached values depend on, besides the tokens. */

@@ -1,21 +1,10 @@
 /* A session is one sequence of tokens running through a model, with its KV cache. */
 #pragma once
 
-#include "engine/base/pool.h"
 #include "engine/base/progress.h"
-#include "engine/run/device.h"
+#include "engine/device/device.h"
 
 enum { SESSION_DEFAULT_BATCH = 256 };
-
-struct session_options {
-    int context; /* positions; memory is taken only as they fill */
-    int batch;   /* the most tokens in a step; 0 for the default */
-    enum kv_type kv;
-    struct pool *pool;
-    const struct placement *placement; /* NULL puts everything in RAM */
-    struct device *gpu;                /* opened for the same placement, context, batch and kv */
-    uint64_t disk_cache_bytes;         /* for recent neurons, if some are on disk */
-};
 
 struct session;
 

@@ -4,8 +4,8 @@
  * those whose estimated probability is above a cutoff then get their exact logits instead. */
 #pragma once
 
-#include "engine/model/archive.h"
 #include "engine/model/model.h"
+#include "engine/pack/archive.h"
 
 #define SHORTLIST_KIND "vocabulary 1"
 enum { SHORTLIST_RUNGS = 7, SHORTLIST_MAX_RANK = 768 };

@@ -4,7 +4,7 @@ import shutil
 
 from harness import BUILD, ROOT, CommandTest, model
 
-TEXT = (ROOT / "engine/sparse/calibration/benchmark.txt").read_text()[:8100]
+TEXT = (ROOT / "engine/prepare/calibration/benchmark.txt").read_text()[:8100]
 
 
 class Preparation(CommandTest):

@@ -1,4 +1,4 @@
-"""The config file, as the program uses it. Its syntax is tested in tests/unit/app."""
+"""The config file, as the program uses it. Its syntax is tested in tests/unit/cli."""
 
 from harness import CommandTest, model
 

@@ -6,7 +6,7 @@ import json
 from harness import ROOT, CommandTest, model
 
 TRAINED = ROOT / "tests/fixtures/trained-opt"
-TEXT = ROOT / "engine/sparse/calibration/benchmark.txt"
+TEXT = ROOT / "engine/prepare/calibration/benchmark.txt"
 
 
 class Inspect(CommandTest):
@@ -37,7 +37,7 @@ class Inspect(CommandTest):
     def test_without_sparsity_nothing_is_fitted_and_nothing_is_claimed(self):
         layer = self.json("inspect", model(), "--sparsity", "off")["layers"][0]
         self.assertEqual([layer[key] for key in ("selector", "recall")], ["dense", None])
-        self.assertEqual(list(self.cache.rglob("*ladder")), [])
+        self.assertEqual(list(self.cache.rglob("*levels")), [])
         self.env["LANG"] = "C"
         self.assertTrue(self.hearth("inspect", model(), "--sparsity", "off")[0].isascii())
 

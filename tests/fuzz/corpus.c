@@ -4,7 +4,7 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
-#include "engine/sparse/corpus.h"
+#include "engine/prepare/corpus.h"
 
 /* Tokenizing is slow, and has a fuzzer of its own. */
 enum { MOST_TOKENIZED_BYTES = 3000, MOST_KEPT_BYTES = 200000 };

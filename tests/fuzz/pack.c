@@ -5,8 +5,8 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/reader.h"
-#include "engine/model/archive.h"
-#include "engine/model/archive_format.h"
+#include "engine/pack/archive.h"
+#include "engine/pack/archive_format.h"
 #include "tests/support/fuzz_model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "engine/base/numbers.h"
-#include "engine/model/archive_format.h"
+#include "engine/pack/archive_format.h"
 #include "engine/run/session.h"
 #include "tests/support/synthetic.h"
 

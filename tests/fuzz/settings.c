@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/arguments.h"
-#include "app/completion.h"
-#include "app/config.h"
+#include "app/cli/arguments.h"
+#include "app/cli/completion.h"
+#include "app/cli/config.h"
 
 enum { MOST_WORDS = 64 };
 

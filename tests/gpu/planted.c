@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "app/cli/settings.h"
 #include "app/planning/typical.h"
-#include "app/settings.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
-#include "engine/model/quantize.h"
+#include "engine/pack/quantize.h"
 #include "tests/support/synthetic.h"
 
 enum { DISTINCT_NEURONS = 1021 };

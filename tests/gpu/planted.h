@@ -2,7 +2,7 @@
  * of its predictor's two. Its neurons fire as the planner assumes that OPT's do. */
 #pragma once
 
-#include "engine/sparse/selector.h"
+#include "engine/model/selector.h"
 
 struct planted {
     struct model *model;

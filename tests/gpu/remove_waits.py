@@ -12,9 +12,9 @@ from pathlib import Path
 
 WAIT = re.compile(
     r"CARD_DO\([^;]*(Synchronize|WaitEvent)[^;]*\);"
-    r"|(?<!void )\b(courier_follow_work|courier_deliver|wait_for_work|card_drain)\([^;{]*\);"
+    r"|(?<!void )\b(uploader_follow_work|uploader_deliver|wait_for_work|card_drain)\([^;{]*\);"
 )
-FILES = ["courier.c", "device.c", "exchange.c", "ffn.c", "stages.c"]
+FILES = ["uploader.c", "device.c", "exchange.c", "ffn.c", "stages.c"]
 
 # These keep every result right, but have the CPU start only when the GPU has finished.
 SERIALIZING = [

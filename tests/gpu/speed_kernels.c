@@ -121,9 +121,9 @@ static double time_tenth(struct rig *r)
     const struct shape *shape = &r->model->shape;
     struct gpu_device *d = r->device;
     for (uint32_t n = 0; n < (uint32_t)shape->neurons; n++)
-        courier_send(&d->courier, d->scratch.scores + n,
-                     &(float){(n * 2654435761U >> 16) % 10 ? -1.0F : 1.0F}, sizeof(float));
-    courier_deliver(&d->courier);
+        uploader_send(&d->uploader, d->scratch.scores + n,
+                      &(float){(n * 2654435761U >> 16) % 10 ? -1.0F : 1.0F}, sizeof(float));
+    uploader_deliver(&d->uploader);
     for (int i = 0; i < shape->layers; i++)
         r->selectors[i].kind = SELECTOR_PREDICTOR;
     return time_stage(r, stage_ffn, 0, 1, r->selectors);

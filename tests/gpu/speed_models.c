@@ -1,8 +1,8 @@
 /* Whole models through a session, as a chat runs them. */
 #include <stdio.h>
 
-#include "app/planning.h"
-#include "app/settings.h"
+#include "app/cli/settings.h"
+#include "app/planning/planning.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "engine/run/session.h"

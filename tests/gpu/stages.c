@@ -5,6 +5,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 #include "engine/cpu/device.h"
+#include "engine/run/session.h"
 #include "tests/gpu/compare.h"
 
 struct side {

@@ -22,7 +22,7 @@ static double put_byte(uint8_t *at, float value)
     return (int8_t)*at;
 }
 
-/* Follows the layout that engine/run/kv.h describes. */
+/* Follows the layout that engine/model/kv.h describes. */
 static void fill_past(struct check *c, enum kv_type type, struct past *past)
 {
     for (int p = 0; p < POSITIONS; p++) {
@@ -46,7 +46,8 @@ static void fill_past(struct check *c, enum kv_type type, struct past *past)
     }
 }
 
-static void expect_glance(struct check *c, const struct past *past, const struct glance *g)
+static void expect_partial(struct check *c, const struct past *past,
+                           const struct partial_softmax *g)
 {
     double total = 0, mix[DIMS] = {0};
     for (int p = g->first; p < g->end; p++) {
@@ -70,16 +71,16 @@ void check_attend(struct check *c)
         int count = round / 2 % ATTEND_QUERIES + 1;
         snprintf(c->detail, sizeof c->detail, "round %d", round);
         fill_past(c, type, &past);
-        struct glance glances[ATTEND_QUERIES];
+        struct partial_softmax partials[ATTEND_QUERIES];
         for (int q = 0; q < count; q++) {
-            glances[q].end = (int)(random_next(&c->random) % POSITIONS) + 1;
-            glances[q].first = round < 16 ? 0 : (int)(random_next(&c->random) % glances[q].end);
+            partials[q].end = (int)(random_next(&c->random) % POSITIONS) + 1;
+            partials[q].first = round < 16 ? 0 : (int)(random_next(&c->random) % partials[q].end);
             for (int i = 0; i < DIMS; i++)
-                glances[q].query[i] = draw(c) * (round < 40 ? 1 : 100); /* exp would overflow */
+                partials[q].query[i] = draw(c) * (round < 40 ? 1 : 100); /* exp would overflow */
         }
-        c->kernels->attend(past.tiles, type, DIMS, glances, count);
+        c->kernels->attend(past.tiles, type, DIMS, partials, count);
         for (int q = 0; q < count; q++)
-            expect_glance(c, &past, &glances[q]);
+            expect_partial(c, &past, &partials[q]);
     }
 }
 

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "engine/base/clock.h"
-#include "engine/model/pack.h"
+#include "engine/pack/pack.h"
 
 static enum precision precision_named(const char *name)
 {

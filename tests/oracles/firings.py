@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from transformers import OPTForCausalLM
 
 MODEL = Path("tests/fixtures/trained-opt").resolve()
-TEXT = Path("engine/sparse/calibration/fitting.txt")
+TEXT = Path("engine/prepare/calibration/fitting.txt")
 SEQUENCES, LENGTH, LEAD_TOKENS = 8, 512, 4
 
 

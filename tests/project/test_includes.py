@@ -15,6 +15,13 @@ MAY_INCLUDE = {
     "engine/base/": ("engine/base/",),
     "engine/": ("engine/",),
 }
+# Inside a room, from the bottom up: a folder includes only those before it.
+STOREYS = {
+    "engine/": (
+        "base formats model import pack device vocabulary disk cpu run text prepare".split()
+    ),
+    "app/": "output cli planning model evaluate service server screen cli/commands main.c".split(),
+}
 HOMES = {
     r"ini\.h": "app/",
     r"n?curses.*|term\.h|readline/.*|cmark-gfm.*": "tui/",
@@ -28,13 +35,25 @@ HOMES = {
 PRIVATE = ("data/chats/", "data/models/")
 
 
+def storey(room, path):
+    """The place of the deepest folder that holds the file. An unlisted folder has none."""
+    folders = [folder for folder in STOREYS[room] if f"{path}/".startswith(f"{room}{folder}/")]
+    return STOREYS[room].index(max(folders, key=len))
+
+
+def looks_up(path, header):
+    rooms = [room for room in STOREYS if path.startswith(room) and header.startswith(room)]
+    return any(storey(room, header) > storey(room, path) for room in rooms)
+
+
 def is_allowed(path, bracket, header):
     if bracket == "<":
         homes = [home for pattern, home in HOMES.items() if re.fullmatch(pattern, header)]
         return all(path.startswith(home) for home in homes)
     allowed = next(rooms for folder, rooms in MAY_INCLUDE.items() if path.startswith(folder))
     hidden = header.startswith(PRIVATE) and not path.startswith("data/")
-    return header.startswith(allowed) and ".." not in header and not hidden
+    inside = header.startswith(allowed) and ".." not in header
+    return inside and not hidden and not looks_up(path, header)
 
 
 class Includes(unittest.TestCase):
@@ -50,6 +69,9 @@ class Includes(unittest.TestCase):
         self.assertEqual([include for include in includes if not is_allowed(*include)], [])
 
     def test_the_rule_refuses_what_it_should(self):
-        self.assertFalse(is_allowed("engine/run/session.c", '"', "app/settings.h"))
+        self.assertFalse(is_allowed("engine/run/session.c", '"', "app/cli/settings.h"))
         self.assertFalse(is_allowed("engine/base/file.c", '"', "engine/model/model.h"))
+        self.assertFalse(is_allowed("engine/cpu/device.c", '"', "engine/run/session.h"))
+        self.assertFalse(is_allowed("app/cli/help.c", '"', "app/service/worker.h"))
+        self.assertTrue(is_allowed("app/cli/commands/ask.c", '"', "app/service/worker.h"))
         self.assertFalse(is_allowed("app/main.c", "<", "sqlite3.h"))

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "app/backend.h"
+#include "app/service/backend.h"
 #include "engine/base/file.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"

@@ -1,5 +1,5 @@
 /* Linked with --wrap, this makes a program with no audits and no heat map, to compare against. */
-#include "app/facts.h"
+#include "app/model/facts.h"
 #include "engine/run/session.h"
 
 __typeof__(session_open) __real_session_open, __wrap_session_open;

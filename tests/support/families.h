@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "engine/model/pack.h"
+#include "engine/pack/pack.h"
 #include "engine/run/session.h"
 
 #define FAMILIES_FOLDER "tests/fixtures/families/"

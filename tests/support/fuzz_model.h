@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/formats/tensor.h"
-#include "engine/model/pack.h"
+#include "engine/pack/pack.h"
 
 /* The result lasts until the next call. */
 const char *fuzz_path(const char *name);

@@ -6,8 +6,8 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
-#include "engine/model/quantize.h"
 #include "engine/model/shape.h"
+#include "engine/pack/quantize.h"
 
 enum {
     PAGE_BYTES = 4096,

@@ -50,13 +50,13 @@ INLINE void sum_block(const uint8_t *block, size_t row_bytes, const float *const
     }
 }
 
-INLINE void score_tile(const uint8_t *keys, int head_dim, const struct glance *glances,
+INLINE void score_tile(const uint8_t *keys, int head_dim, const struct partial_softmax *partials,
                        block_sums scores, const uint8_t **ahead, struct reading r)
 {
     const uint8_t *scales = keys + head_dim * KV_TILE;
     const float *queries[ATTEND_QUERIES];
     unrolled_for (int q = 0; q < r.queries; q++) {
-        queries[q] = glances[q].query;
+        queries[q] = partials[q].query;
     }
     memset(scores, 0, sizeof(block_sums));
     for (int dim = 0; dim < head_dim; dim += KV_TILE) {
@@ -73,8 +73,8 @@ INLINE void score_tile(const uint8_t *keys, int head_dim, const struct glance *g
 }
 
 /* Turns a tile's scores into weights for its values. Returns what the earlier weights shrink by. */
-INLINE float weigh_tile(struct glance *g, int position, const vfloat *scores, const uint8_t *scales,
-                        vfloat *total, float *weights)
+INLINE float weigh_tile(struct partial_softmax *g, int position, const vfloat *scores,
+                        const uint8_t *scales, vfloat *total, float *weights)
 {
     vint seen[BLOCK_VECTORS];
     vfloat best = splat(g->peak);
@@ -100,71 +100,71 @@ INLINE float weigh_tile(struct glance *g, int position, const vfloat *scores, co
     return shrink;
 }
 
-INLINE void attend_tile(const uint8_t *tile, int position, int head_dim, struct glance *glances,
-                        vfloat *totals, struct reading r)
+INLINE void attend_tile(const uint8_t *tile, int position, int head_dim,
+                        struct partial_softmax *partials, vfloat *totals, struct reading r)
 {
     size_t row_bytes = head_dim * element_bytes(r);
     const uint8_t *values = tile + kv_tile_bytes(r.type, head_dim) - KV_TILE * row_bytes;
     const uint8_t *scales = r.type == KV_Q8 ? values - KV_TILE * sizeof(float) : NULL;
     const uint8_t *ahead = tile + KV_AHEAD_BYTES;
     block_sums sums;
-    score_tile(tile, head_dim, glances, sums, &ahead, r);
+    score_tile(tile, head_dim, partials, sums, &ahead, r);
     for (; ahead < values + KV_AHEAD_BYTES; ahead += 64)
         __builtin_prefetch(ahead);
 
     float weights[ATTEND_QUERIES][KV_TILE], shrink[ATTEND_QUERIES];
     const float *rows[ATTEND_QUERIES];
     unrolled_for (int q = 0; q < r.queries; q++) {
-        shrink[q] = weigh_tile(&glances[q], position, sums[q], scales, &totals[q], weights[q]);
+        shrink[q] = weigh_tile(&partials[q], position, sums[q], scales, &totals[q], weights[q]);
         rows[q] = weights[q];
     }
     for (int dim = 0; dim < head_dim; dim += KV_TILE) {
         sum_block(values + dim * element_bytes(r), row_bytes, rows, 0, sums, &ahead, r);
         unrolled_for (int q = 0; q < r.queries; q++) {
             unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
-                float *mix = glances[q].mix + dim + v * LANES;
+                float *mix = partials[q].mix + dim + v * LANES;
                 store_floats(mix, fused(load_floats(mix), splat(shrink[q]), sums[q][v]));
             }
         }
     }
 }
 
-INLINE void attend_tiles(const uint8_t *tiles, int head_dim, struct glance *glances,
+INLINE void attend_tiles(const uint8_t *tiles, int head_dim, struct partial_softmax *partials,
                          struct reading r)
 {
     vfloat totals[ATTEND_QUERIES] = {{0}};
-    int first = glances[0].first, end = 0;
+    int first = partials[0].first, end = 0;
     for (int q = 0; q < r.queries; q++) {
-        first = MIN(first, glances[q].first);
-        end = MAX(end, glances[q].end);
-        glances[q].peak = NO_SCORE;
-        memset(glances[q].mix, 0, (size_t)head_dim * sizeof(float));
+        first = MIN(first, partials[q].first);
+        end = MAX(end, partials[q].end);
+        partials[q].peak = NO_SCORE;
+        memset(partials[q].mix, 0, (size_t)head_dim * sizeof(float));
     }
     for (int tile = first / KV_TILE; tile * KV_TILE < end; tile++)
         attend_tile(tiles + tile * kv_tile_bytes(r.type, head_dim), tile * KV_TILE, head_dim,
-                    glances, totals, r);
+                    partials, totals, r);
     for (int q = 0; q < r.queries; q++)
-        glances[q].total = lanes_total(totals[q]);
+        partials[q].total = lanes_total(totals[q]);
 }
 
 INLINE void attend_queries(const uint8_t *tiles, enum kv_type type, int head_dim,
-                           struct glance *glances, int count)
+                           struct partial_softmax *partials, int count)
 {
     if (count == 1)
-        attend_tiles(tiles, head_dim, glances, (struct reading){type, 1});
+        attend_tiles(tiles, head_dim, partials, (struct reading){type, 1});
     else if (count == 2)
-        attend_tiles(tiles, head_dim, glances, (struct reading){type, 2});
+        attend_tiles(tiles, head_dim, partials, (struct reading){type, 2});
     else if (count == 3)
-        attend_tiles(tiles, head_dim, glances, (struct reading){type, 3});
+        attend_tiles(tiles, head_dim, partials, (struct reading){type, 3});
     else
-        attend_tiles(tiles, head_dim, glances, (struct reading){type, 4});
+        attend_tiles(tiles, head_dim, partials, (struct reading){type, 4});
 }
 
-KERNEL void attend(const uint8_t *tiles, enum kv_type type, int head_dim, struct glance *glances,
-                   int count)
+KERNEL void attend(const uint8_t *tiles, enum kv_type type, int head_dim,
+                   struct partial_softmax *partials, int count)
 {
     if (type == KV_F16)
-        attend_queries(tiles, KV_F16, head_dim, glances, count);
+        attend_queries(tiles, KV_F16, head_dim, partials, count);
     else
-        attend_queries(tiles, KV_Q8, head_dim, glances, count);
+        attend_queries(tiles, KV_Q8, head_dim, partials, count);
 }

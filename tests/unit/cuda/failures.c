@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/specimen.h"
+#include "cuda/test_model.h"
 #include "engine/run/session.h"
 #include "tests/support/scratch.h"
 #include "tests/unit/cuda/rig.h"
@@ -85,19 +85,19 @@ Test(opening, the_self_check_is_remembered_until_the_driver_changes)
 Test(opening, no_choice_in_the_self_check_is_close)
 {
     struct gpu *g = rig_gpu();
-    for (enum specimen_style style = SPECIMEN_RELU; style <= SPECIMEN_EXPERTS; style++) {
-        struct specimen *s = specimen_open(g, style, WEIGHT_F16, UINT64_MAX);
-        float first[SPECIMEN_RESULTS], later[SPECIMEN_RESULTS];
+    for (enum test_model_style style = TEST_MODEL_RELU; style <= TEST_MODEL_EXPERTS; style++) {
+        struct test_model *s = test_model_open(g, style, WEIGHT_F16, UINT64_MAX);
+        float first[TEST_MODEL_RESULTS], later[TEST_MODEL_RESULTS];
         struct error err;
-        cr_assert(specimen_run(s, rig_pool(), NULL, first, &err), "%s", err.message);
+        cr_assert(test_model_run(s, rig_pool(), NULL, first, &err), "%s", err.message);
         for (int trial = 1; trial <= 6; trial++) {
             for (int i = 0; i < s->model.shape.width; i++)
                 s->numbers[i] += (i * i / trial % 2 ? 2e-4F : -2e-4F) * (trial % 2 ? 1 : -1);
-            cr_assert(specimen_run(s, rig_pool(), NULL, later, &err), "%s", err.message);
-            for (int i = 0; i < SPECIMEN_RESULTS; i++)
+            cr_assert(test_model_run(s, rig_pool(), NULL, later, &err), "%s", err.message);
+            for (int i = 0; i < TEST_MODEL_RESULTS; i++)
                 cr_assert_float_eq(later[i], first[i], 0.01);
         }
-        specimen_close(s);
+        test_model_close(s);
     }
     rig_close(g);
 }

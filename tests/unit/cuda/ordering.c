@@ -6,6 +6,7 @@
 
 #include "engine/base/buffer.h"
 #include "engine/cpu/device.h"
+#include "engine/run/session.h"
 #include "tests/unit/cuda/rig.h"
 
 enum { TOKENS = 4, WIDTH = 32, VALUES = TOKENS * WIDTH };

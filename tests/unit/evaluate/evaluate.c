@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "app/evaluate/frontier.h"
-#include "app/evaluate/grades.h"
-#include "app/evaluate/logit_shelf.h"
+#include "app/evaluate/logit_store.h"
+#include "app/evaluate/metrics.h"
 #include "tests/support/scratch.h"
 
 #define TOKENIZERS "tests/fixtures/text/tokenizers/"
@@ -18,51 +18,51 @@ static struct buffer long_text(void)
     return text;
 }
 
-Test(exam, every_chunk_starts_with_the_bos_in_place_of_its_first_token)
+Test(dataset, every_chunk_starts_with_the_bos_in_place_of_its_first_token)
 {
     struct error err;
     struct buffer text = long_text();
     struct tokenizer *t = tokenizer_open(TOKENIZERS "llama-bpe", &err);
     struct token_list all = {0};
-    struct exam exam = {0};
+    struct dataset dataset = {0};
     cr_assert(tokenizer_encode(t, text.data, text.size, ENCODE_PLAIN, &all, &err));
-    cr_assert(exam_from_chunks(&exam, t, text.data, 33, 0, &err));
-    cr_assert_eq(exam.count, (all.count + 1) / 33);
-    for (int i = 0; i < exam.count; i++) {
-        const struct exercise *x = &exam.exercises[i];
+    cr_assert(dataset_from_chunks(&dataset, t, text.data, 33, 0, &err));
+    cr_assert_eq(dataset.count, (all.count + 1) / 33);
+    for (int i = 0; i < dataset.count; i++) {
+        const struct exercise *x = &dataset.exercises[i];
         cr_assert(x->prompt_tokens == 16 && exercise_scored_tokens(x, 0) == 16);
         cr_assert_eq(x->continuations->tokens.ids[0], tokenizer_bos(t));
         cr_assert_arr_eq(x->continuations->tokens.ids + 1, all.ids + 33 * i, 32 * sizeof(int32_t));
     }
-    exam_free(&exam);
+    dataset_free(&dataset);
     token_list_free(&all);
     tokenizer_close(t);
     buffer_free(&text);
 }
 
-Test(exam, passages_are_the_same_bytes_under_different_tokenizers)
+Test(dataset, passages_are_the_same_bytes_under_different_tokenizers)
 {
     struct error err;
     struct buffer text = long_text();
     const char *const paths[] = {TOKENIZERS "smollm", TOKENIZERS "llama-bpe"};
-    struct exam exams[2] = {0};
+    struct dataset datasets[2] = {0};
     for (int i = 0; i < 2; i++) {
         struct tokenizer *t = tokenizer_open(paths[i], &err);
-        cr_assert(exam_from_passages(&exams[i], t, text.data, 50, 0, &err));
+        cr_assert(dataset_from_passages(&datasets[i], t, text.data, 50, 0, &err));
         tokenizer_close(t);
     }
-    cr_assert(exams[0].count > 10 && exams[0].count == exams[1].count);
-    cr_assert_neq(exams[0].longest, exams[1].longest);
-    for (int i = 0; i < exams[0].count; i++)
-        cr_assert_eq(exams[0].exercises[i].continuations->bytes,
-                     exams[1].exercises[i].continuations->bytes);
-    exam_free(&exams[0]);
-    exam_free(&exams[1]);
+    cr_assert(datasets[0].count > 10 && datasets[0].count == datasets[1].count);
+    cr_assert_neq(datasets[0].longest, datasets[1].longest);
+    for (int i = 0; i < datasets[0].count; i++)
+        cr_assert_eq(datasets[0].exercises[i].continuations->bytes,
+                     datasets[1].exercises[i].continuations->bytes);
+    dataset_free(&datasets[0]);
+    dataset_free(&datasets[1]);
     buffer_free(&text);
 }
 
 /* The expected values are numpy's: mean, std(ddof=1) / sqrt(n), and percentile. */
-Test(grades, divergences_are_summed_up_as_numpy_does)
+Test(metrics, divergences_are_summed_up_as_numpy_does)
 {
     float values[] = {0.5F, 4, 0, 1, 0.25F};
     struct divergence_grade grade = grade_divergences(values, COUNT_OF(values));
@@ -72,20 +72,20 @@ Test(grades, divergences_are_summed_up_as_numpy_does)
     assert_near(grade.largest, 4);
 }
 
-Test(logit_shelf, rows_past_the_memory_come_back_from_disk)
+Test(logit_store, rows_past_the_memory_come_back_from_disk)
 {
     struct error err;
-    struct logit_shelf shelf = {2 * sizeof(float), 5 * sizeof(float), .folder = scratch_path("")};
+    struct logit_store store = {2 * sizeof(float), 5 * sizeof(float), .folder = scratch_path("")};
     for (int round = 0; round < 2; round++) {
         for (int row = 0; row < 6; row++)
-            cr_assert(logit_shelf_put(&shelf, row, (float[]){(float)row, (float)round}, &err));
+            cr_assert(logit_store_put(&store, row, (float[]){(float)row, (float)round}, &err));
         for (int row = 0; row < 6; row++) {
-            const float *logits = logit_shelf_get(&shelf, row, &err);
+            const float *logits = logit_store_get(&store, row, &err);
             cr_assert(logits[0] == (float)row && logits[1] == (float)round);
         }
     }
-    cr_assert_eq(shelf.file.size, 4 * shelf.row_bytes);
-    logit_shelf_close(&shelf);
+    cr_assert_eq(store.file.size, 4 * store.row_bytes);
+    logit_store_close(&store);
 }
 
 Test(frontier, only_unbeaten_points_are_starred_and_none_is_hidden)

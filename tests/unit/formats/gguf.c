@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine/formats/blocks.h"
-#include "engine/model/view.h"
+#include "engine/import/view.h"
 #include "tests/support/model_files.h"
 #include "tests/support/scratch.h"
 

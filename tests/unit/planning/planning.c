@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "app/planning.h"
+#include "app/planning/planning.h"
 #include "app/planning/typical.h"
 #include "cuda/gpu.h"
 #include "tests/support/synthetic.h"

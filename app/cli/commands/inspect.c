@@ -1,0 +1,241 @@
+/* hearth inspect: what the profile and the selectors say of each layer. */
+
+#include <langinfo.h>
+#include <locale.h>
+
+#include "app/cli/commands.h"
+#include "app/model/loader.h"
+#include "app/model/profile_export.h"
+#include "app/output/console.h"
+#include "app/output/json.h"
+#include "engine/base/numbers.h"
+
+enum { PLOT_COLUMNS = 60, PLOT_ROWS = 10, EIGHTHS = 8, JSON_CURVE_POINTS = 20 };
+
+struct inspection {
+    const struct loaded_model *model;
+    const struct shape *shape;
+    const struct profile *profile;
+    const struct selector *selectors; /* NULL with --sparsity off */
+    double budget;
+};
+
+static uint64_t predictor_bytes(const struct inspection *in, int layer)
+{
+    if (!in->selectors || in->selectors[layer].kind != SELECTOR_PREDICTOR)
+        return 0;
+    const struct predictor *p = &in->selectors[layer].predictor;
+    return matrix_bytes(&p->project.matrix) + matrix_bytes(&p->score.matrix);
+}
+
+static struct layer_forecast forecast(const struct inspection *in, int layer)
+{
+    return preparation_layer_forecast(in->model->preparation, in->budget, layer);
+}
+
+/* The hot/cold curve of an average layer. */
+static void mean_curve(const struct profile *profile, double *curve, int points)
+{
+    double layer_curve[PLOT_COLUMNS];
+    memset(curve, 0, points * sizeof *curve);
+    for (int l = 0; l < profile->layer_count; l++) {
+        profile_curve(profile, l, layer_curve, points);
+        for (int i = 0; i < points; i++)
+            curve[i] += layer_curve[i] / profile->layer_count;
+    }
+}
+
+/* The share of a layer's routing that goes to the busiest quarter of its experts. */
+static double busy_expert_share(const struct profile *profile, int layer)
+{
+    const struct layer_profile *l = &profile->layers[layer];
+    double busy = 0, all = 0;
+    for (int e = 0; e < profile->experts; e++) {
+        int size = profile->neurons / profile->experts;
+        int expert = l->pack.order[e * size] / size;
+        all += l->routed[expert];
+        if (e < MAX(profile->experts / 4, 1))
+            busy += l->routed[expert];
+    }
+    return all > 0 ? busy / all : NAN;
+}
+
+static json_t *layer_details(const struct inspection *in, int layer)
+{
+    const struct layer_summary *s = &in->profile->layers[layer].summary;
+    struct layer_forecast f = forecast(in, layer);
+    double shares[JSON_CURVE_POINTS];
+    profile_curve(in->profile, layer, shares, JSON_CURVE_POINTS);
+    json_t *curve = json_array();
+    for (int i = 0; i < JSON_CURVE_POINTS; i++)
+        json_array_append_new(curve, output_number(shares[i]));
+    /* clang-format off */
+    return json_pack("{so so so so so so so so so sI so}",
+        "firing", output_number(s->firing_share),
+        "firing_level", output_number(s->firing_level),
+        "hot_share", output_number(s->hot_share),
+        "busy_expert_share", output_number(busy_expert_share(in->profile, layer)),
+        "computed", output_number(f.computed),
+        "added", output_number(f.added),
+        "recall", output_number(f.recall),
+        "precision", output_number(f.precision),
+        "ffn_bytes", output_number(f.bytes),
+        "predictor_bytes", (json_int_t)predictor_bytes(in, layer),
+        "curve", curve);
+    /* clang-format on */
+}
+
+static bool print_json(const struct inspection *in, struct error *err)
+{
+    json_t *layers = output_layers(in->shape, NULL, in->selectors, NULL);
+    for (int l = 0; l < in->shape->layers; l++)
+        if (json_object_update_new(json_array_get(layers, l), layer_details(in, l)) != 0) {
+            json_decref(layers);
+            return fail_memory(err);
+        }
+    struct forecast f = preparation_forecast(in->model->preparation, in->budget);
+    /* clang-format off */
+    return output_print(json_pack("{so ss sI so si sf so so so so}",
+        "model", output_string(in->model->name),
+        "weights", in->model->weights,
+        "pack_bytes", (json_int_t)in->model->model->file.size,
+        "corpus", output_string(in->profile->corpus_name),
+        "tokens", in->profile->tokens,
+        "sparsity", in->budget,
+        "kl", output_number(f.kl),
+        "kl_p99", output_number(f.kl_p99),
+        "ffn_share", output_number(f.ffn_share),
+        "layers", layers), err);
+    /* clang-format on */
+}
+
+/* With a decimal, since ReLU layers live within a few per cent of either end. */
+static void print_share(double share, int columns)
+{
+    if (isnan(share))
+        printf("%*s", columns, "-");
+    else
+        printf("%*.1f%%", columns - 1, 100 * share);
+}
+
+static void print_layer(const struct inspection *in, int layer)
+{
+    static const struct selector dense;
+    const struct selector *selector = in->selectors ? &in->selectors[layer] : &dense;
+    const struct layer_summary *s = &in->profile->layers[layer].summary;
+    struct layer_forecast f = forecast(in, layer);
+    printf("%5d", layer);
+    print_share(s->firing_share, 8);
+    print_share(s->hot_share, 7);
+    printf("  %-9s", selector_name(in->shape->experts ? SELECTOR_ROUTER : selector->kind));
+    if (selector->kind == SELECTOR_PREDICTOR)
+        printf("%6d%9s", selector->predictor.project.matrix.rows,
+               format_bytes(predictor_bytes(in, layer)).text);
+    else
+        printf("%6s%9s", "-", "-");
+    print_share(f.computed, 10);
+    if (in->selectors && selector_is_exact(selector, in->shape))
+        printf("%8s", "exact");
+    else
+        print_share(f.recall, 8);
+    print_share(f.precision, 11);
+    putchar('\n');
+}
+
+static void print_heading(const struct inspection *in)
+{
+    console_write(stdout, in->model->title);
+    printf(" %s: %d layers of %d neurons, profiled on %d tokens (", in->model->weights,
+           in->shape->layers, in->shape->neurons, in->profile->tokens);
+    console_write(stdout, in->profile->corpus_name);
+    printf(")\n");
+    if (!in->selectors)
+        return;
+    struct forecast f = preparation_forecast(in->model->preparation, in->budget);
+    if (sparsity_name(in->budget))
+        printf("Sparsity %s", sparsity_name(in->budget));
+    else
+        printf("Sparsity %g", in->budget);
+    printf(", on held-back text: reads %s of the FFN; KL about %.2g (p99 %.2g)\n",
+           format_share(f.ffn_share).text, f.kl, f.kl_p99);
+}
+
+static void print_table(const struct inspection *in)
+{
+    printf("\nlayer  firing    hot  selector  width     size  computed  recall  precision\n");
+    for (int l = 0; l < in->shape->layers; l++)
+        print_layer(in, l);
+    printf("\nhot: the share of the neurons that gives 80%% of the firings\n");
+    if (!in->shape->experts)
+        return;
+    double busy = 0;
+    for (int l = 0; l < in->shape->layers; l++)
+        busy += busy_expert_share(in->profile, l) / in->shape->layers;
+    printf("The busiest %d of a layer's %d experts get %s of the routing.\n",
+           MAX(in->shape->experts / 4, 1), in->shape->experts, format_share(busy).text);
+}
+
+static void print_plot(const struct profile *profile, bool ascii)
+{
+    static const char *const cells[2][EIGHTHS + 1] = {
+        {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"},
+        {" ", " ", "_", "_", "-", "-", "=", "=", "#"},
+    };
+    double curve[PLOT_COLUMNS];
+    mean_curve(profile, curve, PLOT_COLUMNS);
+    printf("\nShare of firings, in an average layer\n");
+    for (int row = PLOT_ROWS; row > 0; row--) {
+        if (row % 2 == 0)
+            printf("%4d%% |", 100 * row / PLOT_ROWS);
+        else
+            printf("      |");
+        for (int column = 0; column < PLOT_COLUMNS; column++) {
+            long height = lround((curve[column] * PLOT_ROWS - (row - 1)) * EIGHTHS);
+            fputs(cells[ascii][MIN(MAX(height, 0), EIGHTHS)], stdout);
+        }
+        putchar('\n');
+    }
+    printf("      +");
+    for (int column = 1; column <= PLOT_COLUMNS; column++)
+        putchar(column % (PLOT_COLUMNS / 5) ? '-' : '+');
+    printf("\n%8s", "");
+    for (int percent = 20; percent <= 100; percent += 20)
+        printf("%*d%%", PLOT_COLUMNS / 5 - 1, percent);
+    printf("\n%53s\n", "Share of neurons, hottest first");
+}
+
+static bool locale_is_utf8(void)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
+    if (!locale)
+        return false;
+    bool utf8 = strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+    freelocale(locale);
+    return utf8;
+}
+
+static bool inspect(struct loaded_model *m, const struct settings *settings, struct error *err)
+{
+    struct inspection in = {m, &m->model->shape, preparation_profile(m->preparation),
+                            loader_selectors(m, settings->sparsity), settings->sparsity};
+    if (settings->export_folder) {
+        if (!profile_export(m, settings->export_folder, err))
+            return false;
+        console_notice("The profile is in %s.", settings->export_folder);
+    }
+    if (settings->json)
+        return print_json(&in, err);
+    print_heading(&in);
+    print_table(&in);
+    print_plot(in.profile, settings->ascii || !locale_is_utf8());
+    return true;
+}
+
+bool command_inspect(const struct settings *settings, struct error *err)
+{
+    enum need need = settings->sparsity > 0 ? NEED_SELECTORS : NEED_PROFILE;
+    struct loaded_model *m = loader_open(settings, need, NULL, err);
+    bool ok = m && inspect(m, settings, err);
+    loader_close(m);
+    return ok;
+}

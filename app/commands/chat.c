@@ -1,8 +1,0 @@
-/* hearth [MODEL]: the full-screen chat. */
-#include "app/commands.h"
-#include "app/screen/screen.h"
-
-bool command_chat(const struct settings *settings, struct error *err)
-{
-    return screen_run(settings, &engine_backend, err);
-}

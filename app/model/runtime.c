@@ -1,0 +1,301 @@
+#include "app/model/runtime.h"
+
+#include <stdlib.h>
+
+#include "app/output/console.h"
+#include "cuda/gpu.h"
+#include "data/paths.h"
+#include "engine/base/numbers.h"
+#include "engine/prepare/preparation.h"
+#include "engine/prepare/profile.h"
+
+/* Each time VRAM runs out, the next plan gets this share of the last one's. */
+#define RETRY_SHARE 0.7
+enum { MOST_PLANS = 6 };
+
+static int choose_context(const struct runtime *r)
+{
+    const struct model *model = r->model->model;
+    int wanted = r->settings.context, trained = model->shape.max_positions;
+    if (wanted <= trained)
+        return wanted ? wanted : MIN(trained, DEFAULT_CONTEXT);
+    if (settings_origin(&r->settings, "context") == ORIGIN_CONFIG)
+        return trained; /* that setting is for all models */
+    bool can_go_on = !model->positions.data;
+    listener_notice(r->listener, "%s was made for a context of %d tokens, not %d%s.",
+                    r->model->title, trained, wanted,
+                    can_go_on ? "; expect nonsense past that" : ", and gets no more");
+    return can_go_on ? wanted : trained;
+}
+
+static enum kv_type choose_kv(const struct runtime *r)
+{
+    const char *name = r->settings.kv ? r->settings.kv : r->model->weights;
+    return strcmp(name, "f16") == 0 ? KV_F16 : KV_Q8;
+}
+
+static enum plan_method method_named(const char *name)
+{
+    for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++)
+        if (strcmp(name, plan_method_names[method]) == 0)
+            return method;
+    return PLAN_BEST;
+}
+
+static uint64_t budget_of(int64_t setting)
+{
+    return setting < 0 ? BUDGET_AUTOMATIC : (uint64_t)setting;
+}
+
+static struct planning_request request_for(const struct runtime *r)
+{
+    return (struct planning_request){
+        .model = r->model->model,
+        .preparation = r->model->preparation,
+        .selectors = r->fitted,
+        .sparsity = r->selectors ? r->sparsity : 0,
+        .context = r->context,
+        .batch = MIN(SESSION_DEFAULT_BATCH, r->context),
+        .kv = r->kv,
+        .method = method_named(r->settings.placement),
+        .vram_bytes = BUDGET_AUTOMATIC,
+        .ram_bytes = BUDGET_AUTOMATIC,
+        .pool = r->model->pool,
+    };
+}
+
+static struct planning_request request_within_budgets(const struct runtime *r)
+{
+    struct planning_request request = request_for(r);
+    request.context_may_shrink = !r->settings.context;
+    request.vram_bytes = budget_of(r->settings.vram);
+    request.ram_bytes = budget_of(r->settings.ram);
+    return request;
+}
+
+struct planning_request runtime_request(const struct settings *settings, struct loaded_model *model)
+{
+    struct runtime r = {.settings = *settings, .model = model, .listener = console_listener()};
+    r.context = choose_context(&r);
+    r.kv = choose_kv(&r);
+    struct planning_request request = request_within_budgets(&r);
+    request.sparsity = settings->sparsity;
+    request.selectors =
+        loader_selectors(model, settings->sparsity > 0 ? settings->sparsity : SPARSITY_SAFE);
+    return request;
+}
+
+static void unplace(struct runtime *r)
+{
+    session_close(r->session);
+    if (r->device)
+        r->device->ops->close(r->device);
+    planning_close(&r->planning);
+    r->session = NULL;
+    r->device = NULL;
+    r->placement = NULL;
+    r->planning = (struct planning){0};
+}
+
+static void note_no_gpu(struct runtime *r, const char *note)
+{
+    r->gpu_name[0] = '\0';
+    snprintf(r->gpu_note, sizeof r->gpu_note, "%s", note);
+}
+
+static void give_up_gpu(struct runtime *r, enum gpu_fault fault, const struct error *cause)
+{
+    bool expected = settings_origin(&r->settings, "gpu") == ORIGIN_USER ||
+                    settings_origin(&r->settings, "vram") == ORIGIN_USER;
+    if (fault != GPU_ABSENT || expected)
+        listener_notice(r->listener, "Running on the CPU alone: %s", cause->message);
+    unplace(r);
+    gpu_close(r->gpu);
+    r->gpu = NULL;
+    note_no_gpu(r, gpu_fault_note(fault));
+}
+
+static void find_gpu(struct runtime *r, const char *cache_folder)
+{
+    if (r->settings.gpu == GPU_OFF) {
+        note_no_gpu(r, "GPU off");
+        return;
+    }
+    struct error cause;
+    enum gpu_fault fault;
+    if (!(r->gpu = gpu_open(r->settings.gpu, &fault, &cause)))
+        give_up_gpu(r, fault, &cause);
+    else if (!gpu_self_check(r->gpu, r->model->pool, budget_of(r->settings.vram), cache_folder,
+                             &cause))
+        give_up_gpu(r, gpu_last_fault(r->gpu), &cause);
+}
+
+static bool open_device(struct runtime *r, struct error *err)
+{
+    struct progress progress = listener_progress(r->listener);
+    struct gpu_job job = {.model = r->model->model,
+                          .selectors = r->fitted,
+                          .context = r->planning.context,
+                          .batch = r->planning.batch,
+                          .kv = r->kv,
+                          .placement = &r->planning.placement,
+                          .budget_bytes = r->planning.vram_budget,
+                          .pool = r->model->pool};
+    r->device = gpu_device_open(r->gpu, &job, &progress, err);
+    return r->device;
+}
+
+/* Plans, and fills the GPU. What goes wrong with the GPU leads to a smaller plan, or to none. */
+static bool place(struct runtime *r, struct planning_request *request, struct error *err)
+{
+    for (int plans = 1;; plans++) {
+        request->gpu = r->gpu;
+        bool planned = planning_run(request, &r->planning, err);
+        if (!planned)
+            r->planning = (struct planning){0};
+        if (planned && (r->planning.vram_bytes == 0 || open_device(r, err)))
+            return true;
+        if (err->cancelled || !r->gpu || (!planned && gpu_last_fault(r->gpu) == GPU_FINE))
+            return false;
+        if (planned && gpu_last_fault(r->gpu) == GPU_OUT_OF_MEMORY && plans < MOST_PLANS) {
+            request->vram_bytes = (uint64_t)((double)r->planning.vram_bytes * RETRY_SHARE);
+            listener_notice(r->listener, "The GPU's memory ran out; planning again for %s.",
+                            format_bytes(request->vram_bytes).text);
+            unplace(r);
+        } else {
+            give_up_gpu(r, gpu_last_fault(r->gpu), err);
+        }
+    }
+}
+
+static bool start(struct runtime *r, const char *cache_folder, struct error *err)
+{
+    struct planning_request request = request_within_budgets(r);
+    request.cache_folder = cache_folder;
+    if (!place(r, &request, err))
+        return false;
+    if (r->planning.context < r->context)
+        listener_notice(r->listener, "RAM is short, so the context is %d tokens instead of %d.",
+                        r->planning.context, r->context);
+    r->context = r->planning.context;
+    if (r->device || r->planning.disk_cache_bytes > 0)
+        r->placement = &r->planning.placement;
+    if (r->device)
+        snprintf(r->gpu_name, sizeof r->gpu_name, "%s", gpu_facts(r->gpu)->name);
+    else if (r->gpu)
+        note_no_gpu(r, "GPU found, but the plan leaves it unused");
+
+    struct session_options options = {.context = r->context,
+                                      .batch = r->planning.batch,
+                                      .kv = r->kv,
+                                      .pool = r->model->pool,
+                                      .placement = r->placement,
+                                      .gpu = r->device,
+                                      .disk_cache_bytes = r->planning.disk_cache_bytes};
+    if (!(r->session = session_open(r->model->model, &options, err)))
+        return false;
+    runtime_set_sparsity(r, r->sparsity);
+    return true;
+}
+
+/* The profile says which neurons count as firing, whatever the budget. */
+static bool make_dense(struct runtime *r, struct error *err)
+{
+    if (!r->model->preparation)
+        return true;
+    const struct profile *profile = preparation_profile(r->model->preparation);
+    if (!(r->dense = calloc((size_t)profile->layer_count, sizeof *r->dense)))
+        return fail_memory(err);
+    for (int layer = 0; layer < profile->layer_count; layer++)
+        r->dense[layer].firing_level = profile->layers[layer].summary.firing_level;
+    return true;
+}
+
+/* A GPU keeps the selectors' weights even at a budget of 0, so that switching is instant. */
+static bool keep_fitted(struct runtime *r, struct error *err)
+{
+    const struct selector *fitted =
+        loader_selectors(r->model, r->sparsity > 0 ? r->sparsity : SPARSITY_SAFE);
+    size_t bytes = (size_t)r->model->model->shape.layers * sizeof *fitted;
+    if (!fitted)
+        return true;
+    if (!(r->fitted = malloc(bytes)))
+        return fail_memory(err);
+    memcpy(r->fitted, fitted, bytes);
+    return true;
+}
+
+struct runtime *runtime_open(const struct settings *settings, struct loaded_model *model,
+                             const struct listener *listener, struct error *err)
+{
+    struct runtime *r = malloc(sizeof *r);
+    if (!r) {
+        fail_memory(err);
+        return NULL;
+    }
+    *r = (struct runtime){.sparsity = settings->sparsity,
+                          .settings = *settings,
+                          .model = model,
+                          .listener = listener ? listener : console_listener()};
+    r->context = choose_context(r);
+    r->kv = choose_kv(r);
+    char *cache_folder = paths_machine_folder();
+    bool ok = make_dense(r, err) && keep_fitted(r, err);
+    if (ok) {
+        runtime_set_sparsity(r, settings->sparsity);
+        find_gpu(r, cache_folder);
+        ok = start(r, cache_folder, err);
+    }
+    free(cache_folder);
+    if (!listener)
+        console_progress_end();
+    if (ok)
+        return r;
+    runtime_close(r);
+    return NULL;
+}
+
+void runtime_close(struct runtime *r)
+{
+    if (!r)
+        return;
+    unplace(r);
+    gpu_close(r->gpu);
+    free(r->dense);
+    free(r->fitted);
+    free(r);
+}
+
+void runtime_set_sparsity(struct runtime *r, double budget)
+{
+    r->sparsity = budget;
+    r->selectors = loader_selectors(r->model, budget);
+    r->rules = r->selectors ? r->selectors : r->dense;
+    if (!r->session)
+        return;
+    struct preparation *preparation = r->model->preparation;
+    session_set_selectors(r->session, r->rules);
+    session_set_shortlist(r->session,
+                          preparation ? preparation_shortlist(preparation, budget) : NULL);
+}
+
+bool runtime_gpu_failed(const struct runtime *r)
+{
+    return r->device && gpu_last_fault(r->gpu) != GPU_FINE;
+}
+
+bool runtime_leave_gpu(struct runtime *r, struct error *err)
+{
+    give_up_gpu(r, gpu_last_fault(r->gpu), err);
+    return start(r, NULL, err);
+}
+
+bool runtime_preview(const struct runtime *r, const char *machine, struct planning *out,
+                     struct error *err)
+{
+    struct planning_request request = request_for(r);
+    request.machine = machine;
+    request.sparsity = r->sparsity;
+    request.foresee_selectors = true;
+    return planning_run(&request, out, err);
+}

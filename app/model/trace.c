@@ -1,0 +1,125 @@
+#include "app/model/trace.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "app/output/json.h"
+
+struct trace {
+    FILE *file;
+    char *path;
+    struct buffer line;
+    bool *chosen; /* [neurons], by the source's numbers */
+    size_t chosen_capacity;
+};
+
+/* A trace holds the text of the replies. It is written in place, so that it can be a pipe. */
+static FILE *create_private(const char *path)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return descriptor < 0 ? NULL : fdopen(descriptor, "w");
+}
+
+struct trace *trace_open(const char *path, struct error *err)
+{
+    struct trace *t = calloc(1, sizeof *t);
+    if (!t || !(t->path = strdup(path)))
+        fail_memory(err);
+    else if (!(t->file = create_private(path)))
+        fail_errno(err, "cannot create the trace %s", path);
+    else
+        return t;
+    trace_close(t);
+    return NULL;
+}
+
+void trace_close(struct trace *t)
+{
+    if (!t)
+        return;
+    if (t->file)
+        fclose(t->file);
+    buffer_free(&t->line);
+    free(t->chosen);
+    free(t->path);
+    free(t);
+}
+
+/* Takes `value`. */
+static void add_json(struct buffer *line, json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+    line->failed |= !text;
+    buffer_add(line, text ? text : "");
+    free(text);
+    json_decref(value);
+}
+
+static bool write_line(struct trace *t, struct error *err)
+{
+    buffer_add(&t->line, "\n");
+    if (t->line.failed)
+        return fail_memory(err);
+    bool ok = fwrite(t->line.data, t->line.size, 1, t->file) == 1 && fflush(t->file) == 0;
+    buffer_truncate(&t->line, 0);
+    return ok || fail_errno(err, "cannot write the trace %s", t->path);
+}
+
+bool trace_write_heading(struct trace *t, const struct runtime *r, struct error *err)
+{
+    const struct loaded_model *m = r->model;
+    const struct shape *shape = &m->model->shape;
+    const char *corpus = m->preparation ? preparation_profile(m->preparation)->corpus_name : NULL;
+    add_json(&t->line, json_pack("{so ss so sf si si}", "model", output_string(m->name), "weights",
+                                 m->weights, "corpus", output_string(corpus), "sparsity",
+                                 r->selectors ? r->sparsity : 0.0, "layer_count", shape->layers,
+                                 "neuron_count", shape->neurons));
+    return write_line(t, err);
+}
+
+/* This runs for every neuron of every token, where printf would cost more than the model. */
+static void add_number(struct buffer *line, int number, bool first)
+{
+    char digits[12], *start = digits + sizeof digits;
+    do
+        *--start = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    if (!first)
+        *--start = ',';
+    buffer_append(line, start, digits + sizeof digits - start);
+}
+
+static void add_layer(struct trace *t, const struct layer *layer, const uint8_t *marks, int neurons)
+{
+    for (int n = 0; n < neurons; n++)
+        t->chosen[layer->source_index[n]] = marks[n] & MARK_CHOSEN;
+    buffer_add(&t->line, "[");
+    for (int n = 0, listed = 0; n < neurons; n++)
+        if (t->chosen[n])
+            add_number(&t->line, n, listed++ == 0);
+    buffer_add(&t->line, "]");
+}
+
+bool trace_write_token(struct trace *t, const struct runtime *r, struct error *err)
+{
+    const struct model *model = r->model->model;
+    int neurons = model->shape.neurons, count;
+    const int32_t *tokens = session_tokens(r->session, &count);
+    size_t size;
+    const char *bytes = tokenizer_bytes(r->model->tokenizer, tokens[count - 1], &size);
+    char *text = strndup(bytes, size);
+    if (!text || !array_reserve(&t->chosen, &t->chosen_capacity, neurons, sizeof *t->chosen)) {
+        free(text);
+        return fail_memory(err);
+    }
+    buffer_printf(&t->line, "{\"position\":%d,\"id\":%d,\"text\":", count - 1, tokens[count - 1]);
+    add_json(&t->line, output_string(text));
+    free(text);
+    for (int i = 0; i < model->shape.layers; i++) {
+        buffer_add(&t->line, i == 0 ? ",\"layers\":[" : ",");
+        add_layer(t, &model->layers[i], session_marks(r->session) + (size_t)i * neurons, neurons);
+    }
+    buffer_add(&t->line, "]}");
+    return write_line(t, err);
+}

@@ -1,0 +1,118 @@
+/* What the engine tells whoever waits for it: plain figures and text, with no engine objects. */
+#pragma once
+
+#include "engine/base/progress.h"
+#include "engine/model/selector.h"
+
+enum { CURVE_POINTS = 32, HEAT_CELLS = 256 };
+
+struct layer_facts {
+    int gpu_neurons, cpu_neurons, disk_neurons; /* in that order, hottest first */
+    bool gpu_attention;
+    int hot_neurons; /* the fewest that give 80% of the firings; 0 until profiled */
+    enum selector_kind selector;
+    bool exact; /* the selector cannot miss */
+    int predictor_width;
+    float firing_curve[CURVE_POINTS]; /* mean firing rate of each equal run of neurons, or all 0 */
+};
+
+/* The model that is loaded, and where it lives. */
+struct model_facts {
+    char name[256]; /* as it would be given to -m */
+    char title[64]; /* short, for a heading: "SmolLM2-1.7B-Instruct" */
+    char weights[16];
+    int layers, neurons, experts; /* neurons per layer; experts is 0 for most models */
+    int context;
+    double sparsity;              /* the budget that was asked for */
+    bool profiled, has_selectors; /* without selectors it runs densely, whatever was asked */
+    bool has_template;            /* false for a base model, which gets a plain dialogue format */
+    struct sampling_advice {
+        float temperature, top_p, min_p, repeat_penalty;
+        int top_k;
+    } advice; /* what a chat that sets none of these gets */
+    int threads;
+    char cpu[16];      /* the instruction set */
+    char gpu[96];      /* the name of the card in use; empty if none is */
+    char gpu_note[96]; /* then why not: "no GPU", "GPU found, built without CUDA" */
+    uint64_t vram_bytes, vram_budget_bytes, ram_bytes, disk_bytes;
+    double predicted_tokens_per_s; /* NAN if no plan was needed */
+};
+
+/* One of HEAT_CELLS equal runs of a layer's neurons, hottest first. Shares are out of 255, and
+ * only none at all is 0. */
+struct heat_cell {
+    uint8_t computed, fired;
+};
+
+enum reply_stop { STOP_END, STOP_TEXT, STOP_LENGTH, STOP_CONTEXT, STOP_CANCELLED, STOP_ERROR };
+
+/* A reply so far. Rates and shares are NAN until measured. */
+struct reply_figures {
+    int prompt_tokens, cached_tokens; /* the cached ones are among the prompt's */
+    int dropped_messages;             /* the oldest, left out of the prompt to fit the context */
+    int tokens;                       /* made so far */
+    int context_used;
+    double prompt_tokens_per_s, first_token_s, tokens_per_s;
+    double gb_per_s;         /* weights and KV cache read while decoding */
+    double computed, recall; /* over all layers; recall is NAN where no selector can miss */
+    uint64_t resident_bytes; /* of the process */
+    enum reply_stop stop;    /* once it has ended */
+};
+
+enum event_kind {
+    EVENT_PROGRESS,  /* text names the stage, with done and total: downloading, packing, reading */
+    EVENT_PREPARING, /* the same for preparation in the background; empty text when it is over */
+    EVENT_NOTICE,    /* text, for the user to read */
+    EVENT_MODEL,     /* model and layers: after loading, and whenever anything in them changes */
+    EVENT_PREVIEW,   /* model and layers, as predicted for the machine named in text */
+    EVENT_PROMPT,    /* figures: once when the prompt is fitted, and again when it has been read */
+    EVENT_TOKEN,     /* text, token, seconds, figures; tallies and heat unless layer_count is 0 */
+    EVENT_DONE,      /* from a worker only: ends a request, with error, and figures or count */
+};
+
+/* Progress with empty text has nothing to show: it only asks whether to go on, and a worker does
+ * not pass it on.
+ *
+ * A kind sets only the fields named above. `text` is never NULL. */
+struct event {
+    enum event_kind kind;
+    int request; /* from a worker: the number that its request was given; 0 for none */
+    /* For a token, the whole characters that it adds to the reply, which may be none. The texts
+     * of a reply's tokens, joined, are the reply: thinking is between <think> and </think>. */
+    const char *text;
+    double done, total;
+    int32_t token;  /* -1 when text that was held back is let go at the end */
+    double seconds; /* that this token took */
+    struct reply_figures figures;
+    const struct model_facts *model;
+    int layer_count;
+    const struct layer_facts *layers; /* [layer_count] */
+    const struct tally *tallies;      /* [layer_count], for this token alone; see tally_add */
+    const struct heat_cell *heat;     /* [layer_count][HEAT_CELLS] */
+    const struct error *error;        /* NULL on success */
+    int count;
+};
+
+struct listener {
+    /* Borrows the event for the call. Returns false to have the work stop. */
+    bool (*hear)(void *context, const struct event *event);
+    void *context;
+};
+
+static inline bool listener_tell(const struct listener *l, const struct event *event)
+{
+    return l->hear(l->context, event);
+}
+
+void listener_notice(const struct listener *l, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Progress that reaches `l`, which it borrows, as EVENT_PROGRESS. */
+struct progress listener_progress(const struct listener *l);
+
+/* A deep copy in one block, for the caller to free. NULL if memory ran out. */
+struct event *event_copy(const struct event *event);
+
+/* "end", "stop_text", "length", "context", "cancelled" or "error". */
+const char *reply_stop_name(enum reply_stop stop);
+/* Figures with nothing measured. */
+struct reply_figures reply_figures_empty(void);

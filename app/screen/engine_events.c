@@ -1,0 +1,80 @@
+/* From an event of the engine to the part of the screen that it concerns. */
+#include <stdlib.h>
+
+#include "app/output/console.h"
+#include "app/screen/state.h"
+
+static void hear_new_plan(struct screen *s)
+{
+    const struct model_facts *model = meter_model(&s->meter);
+    if (*model->gpu)
+        notify(s, TONE_PLAIN, "Planned again: %s on the GPU.",
+               format_bytes(model->vram_bytes).text);
+    else
+        notify(s, TONE_WARNING,
+               "It all stays on the CPU: %s. /plan pc-low shows what a GPU would do.",
+               model->gpu_note);
+}
+
+static void hear_done(struct screen *s, const struct event *event)
+{
+    if (event->request == s->vram_request)
+        activity_set(&s->foreground, "", 0, 0);
+    if (event->request == s->reply.request)
+        reply_hear(s, event);
+    else if (event->request == s->model.request)
+        models_hear_done(s, event);
+    else if (event->request == s->draft.count_request)
+        draft_hear_count(s, event);
+    else if (event->error && !event->error->cancelled)
+        notify(s, TONE_ERROR, "%s", event->error->message);
+    else if (event->request == s->vram_request && !event->error)
+        hear_new_plan(s);
+}
+
+/* What was cancelled may still be heard from, and is ignored. */
+static bool is_awaited(const struct screen *s, int request)
+{
+    return request && (request == s->reply.request || request == s->model.request ||
+                       request == s->vram_request);
+}
+
+void hear_event(struct screen *s, struct event *event)
+{
+    bool awaited = is_awaited(s, event->request);
+    switch (event->kind) {
+    case EVENT_MODEL:
+        meter_set_model(&s->meter, event);
+        return;
+    case EVENT_PREVIEW:
+        meter_set_preview(&s->meter, event);
+        s->settings.panel = true;
+        notify(s, TONE_PLAIN,
+               "The panel shows a prediction, not a measurement. /plan off goes back.");
+        return;
+    case EVENT_TOKEN:
+        if (!awaited)
+            break;
+        reply_hear(s, event);
+        meter_add_token(&s->meter, event);
+        return;
+    case EVENT_PROMPT:
+        if (awaited)
+            reply_hear(s, event);
+        break;
+    case EVENT_PROGRESS:
+        if (awaited)
+            activity_set(&s->foreground, event->text, event->done, event->total);
+        break;
+    case EVENT_PREPARING:
+        activity_set(&s->background, event->text, event->done, event->total);
+        break;
+    case EVENT_NOTICE:
+        notify(s, TONE_WARNING, "%s", event->text);
+        break;
+    case EVENT_DONE:
+        hear_done(s, event);
+        break;
+    }
+    free(event);
+}

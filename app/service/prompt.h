@@ -1,0 +1,26 @@
+/* Making a conversation into a prompt that fits the context and reuses what is cached. */
+#pragma once
+
+#include "app/model/loader.h"
+#include "app/service/backend.h"
+
+/* Starts as {0}. */
+struct prompt {
+    struct chat_prompt rendered;
+    int dropped; /* the oldest messages, which were left out; never the system prompt */
+};
+
+/* Renders the request in at most `wanted` tokens. If even its last message alone needs more, that
+ * is what is rendered: the caller compares the length with the context.
+ *
+ * Messages leave in runs of about a third of the context, at places that depend only on what comes
+ * before them. So the prompt keeps its start from turn to turn, and from process to process. */
+bool prompt_fit(struct prompt *p, const struct loaded_model *model,
+                const struct reply_request *request, bool raw, int context, int wanted,
+                struct error *err);
+void prompt_free(struct prompt *p);
+
+/* A model may spell a word in other tokens than the tokenizer would. Wherever `cached` spells the
+ * same bytes as `tokens`, this takes its spelling, unless the result would pass `limit` tokens. */
+void prompt_follow_cache(struct token_list *tokens, const struct tokenizer *tokenizer,
+                         const int32_t *cached, int cached_count, int limit);

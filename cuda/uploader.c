@@ -1,0 +1,142 @@
+#include "cuda/uploader.h"
+
+#include "engine/base/numbers.h"
+
+enum { ITEM_BYTES = 128 << 10 }; /* what one thread packs at a time */
+
+void uploader_open(struct uploader *c, struct gpu *g, struct pool *pool, size_t buffer_bytes)
+{
+    *c = (struct uploader){.gpu = g, .pool = pool, .handed = card_event(g)};
+    for (int i = 0; i < UPLOADER_BUFFERS; i++) {
+        c->buffers[i] = card_pin(g, buffer_bytes);
+        c->emptied[i] = card_event(g);
+    }
+}
+
+void uploader_close(struct uploader *c)
+{
+    for (int i = 0; i < UPLOADER_BUFFERS; i++) {
+        card_unpin(c->gpu, &c->buffers[i]);
+        card_free_event(c->gpu, c->emptied[i]);
+    }
+    card_free_event(c->gpu, c->handed);
+    *c = (struct uploader){0};
+}
+
+/* The bytes of a row's f16 factors: one for each group, or one or two for each block. */
+static size_t factor_bytes(enum weight_scaling scaling, size_t groups)
+{
+    if (scaling == SCALING_PLAIN)
+        return 2 * groups;
+    return divide_up(groups, BLOCK_GROUPS) * (scaling == SCALING_OFFSET ? 4 : 2);
+}
+
+size_t uploader_pitch(enum weight_type type, int width)
+{
+    if (type == WEIGHT_F16)
+        return 2 * (size_t)width;
+    const struct weight_format *f = &weight_formats[type];
+    size_t groups = (size_t)padded_groups(width);
+    size_t runs = f->scaling == SCALING_PLAIN ? 0 : 2 * groups;
+    return round_up(4 * groups * f->bits + runs + factor_bytes(f->scaling, groups), 16);
+}
+
+static uint8_t *put(uint8_t *to, const uint8_t *from, size_t bytes, size_t room)
+{
+    memcpy(to, from, bytes);
+    if (room > bytes)
+        memset(to + bytes, 0, room - bytes);
+    return to + room;
+}
+
+static void pack_row(uint8_t *to, const uint8_t *row, const struct matrix *m, size_t pitch)
+{
+    if (m->type == WEIGHT_F16) {
+        memcpy(to, row, pitch);
+        return;
+    }
+    const struct weight_format *f = &weight_formats[m->type];
+    size_t groups = (size_t)m->width / GROUP_WEIGHTS, padded = (size_t)padded_groups(m->width);
+    size_t factors = factor_bytes(f->scaling, groups);
+    uint8_t *end = to + pitch;
+    for (int line = 0; line < f->bits; line++, row += 4 * groups)
+        to = put(to, row, 4 * groups, 4 * padded);
+    for (int run = 0; f->scaling != SCALING_PLAIN && run < 2; run++)
+        to = put(to, row + factors + run * groups, groups, padded);
+    put(to, row, factors, (size_t)(end - to));
+}
+
+struct packing {
+    uint8_t *to;
+    const struct matrix *matrix;
+    size_t pitch;
+    int first, count, item_rows;
+};
+
+static void pack_rows(void *context, int item, int thread)
+{
+    (void)thread;
+    const struct packing *p = context;
+    for (int r = item * p->item_rows; r < MIN((item + 1) * p->item_rows, p->count); r++)
+        pack_row(p->to + r * p->pitch, matrix_row(p->matrix, p->first + r), p->matrix, p->pitch);
+}
+
+/* The free part of a buffer, of at least `least` bytes. NULL once the card has failed. */
+static uint8_t *find_room(struct uploader *c, size_t least, size_t *room)
+{
+    if (c->used + least > c->buffers[c->turn].bytes) {
+        CARD_DO(c->gpu, cuEventRecord, c->emptied[c->turn], c->gpu->copies);
+        c->turn = (c->turn + 1) % UPLOADER_BUFFERS;
+        c->used = 0;
+        CARD_DO(c->gpu, cuEventSynchronize, c->emptied[c->turn]);
+    }
+    *room = c->buffers[c->turn].bytes - c->used;
+    return c->gpu->failed ? NULL : (uint8_t *)c->buffers[c->turn].memory + c->used;
+}
+
+static void dispatch(struct uploader *c, void *to, const uint8_t *packed, size_t bytes)
+{
+    CARD_DO(c->gpu, cuMemcpyHtoDAsync_v2, to, packed, bytes, c->gpu->copies);
+    c->used += round_up(bytes, UPLOADER_ALIGNMENT);
+}
+
+void uploader_send(struct uploader *c, void *to, const void *from, size_t bytes)
+{
+    size_t room;
+    uint8_t *packed;
+    for (size_t done = 0; done < bytes && (packed = find_room(c, 1, &room)); done += room) {
+        room = MIN(room, bytes - done);
+        memcpy(packed, (const uint8_t *)from + done, room);
+        dispatch(c, (uint8_t *)to + done, packed, room);
+    }
+}
+
+void uploader_send_rows(struct uploader *c, uint8_t *to, const struct matrix *m, int first,
+                        int count)
+{
+    struct packing p = {.matrix = m, .pitch = uploader_pitch(m->type, m->width), .first = first};
+    p.item_rows = (int)divide_up(ITEM_BYTES, p.pitch);
+    size_t room;
+    for (; p.first < first + count && (p.to = find_room(c, p.pitch, &room)); p.first += p.count) {
+        p.count = (int)MIN(room / p.pitch, (size_t)(first + count - p.first));
+        int items = (int)divide_up(p.count, p.item_rows);
+        if (c->pool && items > 1)
+            pool_run(c->pool, items, pack_rows, &p);
+        else
+            for (int item = 0; item < items; item++)
+                pack_rows(&p, item, 0);
+        dispatch(c, to + (p.first - first) * p.pitch, p.to, p.count * p.pitch);
+    }
+}
+
+void uploader_follow_work(struct uploader *c)
+{
+    CARD_DO(c->gpu, cuEventRecord, c->handed, c->gpu->work);
+    CARD_DO(c->gpu, cuStreamWaitEvent, c->gpu->copies, c->handed, 0);
+}
+
+void uploader_deliver(struct uploader *c)
+{
+    CARD_DO(c->gpu, cuEventRecord, c->handed, c->gpu->copies);
+    CARD_DO(c->gpu, cuStreamWaitEvent, c->gpu->work, c->handed, 0);
+}

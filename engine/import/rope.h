@@ -1,0 +1,20 @@
+/* Rotary positions: the frequencies that a config's base and scaling come to. */
+#pragma once
+
+#include "engine/import/config.h"
+#include "engine/import/family.h"
+#include "engine/model/shape.h"
+
+/* As struct rotary, but owning its numbers. */
+struct rope {
+    int dims;
+    float frequencies[MAX_HEAD_DIM / 2];
+    float long_frequencies[MAX_HEAD_DIM / 2];
+    int long_context; /* 0 without LongRoPE */
+    float magnitude;
+    int reach; /* the positions that the scaling is meant for, if it says */
+};
+
+/* For layers with a sliding window, or for the others. The shape is already checked. */
+void rope_read(struct rope *rope, struct config *c, const struct family *family,
+               const struct shape *shape, bool windowed);

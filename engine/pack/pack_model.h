@@ -1,0 +1,10 @@
+/* Making the struct that both an opened pack and an outline hand out. */
+#pragma once
+
+#include "engine/model/model.h"
+#include "engine/pack/archive.h"
+
+/* With no weights yet. It takes over `archive`, which may be empty, and closes it on failure too.
+ * NULL on failure, with `err` set. */
+struct model *model_create(const struct shape *shape, bool has_predictors, struct archive *archive,
+                           struct error *err);

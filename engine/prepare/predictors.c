@@ -1,0 +1,372 @@
+#include "engine/prepare/predictors.h"
+
+#include <stdlib.h>
+
+#include "engine/base/numbers.h"
+#include "engine/base/reader.h"
+#include "engine/base/vectors.h"
+#include "engine/pack/quantize.h"
+#include "engine/prepare/low_rank.h"
+#include "engine/prepare/profiler.h"
+#include "engine/prepare/sweep.h"
+
+enum { FITTING_TOKENS = 12288, HELD_BACK_TOKENS = 2048, SEQUENCE_TOKENS = 512, MAX_RANK = 2048 };
+
+/* Widths are compared at the recall of these budgets. Smooth layers can afford far less. */
+#define SPARSE_SIZING_BUDGET 0.02
+#define SMOOTH_SIZING_BUDGET 0.2
+
+enum predictor_origin { NO_PREDICTOR, FITTED_PREDICTOR, MODELS_OWN_PREDICTOR };
+
+/* A fitted predictor follows it: both biases, both matrices, and the slack that kernels need. */
+struct record_header {
+    int32_t origin, rank, type;
+    struct tradeoff tradeoff;
+};
+
+struct fitter {
+    const struct model *model;
+    const struct profile *profile;
+    bool forced;
+    struct algebra algebra;
+    struct sample samples[2]; /* to fit to, and held back */
+
+    /* Of the layer in hand. */
+    struct floats inputs, held_back; /* [token][width]; the second is the end of the first */
+    struct evidence evidence;
+    struct floats scores; /* [neuron][held-back token] */
+    float *per_neuron;    /* scratch */
+};
+
+bool predictors_wanted(const struct shape *shape, enum selector_kind selector)
+{
+    return !shape->experts &&
+           (selector == SELECTOR_PREDICTOR ||
+            (selector == SELECTOR_DENSE && activation_is_sparse(shape->activation)));
+}
+
+static bool reads_residual(const struct model *m, int layer)
+{
+    return m->predictors && m->predictors[layer].reads_residual;
+}
+
+static void see_sizes(const struct fitter *f, const struct sighting *s, int first)
+{
+    const float *down_norm = f->model->layers[s->layer].down_norm;
+    for (int n = 0; n < f->model->shape.neurons; n++)
+        for (int t = 0; t < s->tokens; t++)
+            floats_row(f->evidence.sizes, n)[first + t] =
+                fabsf(s->values[n * s->stride + t]) * down_norm[n];
+}
+
+static void see(void *context, const struct sighting *s)
+{
+    const struct fitter *f = context;
+    int width = f->inputs.width, held = s->first - (f->inputs.rows - f->held_back.rows);
+    if (s->tap == TAP_NEURONS && held >= 0)
+        see_sizes(f, s, held);
+    if (s->tap != TAP_FFN_INPUT && s->tap != TAP_FFN_OUTPUT)
+        return;
+    for (int t = 0; t < s->tokens; t++) {
+        const float *values = s->values + t * s->stride;
+        if (s->tap == TAP_FFN_OUTPUT && held >= 0)
+            f->evidence.output_weights[held + t] =
+                (float)(1 / (vector_square(values, width) + 1e-20));
+        /* The residual that the FFN met is worked out later, from what the FFN added to it. */
+        if (s->tap == (reads_residual(f->model, s->layer) ? TAP_FFN_OUTPUT : TAP_FFN_INPUT)) {
+            if (reads_residual(f->model, s->layer) && f->model->shape.parallel)
+                values = s->layer_input + (size_t)t * width;
+            floats_fill(floats_rows(f->inputs, s->first + t, 1), values);
+        }
+    }
+}
+
+static void complete_evidence(struct fitter *f, int layer, const float *residual)
+{
+    int width = f->inputs.width;
+    bool subtract = reads_residual(f->model, layer) && !f->model->shape.parallel;
+    residual += (size_t)(f->inputs.rows - f->held_back.rows) * width;
+    f->evidence.firing_level = f->profile->layers[layer].summary.firing_level;
+    for (int t = 0; t < f->held_back.rows; t++, residual += width) {
+        bool lead = t % f->samples[1].length < LEAD_TOKENS;
+        f->evidence.residual_weights[t] =
+            lead ? 0 : (float)(1 / (vector_square(residual, width) + 1e-20));
+        for (int i = 0; i < width && subtract; i++)
+            floats_row(f->held_back, t)[i] = residual[i] - floats_row(f->held_back, t)[i];
+    }
+}
+
+/* Scores the held-back tokens with the predictor as it is stored, and measures the result. */
+static bool measure(const struct fitter *f, const struct predictor *p, struct tradeoff *tradeoff,
+                    struct error *err)
+{
+    int rank = p->project.matrix.rows, tokens = f->held_back.rows;
+    struct floats project = floats_new(rank, f->held_back.width), hidden = floats_new(tokens, rank);
+    struct floats score = floats_new(f->scores.rows, rank);
+    bool ok = (project.data && hidden.data && score.data) || fail_memory(err);
+    if (ok) {
+        floats_decode(project, &p->project.matrix, 0);
+        floats_decode(score, &p->score.matrix, 0);
+        floats_fill(hidden, p->project.bias);
+        algebra_add_products(&f->algebra, f->held_back, project, hidden);
+        for (size_t i = 0; p->rectified && i < (size_t)tokens * rank; i++)
+            hidden.data[i] = MAX(hidden.data[i], 0);
+        for (int n = 0; n < f->scores.rows; n++)
+            vector_fill(floats_row(f->scores, n), tokens, p->score.bias ? p->score.bias[n] : 0);
+        algebra_add_products(&f->algebra, score, hidden, f->scores);
+        tradeoff_measure(tradeoff, &f->evidence, f->scores, NULL);
+    }
+    free(project.data);
+    free(hidden.data);
+    free(score.data);
+    return ok;
+}
+
+/* The costs below are the bytes that one token reads. */
+
+static double predictor_cost(const struct shape *shape, enum weight_type type, int rank)
+{
+    return (double)row_bytes(type, shape->width) * rank +
+           (double)row_bytes(type, rank) * shape->neurons;
+}
+
+static double neurons_cost(const struct layer *l, double gate, double up, double down)
+{
+    return gate * (double)matrix_bytes(&l->gate.matrix) + up * (double)matrix_bytes(&l->up.matrix) +
+           down * (double)matrix_bytes(&l->down.matrix);
+}
+
+static double exact_selector_cost(const struct fitter *f, int layer)
+{
+    const struct layer_summary *s = &f->profile->layers[layer].summary;
+    return neurons_cost(&f->model->layers[layer], 1, f->model->shape.gated ? s->gate_share : 1,
+                        s->firing_share);
+}
+
+/* Every multiple of 32 at first, then steps of about a quarter. */
+static int next_rank(int rank)
+{
+    return rank + MAX(rank / 128, 1) * GROUP_WEIGHTS;
+}
+
+/* Sets `header->rank` to the cheapest, or to 0 if an exact selector is cheaper still. */
+static bool search_rank(const struct fitter *f, int layer, const struct low_rank *fit,
+                        struct record_header *header, struct error *err)
+{
+    const struct shape *shape = &f->model->shape;
+    struct floats hidden = floats_new(f->held_back.rows, fit->project.rows);
+    if (!hidden.data)
+        return fail_memory(err);
+    floats_fill(hidden, fit->project_bias);
+    algebra_add_products(&f->algebra, f->held_back, fit->project, hidden);
+    for (int n = 0; n < shape->neurons; n++)
+        vector_fill(floats_row(f->scores, n), hidden.rows,
+                    fit->means[n] - shape->activation_threshold);
+
+    double least = f->forced ? INFINITY : exact_selector_cost(f, layer);
+    double budget =
+        activation_is_sparse(shape->activation) ? SPARSE_SIZING_BUDGET : SMOOTH_SIZING_BUDGET;
+    for (int done = 0, rank; (rank = next_rank(done)) <= hidden.width; done = rank) {
+        double cost = predictor_cost(shape, header->type, rank);
+        if (cost >= least)
+            break;
+        algebra_add_products(&f->algebra, floats_columns(fit->expand, done, rank - done),
+                             floats_columns(hidden, done, rank - done), f->scores);
+        for (int n = 0; n < shape->neurons; n++)
+            f->per_neuron[n] = 1 / low_rank_error(fit, n, rank);
+        struct tradeoff *t = &header->tradeoff;
+        tradeoff_measure(t, &f->evidence, f->scores, f->per_neuron);
+        double chosen = t->points[tradeoff_limit(t, budget)].chosen;
+        cost += neurons_cost(&f->model->layers[layer], chosen, chosen, chosen);
+        if (cost < least) {
+            least = cost;
+            header->rank = rank;
+        }
+    }
+    free(hidden.data);
+    return true;
+}
+
+static void append_zeros(struct buffer *out, size_t size)
+{
+    static const char zeros[256];
+    for (size_t done = 0; done < size; done += sizeof zeros)
+        buffer_append(out, zeros, MIN(size - done, sizeof zeros));
+}
+
+static void append_rows(struct buffer *out, enum weight_type type, struct floats rows)
+{
+    size_t start = out->size, stride = row_bytes(type, rows.width);
+    append_zeros(out, stride * rows.rows);
+    for (int row = 0; row < rows.rows && !out->failed; row++)
+        row_quantize(type, floats_row(rows, row), NULL, rows.width,
+                     (uint8_t *)out->data + start + row * stride);
+}
+
+/* A neuron's score is its estimate, in units of that estimate's own error. */
+static void append_predictor(const struct fitter *f, struct low_rank *fit,
+                             const struct record_header *header, struct buffer *out)
+{
+    const struct shape *shape = &f->model->shape;
+    for (int n = 0; n < shape->neurons; n++) {
+        float scale = 1 / low_rank_error(fit, n, header->rank);
+        vector_scale(floats_row(fit->expand, n), header->rank, scale);
+        f->per_neuron[n] = (fit->means[n] - shape->activation_threshold) * scale;
+    }
+    buffer_append(out, fit->project_bias, header->rank * sizeof(float));
+    buffer_append(out, f->per_neuron, shape->neurons * sizeof(float));
+    append_rows(out, header->type, floats_rows(fit->project, 0, header->rank));
+    append_rows(out, header->type, floats_columns(fit->expand, 0, header->rank));
+    append_zeros(out, WEIGHT_SLACK_BYTES);
+}
+
+static struct matrix take_matrix(struct reader *r, enum weight_type type, int rows, int width)
+{
+    size_t stride = row_bytes(type, width);
+    return (struct matrix){reader_take_items(r, rows, stride), stride, type, rows, width};
+}
+
+static bool take_predictor(struct reader *r, const struct shape *shape,
+                           const struct record_header *h, struct predictor *p)
+{
+    if (h->rank <= 0 || h->rank > shape->width || h->rank % GROUP_WEIGHTS || h->type < 0 ||
+        h->type >= WEIGHT_TYPE_COUNT)
+        return false;
+    *p = (struct predictor){0};
+    p->project.bias = (const void *)reader_take_items(r, h->rank, sizeof(float));
+    p->score.bias = (const void *)reader_take_items(r, shape->neurons, sizeof(float));
+    p->project.matrix = take_matrix(r, h->type, h->rank, shape->width);
+    p->score.matrix = take_matrix(r, h->type, shape->neurons, h->rank);
+    return reader_take(r, WEIGHT_SLACK_BYTES) != NULL;
+}
+
+/* Appends the fitted predictor, if one pays, to `body`. */
+static bool fit_layer(const struct fitter *f, int layer, struct record_header *header,
+                      struct buffer *body, struct error *err)
+{
+    const struct shape *shape = &f->model->shape;
+    const struct layer *l = &f->model->layers[layer];
+    const struct linear *deciding = shape->gated ? &l->gate : &l->up;
+    header->type = weight_formats[deciding->matrix.type].bits < 8 ? WEIGHT_Q5 : WEIGHT_Q6;
+
+    /* A neuron that nearly always fires, or nearly never, needs little predicting. */
+    profile_firing_rates(f->profile, f->model, layer, f->per_neuron);
+    for (int n = 0; n < shape->neurons; n++)
+        f->per_neuron[n] = sqrtf(f->per_neuron[n] * (1 - f->per_neuron[n])) + 0.01F;
+
+    struct low_rank fit;
+    struct floats inputs = floats_rows(f->inputs, 0, f->inputs.rows - f->held_back.rows);
+    int rank = MIN(MIN(shape->width, MAX(shape->width / 4, 512)), MAX_RANK);
+    bool ok = low_rank_fit(&fit, &f->algebra, deciding, f->per_neuron, inputs, rank, err) &&
+              search_rank(f, layer, &fit, header, err);
+    if (ok && header->rank) {
+        header->origin = FITTED_PREDICTOR;
+        append_predictor(f, &fit, header, body);
+        struct reader r = reader_over(body->data, body->size);
+        struct predictor stored;
+        ok = (take_predictor(&r, shape, header, &stored) || fail_memory(err)) &&
+             measure(f, &stored, &header->tradeoff, err);
+    }
+    low_rank_close(&fit);
+    return ok;
+}
+
+static bool finish(void *context, int layer, const float *residual, struct buffer *record,
+                   struct error *err)
+{
+    struct fitter *f = context;
+    struct record_header header = {.origin =
+                                       f->model->predictors ? MODELS_OWN_PREDICTOR : NO_PREDICTOR};
+    struct buffer body = {0};
+    complete_evidence(f, layer, residual);
+    bool ok = f->model->predictors ? measure(f, &f->model->predictors[layer], &header.tradeoff, err)
+                                   : fit_layer(f, layer, &header, &body, err);
+    buffer_append(record, &header, sizeof header);
+    buffer_append(record, buffer_text(&body), body.size);
+    buffer_free(&body);
+    return ok;
+}
+
+static bool fitter_open(struct fitter *f, const struct recipe *r, struct error *err)
+{
+    const struct shape *shape = &f->model->shape;
+    const struct corpus *c = r->corpus;
+    /* Learned positions are directions of their own, which the fit has to meet. */
+    int length =
+        MIN(f->model->positions.data ? HELD_BACK_TOKENS : SEQUENCE_TOKENS, shape->max_positions);
+    struct sample *fitting = &f->samples[0], *held_back = &f->samples[1];
+    if (!sample_open(fitting, c, &c->fitting, r->tokenizer, FITTING_TOKENS / length, length, err) ||
+        !sample_open(held_back, c, &c->held_back, r->tokenizer, HELD_BACK_TOKENS / length, length,
+                     err) ||
+        !algebra_open(&f->algebra, pool_threads(r->pool), err))
+        return false;
+    if (f->model->predictors)
+        fitting->sequences = 0;
+
+    int first = fitting->sequences * fitting->length;
+    int tokens = held_back->sequences * held_back->length;
+    f->inputs = floats_new(first + tokens, shape->width);
+    f->scores = floats_new(shape->neurons, tokens);
+    f->evidence.sizes = floats_new(shape->neurons, tokens);
+    f->evidence.output_weights = calloc(tokens, sizeof(float));
+    f->evidence.residual_weights = calloc(tokens, sizeof(float));
+    f->per_neuron = calloc(shape->neurons, sizeof(float));
+    if (!f->inputs.data || !f->scores.data || !f->evidence.sizes.data ||
+        !f->evidence.output_weights || !f->evidence.residual_weights || !f->per_neuron)
+        return fail_memory(err);
+    f->held_back = floats_rows(f->inputs, first, tokens);
+    return true;
+}
+
+static void fitter_close(struct fitter *f)
+{
+    free(f->inputs.data);
+    free(f->scores.data);
+    free(f->evidence.sizes.data);
+    free(f->evidence.output_weights);
+    free(f->evidence.residual_weights);
+    free(f->per_neuron);
+    sample_close(&f->samples[0]);
+    sample_close(&f->samples[1]);
+    algebra_close(&f->algebra);
+}
+
+bool predictors_fit(const struct recipe *r, const struct model *model,
+                    const struct profile *profile, const char *checkpoints, const char *path,
+                    struct error *err)
+{
+    struct fitter f = {
+        .model = model, .profile = profile, .forced = r->selector == SELECTOR_PREDICTOR};
+    struct sweep sweep = {r,      model, "fitting predictors", checkpoints, f.samples, 2, see,
+                          finish, &f};
+    json_t *metadata =
+        json_pack("{s:s, s:s}", "model", model->identity, "corpus_identity", r->corpus->identity);
+    struct archive_writer *out = NULL;
+    float *residual = NULL;
+    bool ok = (metadata || fail_memory(err)) && fitter_open(&f, r, err) &&
+              (out = archive_create(path, PREDICTORS_KIND, err)) &&
+              (residual = sweep_run(&sweep, out, err)) && archive_commit(out, metadata, err);
+    free(residual);
+    archive_writer_close(out);
+    json_decref(metadata);
+    fitter_close(&f);
+    return ok;
+}
+
+bool predictors_read(const struct archive *a, const struct model *model, int layer,
+                     struct predictor *predictor, const struct tradeoff **tradeoff,
+                     struct error *err)
+{
+    size_t size;
+    const void *record = sweep_record(a, layer, &size, err);
+    if (!record)
+        return false;
+    struct reader r = reader_over(record, size);
+    const struct record_header *h = (const void *)reader_take(&r, sizeof *h);
+    *tradeoff = h && h->origin != NO_PREDICTOR ? &h->tradeoff : NULL;
+    if (h && h->origin == MODELS_OWN_PREDICTOR && model->predictors)
+        *predictor = model->predictors[layer];
+    else if (!h || (*tradeoff && !take_predictor(&r, &model->shape, h, predictor)))
+        return fail(err, "%s is damaged; prepare the model again", a->path);
+    return true;
+}

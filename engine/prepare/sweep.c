@@ -1,0 +1,231 @@
+#include "engine/prepare/sweep.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/base/json.h"
+#include "engine/base/numbers.h"
+
+#define CHECKPOINT_KIND "checkpoint 1"
+
+enum { RESIDUAL_CHECKPOINT = -1 }; /* the others are numbered by their layer */
+
+struct run {
+    const struct sweep *sweep;
+    float *residual; /* [token][width] */
+    size_t residual_bytes;
+    char key[96];
+    int next_token, next_position;
+};
+
+struct short_name {
+    char text[32];
+};
+
+static struct short_name layer_name(const char *what, int layer)
+{
+    struct short_name name;
+    snprintf(name.text, sizeof name.text, "%s %d", what, layer);
+    return name;
+}
+
+static int sweep_tokens(const struct sweep *s)
+{
+    int tokens = 0;
+    for (int i = 0; i < s->sample_count; i++)
+        tokens += s->samples[i].sequences * s->samples[i].length;
+    return tokens;
+}
+
+static bool add_record(struct archive_writer *w, int layer, const void *bytes, uint64_t size,
+                       struct error *err)
+{
+    return archive_add_blob(w, layer_name("size", layer).text, &size, sizeof size, err) &&
+           archive_add_blob(w, layer_name("layer", layer).text, bytes, size, err);
+}
+
+const void *sweep_record(const struct archive *a, int layer, size_t *size, struct error *err)
+{
+    const uint64_t *stated = archive_blob(a, layer_name("size", layer).text, sizeof *stated, err);
+    if (!stated)
+        return NULL;
+    *size = *stated;
+    return archive_blob(a, layer_name("layer", layer).text, *size, err);
+}
+
+static void checkpoint_path(const struct run *run, int number, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s.%d", run->sweep->checkpoints, number + 1);
+}
+
+static bool checkpoint_write(const struct run *run, int number, int layer, const void *bytes,
+                             size_t size, struct error *err)
+{
+    char path[PATH_MAX];
+    checkpoint_path(run, number, path);
+    json_t *metadata = json_pack("{s:s, s:i}", "key", run->key, "layer", layer);
+    if (!metadata)
+        return fail_memory(err);
+    struct archive_writer *w = archive_create(path, CHECKPOINT_KIND, err);
+    bool ok = w && add_record(w, layer, bytes, size, err) && archive_commit(w, metadata, err);
+    archive_writer_close(w);
+    json_decref(metadata);
+    return ok;
+}
+
+struct checkpoint {
+    struct archive archive; /* to be closed whatever happens */
+    int layer;
+    const void *bytes;
+    size_t size;
+};
+
+static bool checkpoint_open(struct checkpoint *c, const struct run *run, int number,
+                            struct error *err)
+{
+    char path[PATH_MAX];
+    checkpoint_path(run, number, path);
+    *c = (struct checkpoint){0};
+    if (!archive_open(&c->archive, path, CHECKPOINT_KIND, err))
+        return false;
+    int64_t layer;
+    if (!json_member_is(c->archive.metadata, "key", run->key) ||
+        !json_get_integer(c->archive.metadata, "layer", &layer) || layer < 0 ||
+        layer >= run->sweep->model->shape.layers)
+        return fail(err, "%s belongs to other work; prepare the model again", path);
+    c->layer = (int)layer;
+    c->bytes = sweep_record(&c->archive, c->layer, &c->size, err);
+    return c->bytes != NULL;
+}
+
+/* How many layers are done already. If any are, `run->residual` holds their result. */
+static int resume(struct run *run)
+{
+    struct error ignored;
+    struct checkpoint c;
+    int done = 0;
+    if (checkpoint_open(&c, run, RESIDUAL_CHECKPOINT, &ignored) && c.size == run->residual_bytes) {
+        memcpy(run->residual, c.bytes, c.size);
+        done = c.layer + 1;
+    }
+    archive_close(&c.archive);
+    for (int layer = 0; layer < done; layer++) {
+        if (!checkpoint_open(&c, run, layer, &ignored))
+            done = 0;
+        archive_close(&c.archive);
+    }
+    return done;
+}
+
+struct session *sweep_open_session(const struct recipe *r, const struct model *model,
+                                   const struct sample *sample, bool one_layer_at_a_time,
+                                   struct error *err)
+{
+    for (int i = 0; i < sample->sequences * sample->length; i++)
+        if (sample->tokens[i] >= model->shape.vocabulary) {
+            fail(err, "the tokenizer has tokens that the weights lack; download the model again");
+            return NULL;
+        }
+    struct session_options options = {
+        .context = sample->length,
+        .batch = MIN(sample->length, SESSION_DEFAULT_BATCH),
+        .kv = model->layers[0].up.matrix.type == WEIGHT_F16 ? KV_F16 : KV_Q8,
+        .pool = r->pool,
+    };
+    if (r->accelerator)
+        r->accelerator->lend(r->accelerator->context, model, one_layer_at_a_time, &options);
+    struct session *session = session_open(model, &options, err);
+    if (!session && r->accelerator)
+        r->accelerator->take_back(r->accelerator->context);
+    return session;
+}
+
+void sweep_close_session(const struct recipe *r, struct session *session)
+{
+    session_close(session);
+    if (session && r->accelerator)
+        r->accelerator->take_back(r->accelerator->context);
+}
+
+static void see(void *context, enum tap tap, int layer, const float *values, size_t stride,
+                int tokens)
+{
+    struct run *run = context;
+    int first = run->next_token;
+    const float *input = run->residual + (size_t)first * run->sweep->model->shape.width;
+    struct sighting s = {tap, layer, values, stride, tokens, first, run->next_position, input};
+    run->sweep->see(run->sweep->context, &s);
+    if (tap == TAP_FFN_OUTPUT) {
+        run->next_token += tokens;
+        run->next_position += tokens;
+    }
+}
+
+static bool run_sample(struct run *run, int layer, const struct sample *sample, struct error *err)
+{
+    const struct sweep *s = run->sweep;
+    struct observer observer = {see, run};
+    struct scoring scoring = {.observer = &observer};
+    double tokens = sweep_tokens(s);
+    struct session *session = sweep_open_session(s->recipe, s->model, sample, true, err);
+    bool ok = session != NULL;
+    for (int i = 0; ok && i < sample->sequences; i++) {
+        float *residual = run->residual + (size_t)run->next_token * s->model->shape.width;
+        const int32_t *ids = sample->tokens + (size_t)i * sample->length;
+        run->next_position = 0;
+        ok = progress_report(s->recipe->progress, s->stage, layer * tokens + run->next_token,
+                             s->model->shape.layers * tokens, err) &&
+             (layer > 0 || session_embed(session, ids, sample->length, residual, err)) &&
+             session_run_layer(session, layer, residual, sample->length, &scoring, err);
+    }
+    sweep_close_session(s->recipe, session);
+    return ok;
+}
+
+static bool run_layer(struct run *run, int layer, struct error *err)
+{
+    const struct sweep *s = run->sweep;
+    struct buffer record = {0};
+    bool ok = true;
+    run->next_token = 0;
+    for (int i = 0; ok && i < s->sample_count; i++)
+        ok = run_sample(run, layer, &s->samples[i], err);
+    ok = ok && s->finish(s->context, layer, run->residual, &record, err) &&
+         (!record.failed || fail_memory(err)) &&
+         checkpoint_write(run, layer, layer, record.data, record.size, err) &&
+         checkpoint_write(run, RESIDUAL_CHECKPOINT, layer, run->residual, run->residual_bytes, err);
+    buffer_free(&record);
+    if (s->model->path)
+        mapping_release(s->model->file.data, s->model->file.size);
+    return ok;
+}
+
+static bool gather(const struct run *run, struct archive_writer *out, struct error *err)
+{
+    bool ok = true;
+    for (int layer = 0; ok && layer < run->sweep->model->shape.layers; layer++) {
+        struct checkpoint c;
+        ok = checkpoint_open(&c, run, layer, err) && add_record(out, layer, c.bytes, c.size, err);
+        archive_close(&c.archive);
+    }
+    return ok;
+}
+
+float *sweep_run(const struct sweep *s, struct archive_writer *out, struct error *err)
+{
+    const struct shape *shape = &s->model->shape;
+    struct run run = {.sweep = s};
+    snprintf(run.key, sizeof run.key, "%s %s", s->model->identity, s->recipe->corpus->identity);
+    run.residual_bytes = (size_t)sweep_tokens(s) * shape->width * sizeof(float);
+    run.residual = malloc(run.residual_bytes);
+    bool ok = run.residual || fail_memory(err);
+    for (int layer = ok ? resume(&run) : 0; ok && layer < shape->layers; layer++)
+        ok = run_layer(&run, layer, err);
+    double total = (double)shape->layers * sweep_tokens(s);
+    if (ok && gather(&run, out, err) &&
+        progress_report(s->recipe->progress, s->stage, total, total, err))
+        return run.residual;
+    free(run.residual);
+    return NULL;
+}

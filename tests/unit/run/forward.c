@@ -1,0 +1,89 @@
+/* Whole passes, decoded and in batches, against the reference pass. */
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+#include "engine/cpu/kernels.h"
+#include "tests/unit/run/reference.h"
+#include "tests/unit/run/rig.h"
+
+/* With f16 weights only the cache is rounded, to 11 bits. Integer weights round each product's
+ * input to 8 bits, about 0.6% of it, and a pass has a dozen such products. */
+#define FLOAT_ERROR 0.002
+#define INTEGER_ERROR 0.04
+
+static void check(const char *name, struct synthetic spec, enum kv_type kv, int count)
+{
+    bool floats = spec.type == WEIGHT_F16 && !spec.mixed_types && kv == KV_F16;
+    double bound = floats ? FLOAT_ERROR : INTEGER_ERROR;
+    float *want = NULL;
+    for (int level = 0; kernels_available(level); level++) {
+        const char *cpu = kernels_available(level)->name;
+        setenv("HEARTH_CPU", cpu, 1);
+        struct rig r = rig_open(spec, 2, (struct session_options){.kv = kv, .batch = 27});
+        want = want ? want : reference_logits(r.model, NULL, r.tokens, count);
+        float *ways[] = {rig_decode(&r, count), rig_score(&r, count)};
+        for (int way = 0; way < 2; way++) {
+            double error = relative_error(ways[way], want, count * r.vocabulary);
+            cr_expect(error <= bound, "%s, %s, %s, %s: off by %g", name,
+                      weight_formats[spec.type].name, cpu, way ? "batch" : "decode", error);
+            free(ways[way]);
+        }
+        rig_close(&r);
+    }
+    free(want);
+}
+
+Test(forward, every_weight_type_matches_the_reference)
+{
+    struct synthetic spec = synthetic_swiglu();
+    for (spec.type = 0; spec.type < WEIGHT_TYPE_COUNT; spec.type++)
+        check("swiglu", spec, KV_F16, 7);
+    spec.type = WEIGHT_Q4;
+    spec.mixed_types = true;
+    check("mixed", spec, KV_Q8, 20);
+}
+
+Test(forward, every_activation_matches_the_reference)
+{
+    for (enum activation a = 0; a <= ACTIVATION_DOUBLE_RELU; a++) {
+        struct synthetic spec =
+            a % 2 && a != ACTIVATION_DOUBLE_RELU ? synthetic_relu() : synthetic_swiglu();
+        spec.type = WEIGHT_F16;
+        spec.shape.activation = a;
+        check("activation", spec, KV_F16, 5);
+    }
+}
+
+Test(forward, every_feature_of_a_layer_matches_the_reference)
+{
+    struct synthetic spec = synthetic_swiglu();
+    spec.type = WEIGHT_F16;
+    spec.biases = spec.head_norms = spec.post_norms = spec.shape.parallel = true;
+    spec.rotary_dims = 16;
+    spec.window = 19;
+    check("features", spec, KV_F16, 45);
+}
+
+Test(forward, experts_match_the_reference)
+{
+    struct synthetic spec = synthetic_experts();
+    spec.type = WEIGHT_F16;
+    for (int renormalized = 0; renormalized < 2; renormalized++) {
+        spec.shape.experts_renormalized = renormalized;
+        check("experts", spec, KV_F16, 20);
+    }
+}
+
+Test(forward, a_past_in_several_spans_matches_the_reference)
+{
+    struct synthetic spec = synthetic_swiglu();
+    spec.type = WEIGHT_F16;
+    spec.shape.layers = 2;
+    spec.shape.width = spec.shape.neurons = spec.shape.vocabulary = 96;
+    spec.shape.head_dim = 16;
+    spec.shape.heads = 6;
+    spec.shape.kv_heads = 1;
+    spec.window = 290;
+    check("long", spec, KV_F16, RIG_CONTEXT);
+    check("long", spec, KV_Q8, RIG_CONTEXT);
+}
