@@ -7,7 +7,14 @@
 struct device *cpu_open(const struct model *model, const struct session_options *options,
                         struct error *err);
 
-/* The most memory that a chat's session takes besides its weights and KV cache. */
+/* Helps a layer's home, within a step that it has loaded. Returns the sum [token][width] of what
+ * was left to it, good until its next stage: an expert's down bias is in it, but not a dense FFN's.
+ * NULL on failure. */
+const float *cpu_assist(struct device *d, int layer, const struct handoff *in, struct error *err);
+/* What its own `mix` and `select` made last. */
+struct handoff cpu_handoff(struct device *d);
+
+/* The most memory that a chat's session takes besides its weights and state. */
 size_t cpu_scratch_bytes(const struct model *model, int batch, int threads);
 
 /* The instruction set that a CPU device would use, such as "avx2". NULL on failure. */

@@ -1,23 +1,25 @@
 /* A device runs the coarse stages of the forward pass on buffers of its own.
  *
+ * Each layer has a home device, which holds its mixer and state, routes its tokens and adds its
+ * result. Where that is a GPU, the CPU may help with the part that layer_divisible() names.
+ *
  * Stages may be queued and run late. Only those that return bool wait, and they report any
  * failure since the last one; a failed device ignores further stages. */
 #pragma once
 
 #include "engine/base/pool.h"
-#include "engine/model/kv.h"
-#include "engine/model/selector.h"
+#include "engine/model/tally.h"
 
-/* Places in a layer where an observer may look. */
+/* Places in a layer where an observer may look. Each is [token][so many floats]. */
 enum tap {
-    TAP_ATTENTION_INPUT, /* what q, k and v read: [token][width] */
-    TAP_ATTENTION_MIX,   /* what the output matrix reads: [token][heads * head_dim] */
-    TAP_FFN_INPUT,       /* what gate and up read: [token][width] */
-    TAP_GATE,            /* gated layers without experts: activation(gate), [neuron][token] */
-    TAP_UP,              /* the same layers: up, [neuron][token] */
-    TAP_NEURONS,         /* every neuron's value before any choice: [neuron][token] */
-    TAP_FFN_OUTPUT,      /* what the FFN adds to the residual: [token][width] */
-    TAP_HEAD_INPUT,      /* what the head reads: [token][width]; `layer` is the layer count */
+    TAP_MIXER_INPUT, /* what the mixer's first matrices read: width */
+    TAP_MIXER_MIX,   /* what its output matrix reads */
+    TAP_FFN_INPUT,   /* what gate and up read, those of layer_divisible(): width */
+    TAP_GATE,        /* gated layers without experts: activation(gate), neurons */
+    TAP_UP,          /* the same layers: up, as the gate multiplies it, neurons */
+    TAP_NEURONS,     /* layers without experts: every value before any choice, neurons */
+    TAP_FFN_OUTPUT,  /* `ffn + experts` after its norm, before `branch_scale`: width */
+    TAP_HEAD_INPUT,  /* what the head reads: width; `layer` is the layer count */
 };
 
 struct observer {
@@ -28,99 +30,119 @@ struct observer {
     void *context;
 };
 
-struct shortlist;
+/* A sequence's state, apart from any weights: see layer_state_bytes(). */
+struct state {
+    struct state_size size;
+    uint8_t **layers; /* [layers], each in the memory of its home device */
+    int copy;         /* of the recurrent state, the one that holds the tokens so far */
+};
 
-/* One trip through the layers, for tokens at consecutive positions. One token decodes: it reads
- * only the rows that it chooses, and audits a sample of the rest. More tokens, or any that are
- * observed, form a batch: every neuron is computed and those not chosen are zeroed. */
+struct route {
+    int32_t expert;
+    float weight;
+};
+
+enum tier { TIER_RAM, TIER_VRAM, TIER_DISK };
+
+/* One trip through the layers, for tokens at consecutive positions.
+ *
+ * A decoding step has 1 to MAX_DECODE_TOKENS. It fetches each row once, reads only the records
+ * that a token chooses, and audits a sample of the rest. Each token's sums run in the order that
+ * they would have alone, so its logits are the same bits in a step of any length.
+ *
+ * Any other step is a batch: every neuron is computed, and those not chosen are zeroed. */
 struct step {
     int position, tokens;
+    bool decoding;
+    const struct state *state;
     const struct selector *selectors; /* [layers]; NULL for dense */
-    int dense_tokens;  /* this many leading tokens skip nothing and are not tallied */
+    int dense_tokens;  /* in a batch, this many leading tokens skip nothing and get no marks */
     float audit_share; /* of the unseen neurons, when decoding */
     uint64_t audit_seed;
     bool compare_outputs;            /* in a batch, also measure the tallies' cosine */
-    const struct observer *observer; /* or NULL */
-    struct tally *tallies;           /* [layers], added to by the time `head` or `store` returns */
-    uint8_t *marks; /* [token][layers][neurons] of MARK_ bits, likewise; zeroed first. Or NULL */
+    const struct observer *observer; /* in a batch; or NULL */
+    /* [layers][extremes.experts] of enum tier: where each expert is for this step. */
+    const uint8_t *expert_tiers;
 
-    /* For the CPU's head. Without a shortlist it is exact, and the other two are not used. */
-    const struct shortlist *shortlist;
-    const int32_t *sequence; /* every token from position 0 to the step's last */
-    uint64_t *head_bytes;    /* what it reads is added here */
+    /* These are written by the time `head` or `store` returns. */
+    uint8_t *marks; /* [token][layers][extremes.units], zeroed first; not for experts. Or NULL */
+    struct route *routes; /* [token][layers][extremes.experts_used], by rising expert */
+    struct tally
+        *tallies; /* [layers], of which a device adds only to the last few fields. Or NULL */
 };
 
-/* The rule that a step applies to a layer. Its down threshold is negative if it skips nothing. */
-static inline struct selector step_selector(const struct step *step, const struct shape *shape,
+static inline struct selector step_selector(const struct step *step, const struct model *model,
                                             int layer)
 {
-    struct selector s = step->selectors ? step->selectors[layer] : (struct selector){0};
-    if (shape->experts)
-        s.kind = SELECTOR_ROUTER;
-    else if (step->dense_tokens >= step->tokens || (s.kind == SELECTOR_GATE && !shape->gated))
-        s.kind = SELECTOR_DENSE;
-    if (s.kind == SELECTOR_DENSE || s.kind == SELECTOR_ROUTER)
-        s.down_threshold = -1; /* even zeros are added */
-    else if (s.kind == SELECTOR_GATE)
-        s.down_threshold = 0; /* only zeros are not */
-    return s;
+    bool applies = step->selectors && step->dense_tokens < step->tokens;
+    return selector_for_layer(applies ? &step->selectors[layer] : NULL, &model->layers[layer]);
 }
-
-/* What a device needs to compute some neurons of a layer whose attention ran elsewhere. */
-struct handoff {
-    const float *input;  /* [token][width], after the FFN's norm */
-    const float *scores; /* the predictor's [token][neurons], the router's [token][experts] */
-};
 
 struct device;
 
 struct device_ops {
     /* Starts a step, which the device borrows. `residual` is [token][width], or NULL when the
-     * device only helps with neurons. */
+     * device only helps. */
     void (*load)(struct device *d, const struct step *step, const float *residual);
     bool (*store)(struct device *d, float *residual, struct error *err);
 
-    /* Adds attention to the residual, and makes the FFN's input. */
-    void (*attention)(struct device *d, int layer);
-    /* Scores all neurons, where a predictor or a router does that. */
+    /* Adds the mixer's result, if there is a mixer, and makes the input of layer_divisible(). */
+    void (*mix)(struct device *d, int layer);
+    /* The other three are not called for a layer with neither FFN nor experts, and `mix` then ends
+     * the layer. This one scores the neurons or routes the tokens, where the layer does either. */
     void (*select)(struct device *d, int layer);
-    /* Sums the chosen neurons among first to end - 1, both multiples of 32. */
-    void (*ffn)(struct device *d, int layer, int first, int end);
-    /* Adds that sum, another device's `partial` [token][width] if any, and the bias. */
+    /* Sums the chosen neurons or experts: all, or only those that lie in the device's memory. A
+     * shared expert is computed too. */
+    void (*ffn)(struct device *d, int layer, bool all);
+    /* Ends the layer, with that sum and the helper's `partial` [token][width], if any. */
     void (*add)(struct device *d, int layer, const float *partial);
-    /* Logits [count][vocabulary] for the step's tokens from `first`. */
+    /* Logits [count][vocabulary] for the step's tokens from `first`, before any scale or cap. */
     bool (*head)(struct device *d, int first, int count, float *logits, struct error *err);
 
-    /* The hand-off, on the device that ran attention: `send` is queued before its own `ffn`, and
-     * `collect` waits for nothing later than `send`. */
+    /* After a decoding step, writes a recurrent layer's new copy again, as if the step had had
+     * only its first `tokens`. */
+    void (*rewind)(struct device *d, const struct state *state, int layer, int tokens);
+    /* The memory for one state's layers here, which the device frees when it closes. */
+    uint8_t *(*state_memory)(struct device *d, size_t bytes, struct error *err);
+    /* Copy between that memory and the host's. */
+    bool (*state_read)(struct device *d, void *to, const uint8_t *from, size_t bytes,
+                       struct error *err);
+    bool (*state_write)(struct device *d, uint8_t *to, const void *from, size_t bytes,
+                        struct error *err);
+    void (*close)(struct device *d);
+};
+
+/* What a home leaves to its helper. */
+struct handoff {
+    const float *input;  /* [token][width], after the FFN's norm */
+    const float *scores; /* the predictor's, [token][neurons] */
+    int first_neuron;    /* of a dense FFN: the helper takes it and all after it */
+    /* [token][experts used], by rising expert. Those that the home computes have the expert -1. */
+    const struct route *routes;
+};
+
+/* For a device that can be helped. `send` is queued before its own `ffn`, and `collect` waits for
+ * nothing later than `send`. */
+struct sharing_ops {
     void (*send)(struct device *d, int layer);
     bool (*collect)(struct device *d, struct handoff *out, struct error *err);
-    /* The hand-off, on the device that helps: computes neurons first to end - 1 at once, and
-     * returns their sum [token][width], good until its next stage. NULL on failure. */
-    const float *(*assist)(struct device *d, int layer, const struct handoff *in, int first,
-                           int end, struct error *err);
-
-    /* Copies the tiles that hold the first `positions` of each head, packed [kv_head][tile]. */
-    bool (*kv_save)(struct device *d, int layer, int positions, void *out, struct error *err);
-    bool (*kv_restore)(struct device *d, int layer, int positions, const void *in,
-                       struct error *err);
-    void (*close)(struct device *d);
 };
 
 struct device {
     const struct device_ops *ops;
+    const struct sharing_ops *sharing; /* or NULL */
 };
 
-/* Where one layer lives. Neurons are stored hottest first, as [ GPU | RAM | disk ]. */
+/* Where one layer lives. What is divisible lies as [ GPU | RAM | disk ], cut where
+ * ffn_cut_neurons() allows. For experts that gives each tier its slots, and the first holders. */
 struct layer_placement {
-    bool gpu_attention; /* with its KV cache and its predictor; without it gpu_neurons is 0 */
-    int gpu_neurons, disk_neurons; /* multiples of 32, and of an expert's size */
+    bool gpu_attention; /* the GPU is its home; without that, gpu_neurons is 0 */
+    int gpu_neurons, disk_neurons;
 };
 
 struct placement {
     struct layer_placement *layers;
     bool gpu_head;
-    bool disk_head; /* its rows are read when they are wanted; not with gpu_head */
 };
 
 struct session_options {
@@ -130,5 +152,5 @@ struct session_options {
     struct pool *pool;
     const struct placement *placement; /* NULL puts everything in RAM */
     struct device *gpu;                /* opened for the same placement, context, batch and kv */
-    uint64_t disk_cache_bytes;         /* for recent neurons, if some are on disk */
+    uint64_t disk_cache_bytes;         /* for recent records, if some are on disk */
 };

@@ -4,125 +4,160 @@
 
 #include "engine/model/selector.h"
 
-enum kind { KIND_MATRIX, KIND_LINEAR, KIND_NORM };
-enum owner { OF_MODEL, OF_LAYER, OF_PREDICTOR };
+enum kind { KIND_MATRIX, KIND_LINEAR, KIND_NORM, KIND_VECTOR };
 
-/* clang-format off */
-#define MODEL(field, kind) {#field, KIND_##kind, OF_MODEL, offsetof(struct model, field)}
-#define LAYER(field, kind) {#field, KIND_##kind, OF_LAYER, offsetof(struct layer, field)}
-#define PREDICTOR(field) {#field, KIND_LINEAR, OF_PREDICTOR, offsetof(struct predictor, field)}
-/* clang-format on */
+#define OF_MODEL(part, field, kind) {#field, KIND_##kind, offsetof(struct model, field)},
+#define OF_LAYER(part, field, kind) {#field, KIND_##kind, offsetof(struct layer, field)},
+#define OF_PREDICTOR(part, field, kind) {#field, KIND_##kind, offsetof(struct predictor, field)},
 
 static const struct {
     const char *name;
     enum kind kind;
-    enum owner owner;
     size_t offset;
-} parts[PART_COUNT] = {
-    [PART_EMBEDDING] = MODEL(embedding, MATRIX),
-    [PART_POSITIONS] = MODEL(positions, MATRIX),
-    [PART_FINAL_NORM] = MODEL(final_norm, NORM),
-    [PART_HEAD] = MODEL(head, LINEAR),
-    [PART_ATTENTION_NORM] = LAYER(attention_norm, NORM),
-    [PART_Q] = LAYER(q, LINEAR),
-    [PART_K] = LAYER(k, LINEAR),
-    [PART_V] = LAYER(v, LINEAR),
-    [PART_OUTPUT] = LAYER(output, LINEAR),
-    [PART_Q_NORM] = LAYER(q_norm, NORM),
-    [PART_K_NORM] = LAYER(k_norm, NORM),
-    [PART_ATTENTION_POST_NORM] = LAYER(attention_post_norm, NORM),
-    [PART_FFN_NORM] = LAYER(ffn_norm, NORM),
-    [PART_FFN_POST_NORM] = LAYER(ffn_post_norm, NORM),
-    [PART_ROUTER] = LAYER(router, MATRIX),
-    [PART_PROJECT] = PREDICTOR(project),
-    [PART_SCORE] = PREDICTOR(score),
-    [PART_GATE] = LAYER(gate, LINEAR),
-    [PART_UP] = LAYER(up, LINEAR),
-    [PART_DOWN] = LAYER(down, LINEAR),
-};
+} parts[PART_COUNT] = {MODEL_PARTS(OF_MODEL) LAYER_PARTS(OF_LAYER) PREDICTOR_PARTS(OF_PREDICTOR)
+                           NEURON_PARTS(OF_LAYER)};
 
-static int part_rows(const struct shape *s, enum part part)
+static int mixer_rows(const struct shape *s, const struct mixer *m, enum part part)
 {
+    const struct attention *a = &m->attention;
+    const struct recurrence *r = &m->recurrence;
+    switch (part) {
+    case PART_Q:
+    case PART_ATTENTION_GATE:
+        return a->heads * a->head_dim;
+    case PART_K:
+    case PART_V:
+        return a->kv_heads * a->head_dim;
+    case PART_Q_NORM:
+    case PART_K_NORM:
+    case PART_V_NORM:
+        return a->head_dim;
+    case PART_SINKS:
+        return a->heads;
+    case PART_RECURRENT_INPUT:
+    case PART_CONVOLUTION_BIAS:
+        return recurrence_channels(r);
+    case PART_CONVOLUTION:
+        return CONVOLUTION_TAPS * recurrence_channels(r);
+    case PART_RECURRENT_GATE:
+        return r->heads * r->value_dim;
+    case PART_RECURRENT_NORM:
+        return m->kind == MIXER_MAMBA ? r->heads * r->value_dim : r->value_dim;
+    case PART_RATE:
+    case PART_DECAY:
+    case PART_RATE_BIAS:
+        return r->heads;
+    case PART_STRENGTH:
+        return m->kind == MIXER_DELTA_NET ? r->heads : 0;
+    case PART_SKIP:
+        return m->kind == MIXER_MAMBA ? r->heads : 0;
+    default:
+        return m->kind == MIXER_NONE ? 0 : s->width;
+    }
+}
+
+static int part_rows(const struct shape *s, const struct layer *l, enum part part)
+{
+    const struct ffn *f = &l->ffn, *e = &l->experts.ffn;
     switch (part) {
     case PART_EMBEDDING:
     case PART_HEAD:
         return s->vocabulary;
     case PART_POSITIONS:
         return s->max_positions;
-    case PART_Q:
-        return s->heads * s->head_dim;
-    case PART_K:
-    case PART_V:
-        return s->kv_heads * s->head_dim;
-    case PART_Q_NORM:
-    case PART_K_NORM:
-        return s->head_dim;
+    case PART_FINAL_NORM:
+        return s->width;
+    case PART_FFN_NORM:
+    case PART_FFN_OWN_POST_NORM:
+        return f->neurons ? s->width : 0;
+    case PART_FFN_OUTPUT_GATE:
+        return f->neurons && e->neurons;
+    case PART_ROUTER_NORM:
+    case PART_EXPERTS_NORM:
+    case PART_EXPERTS_POST_NORM:
+        return e->neurons ? s->width : 0;
     case PART_ROUTER:
-        return s->experts;
+    case PART_CHOICE_BIAS:
+    case PART_EXPERT_SCALES:
+        return l->experts.count;
+    case PART_FFN_POST_NORM:
+        return layer_units(l) ? s->width : 0;
     case PART_PROJECT:
         return 0;
-    default:
-        return part >= PART_SCORE ? s->neurons : s->width;
-    }
-}
-
-struct part_size part_size(const struct shape *s, enum part part)
-{
-    int rows = part_rows(s, part);
-    int width = part_is_norm(part)    ? 1
-                : part == PART_OUTPUT ? s->heads * s->head_dim
-                : part == PART_SCORE  ? 0
-                                      : s->width;
-    return (struct part_size){rows, width, part == PART_DOWN ? s->width : rows};
-}
-
-bool part_is_norm(enum part part)
-{
-    return parts[part].kind == KIND_NORM;
-}
-
-bool part_is_required(const struct shape *s, enum part part)
-{
-    switch (part) {
-    case PART_POSITIONS:
-    case PART_Q_NORM:
-    case PART_K_NORM:
-    case PART_ATTENTION_POST_NORM:
-    case PART_FFN_POST_NORM:
-    case PART_PROJECT:
-    case PART_SCORE:
-        return false;
-    case PART_ROUTER:
-        return s->experts > 0;
     case PART_GATE:
-        return s->gated;
+        return f->gated ? f->neurons : 0;
+    case PART_SCORE:
+    case PART_UP:
+    case PART_DOWN:
+        return f->neurons;
+    case PART_EXPERT_GATE:
+        return e->gated ? e->neurons : 0;
+    case PART_EXPERT_UP:
+    case PART_EXPERT_DOWN:
+        return e->neurons;
     default:
-        return true;
+        return mixer_rows(s, &l->mixer, part);
     }
 }
 
-bool part_may_have_bias(const struct shape *s, enum part part)
+struct part_size part_size(const struct shape *s, const struct layer *l, enum part part)
 {
-    if (part_is_norm(part))
-        return s->norm == NORM_LAYER;
-    return parts[part].kind == KIND_LINEAR && parts[part].owner != OF_PREDICTOR &&
-           !(s->experts && part >= PART_GATE);
+    const struct attention *a = &l->mixer.attention;
+    const struct recurrence *r = &l->mixer.recurrence;
+    int rows = part_rows(s, l, part);
+    int width = part_is_floats(part)            ? 1
+                : part == PART_OUTPUT           ? a->heads * a->head_dim
+                : part == PART_RECURRENT_OUTPUT ? r->heads * r->value_dim
+                : part == PART_SCORE            ? 0
+                                                : s->width;
+    int bias = part == PART_DOWN          ? s->width
+               : part == PART_EXPERT_DOWN ? l->experts.count * s->width
+                                          : rows;
+    return (struct part_size){rows, width, bias};
+}
+
+bool part_is_floats(enum part part)
+{
+    return parts[part].kind == KIND_NORM || parts[part].kind == KIND_VECTOR;
+}
+
+static struct slot slot_in(void *owner, enum part part)
+{
+    void *field = (char *)owner + parts[part].offset;
+    struct linear *linear = field;
+    struct norm *norm = field;
+    switch (parts[part].kind) {
+    case KIND_LINEAR:
+        return (struct slot){.matrix = &linear->matrix, .bias = &linear->bias};
+    case KIND_NORM:
+        return (struct slot){.weight = &norm->weight, .bias = &norm->bias};
+    case KIND_VECTOR:
+        return (struct slot){.weight = field};
+    default:
+        return (struct slot){.matrix = field};
+    }
+}
+
+struct slot layer_slot(struct layer *l, enum part part)
+{
+    return slot_in(l, part);
 }
 
 struct slot part_slot(struct model *m, int layer, enum part part)
 {
-    enum owner owner = parts[part].owner;
-    void *base = owner == OF_MODEL   ? (void *)m
-                 : owner == OF_LAYER ? (void *)&m->layers[layer]
-                                     : (void *)&m->predictors[layer];
-    void *field = (char *)base + parts[part].offset;
-    struct linear *linear = field;
-    struct norm *norm = field;
-    if (parts[part].kind == KIND_LINEAR)
-        return (struct slot){.matrix = &linear->matrix, .bias = &linear->bias};
-    if (parts[part].kind == KIND_NORM)
-        return (struct slot){.weight = &norm->weight, .bias = &norm->bias};
-    return (struct slot){.matrix = field};
+    if (part == PART_PROJECT || part == PART_SCORE)
+        return slot_in(&m->predictors[layer], part);
+    return part < PART_FIRST_OF_LAYER ? slot_in(m, part) : slot_in(&m->layers[layer], part);
+}
+
+size_t layer_fixed_bytes(const struct layer *l)
+{
+    size_t bytes =
+        l->experts.count && l->ffn.neurons ? ffn_stored_bytes(&l->ffn, l->ffn.neurons) : 0;
+    for (enum part part = PART_FIRST_OF_LAYER; part < PART_END_OF_PLAIN; part++)
+        if (!part_is_floats(part))
+            bytes += matrix_bytes(layer_slot((struct layer *)l, part).matrix);
+    return bytes;
 }
 
 static struct entry_name join(int layer, const char *what, const char *ending)

@@ -1,6 +1,6 @@
-/* Selectors decide which of a layer's neurons a token computes; tallies say how well they did.
+/* Selectors decide which of a layer's neurons a token computes.
  *
- * A neuron's size is |its value| * down_norm. It fires if its size is above `firing_level`. */
+ * A neuron's size is |its value| * its down_norm. It fires if its size is above `firing_level`. */
 #pragma once
 
 #include "engine/model/model.h"
@@ -23,49 +23,25 @@ struct predictor {
     bool reads_residual;   /* the input is taken before the FFN's norm, not after */
 };
 
-/* One layer's rule at one level of sparsity. {0} is dense. It borrows all that it points to. */
+/* One layer's rule at one level of sparsity. {0} is dense. It borrows all that it points to.
+ *
+ * A rule holds in either form of FFN, but only records save reading what it leaves out. */
 struct selector {
     enum selector_kind kind;
+    bool watching; /* it only shows what it would have chosen: every neuron is added */
     float threshold;
     /* For `up` and a predictor: a computed neuron no larger than this is not added after all. A
      * gate's choice is final. */
     float down_threshold;
     float firing_level;       /* 0 for sparse activations, and for smooth ones until profiled */
     const float *gate_weight; /* [neurons] */
+    const float *down_norm;   /* [neurons]; NULL takes the records' own, or with matrices 1 */
     struct predictor predictor;
 };
 
-/* Counts of (token, neuron) pairs in one layer. */
-struct tally {
-    uint64_t tokens;
-    uint64_t offered;       /* all of them */
-    uint64_t chosen;        /* by the selector */
-    uint64_t added;         /* their down rows went into the result */
-    uint64_t hits;          /* added, and fired */
-    uint64_t dropped;       /* seen to fire while computing, yet not added */
-    uint64_t unseen;        /* their values were not computed for the result */
-    uint64_t audited;       /* unseen, but computed only to look */
-    uint64_t audited_fired; /* audited, and fired */
-    uint64_t gpu_chosen;    /* the part of `chosen` that a GPU computed */
-    uint64_t bytes;         /* of FFN and predictor weights that decoding reads, audits included */
-    uint64_t disk_bytes;
-    double cpu_seconds, gpu_seconds; /* in the whole layer */
-    /* Only where every neuron is computed and the choice applied afterwards: sums over tokens of
-     * the cosine between the FFN's sparse and dense results. See `compare_outputs` in a step. */
-    double cosine_sum;
-    uint64_t cosine_tokens;
-};
-
 const char *selector_name(enum selector_kind kind);
+/* The rule as a layer applies it; `s` may be NULL for dense. Its down threshold is negative if it
+ * skips nothing. */
+struct selector selector_for_layer(const struct selector *s, const struct layer *l);
 /* Whether the selector provably leaves out no neuron that fires. */
-bool selector_is_exact(const struct selector *s, const struct shape *shape);
-
-void tally_add(struct tally *sum, const struct tally *part);
-/* Shares from 0 to 1, or NAN where nothing was measured. */
-double tally_computed(const struct tally *t);
-double tally_firing(const struct tally *t);
-double tally_recall(const struct tally *t);
-double tally_precision(const struct tally *t);
-
-/* What happened to one neuron for one token. */
-enum { MARK_CHOSEN = 1, MARK_FIRED = 2, MARK_AUDITED = 4 };
+bool selector_is_exact(const struct selector *s, const struct layer *l);

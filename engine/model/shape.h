@@ -22,12 +22,5 @@ json_t *shape_to_json(const struct shape *s);
 /* False if a field is missing. The result is not yet checked. */
 bool shape_from_json(struct shape *s, const json_t *object);
 
-/* Whether a neuron's gate row lies with its up and down rows: it does where the gate can be
- * skipped too. */
-static inline bool shape_has_gate_in_record(const struct shape *s)
-{
-    return s->gated && (activation_is_sparse(s->activation) || s->experts);
-}
-
 /* Whether `order` [neurons] names every neuron once, and keeps each expert's together. */
 bool shape_allows_order(const struct shape *s, const int32_t *order);

@@ -1,4 +1,4 @@
-/* A session is one sequence of tokens running through a model, with its KV cache. */
+/* A session is one sequence of tokens running through a model, with its state. */
 #pragma once
 
 #include "engine/base/progress.h"
@@ -15,33 +15,44 @@ void session_close(struct session *s);
 
 /* The selectors [layers] that later calls use, borrowed; NULL, the default, is dense. */
 void session_set_selectors(struct session *s, const struct selector *selectors);
-/* Likewise the hot and cold vocabulary, which a head on the GPU ignores. NULL is the exact head. */
-void session_set_shortlist(struct session *s, const struct shortlist *shortlist);
 /* The share of skipped neurons that decoding audits: 0.01 unless set. Never changes a result. */
 void session_set_audit(struct session *s, float share);
 /* Asked before every layer, with tokens done of those that the call has to read. When it says to
  * stop, the call fails as cancelled, and the cache keeps the tokens that were finished. */
 void session_set_progress(struct session *s, const struct progress *progress);
 
-/* Makes the cache hold exactly `tokens`, densely, keeping any prefix that it already has. The last
- * token is read again unless its logits are still at hand. `reused` may be NULL. */
+/* Makes the session hold exactly `tokens`, densely, keeping as much of its prefix as it can. The
+ * last token is read again unless its logits are still at hand. `reused` may be NULL. */
 bool session_sync(struct session *s, const int32_t *tokens, int count, int *reused,
                   struct error *err);
-/* Appends one token under the selectors. */
+/* Names the counts of tokens after which later prompts are likely to part from the next one that is
+ * synced. Recurrent state and rings cannot be cut, so a snapshot of them is kept there. */
+void session_expect_partings(struct session *s, const int *counts, int count);
+
+/* Runs 1 to MAX_DECODE_TOKENS tokens under the selectors, in one pass. It returns the logits
+ * [count][vocabulary] that follow each, or NULL. None is appended until it is accepted. */
+const float *session_try(struct session *s, const int32_t *tokens, int count, struct error *err);
+/* Appends and tallies the next token of those that were tried last. Any other call that reads
+ * tokens gives up the rest. */
+void session_accept(struct session *s);
+/* Tries and accepts one token. */
 bool session_decode(struct session *s, int32_t token, struct error *err);
-/* [vocabulary], for what follows the last token synced or decoded. */
+/* [vocabulary], for what follows the last token synced or accepted. */
 const float *session_logits(const struct session *s);
-/* [layers][neurons] of MARK_ bits, for the last token decoded. */
+/* [layers][extremes.units] of MARK_ bits, for the last token accepted. */
 const uint8_t *session_marks(const struct session *s);
 
 const int32_t *session_tokens(const struct session *s, int *count);
+/* Keeps at most `count` tokens. Where state cannot be cut there, it keeps those of a snapshot. */
 void session_truncate(struct session *s, int count);
 
-/* [layers], over the tokens decoded or scored since the last reset. */
+/* [layers], over the tokens accepted or scored since the last reset. */
 const struct tally *session_tallies(const struct session *s);
 void session_reset_tallies(struct session *s);
-/* The bytes of weights and KV cache that those tokens read, as decoding reads them. */
+/* The bytes of weights and state that were read for those tokens, as decoding reads them. */
 uint64_t session_bytes_read(const struct session *s);
+/* The most RAM that a session takes for snapshots. */
+size_t session_snapshot_bytes(const struct model *model, struct state_size size);
 
 struct scoring {
     int dense_tokens;     /* this many leading tokens are a prompt: dense, with no logits */
@@ -50,8 +61,10 @@ struct scoring {
     /* Gets the logits that follow tokens[index], in order, for each token after the prompt. It
      * may use the pool. NULL skips the head. */
     void (*logits)(void *context, int index, const float *logits);
-    /* Likewise [layers][neurons] of MARK_ bits. May be NULL. */
+    /* Likewise [layers][extremes.units] of MARK_ bits. May be NULL. */
     void (*marks)(void *context, int index, const uint8_t *marks);
+    /* For every token, the prompt's too: [layers][extremes.experts_used]. May be NULL. */
+    void (*routes)(void *context, int index, const struct route *routes);
     void *context;
 };
 
@@ -66,7 +79,7 @@ bool session_embed(struct session *s, const int32_t *tokens, int count, float *r
 bool session_run_layer(struct session *s, int layer, float *residual, int count,
                        const struct scoring *scoring, struct error *err);
 
-/* Writes the tokens and their cache to a file, atomically and for its owner only. It does not wait
+/* Writes the tokens and their state to a file, atomically and for its owner only. It does not wait
  * for the disk: a file that a power cut spoils fails its sum. */
 bool session_save(struct session *s, const char *path, const struct progress *progress,
                   struct error *err);

@@ -11,7 +11,7 @@
 
 enum {
     PAGE_BYTES = 4096,
-    LARGE_WEIGHTS = 1 << 20, /* a matrix this large repeats rows */
+    LARGE_WEIGHTS = 1 << 19, /* a matrix this large repeats rows */
     DISTINCT_ROWS = 2053,
     MAX_BANKS = 64,
 };
@@ -40,15 +40,12 @@ struct builder {
 struct synthetic synthetic_swiglu(void)
 {
     return (struct synthetic){
-        .shape = {.layers = 3,
-                  .width = 288,
-                  .vocabulary = 301,
-                  .neurons = 416,
-                  .gated = true,
-                  .heads = 6,
-                  .kv_heads = 2,
-                  .norm = NORM_RMS,
-                  .activation = ACTIVATION_SILU},
+        .shape = {.layers = 3, .width = 288, .vocabulary = 301, .norm = NORM_RMS},
+        .heads = 6,
+        .kv_heads = 2,
+        .neurons = 416,
+        .gated = true,
+        .activation = ACTIVATION_SILU,
         .seed = 1,
         .type = WEIGHT_Q8,
     };
@@ -57,10 +54,10 @@ struct synthetic synthetic_swiglu(void)
 struct synthetic synthetic_relu(void)
 {
     struct synthetic spec = synthetic_swiglu();
-    spec.shape.neurons = 864;
+    spec.neurons = 864;
     spec.shape.norm = NORM_LAYER;
-    spec.shape.activation = ACTIVATION_RELU;
-    spec.shape.gated = false;
+    spec.activation = ACTIVATION_RELU;
+    spec.gated = false;
     spec.biases = spec.learned_positions = true;
     return spec;
 }
@@ -68,10 +65,19 @@ struct synthetic synthetic_relu(void)
 struct synthetic synthetic_experts(void)
 {
     struct synthetic spec = synthetic_swiglu();
-    spec.shape.experts = 6;
-    spec.shape.experts_used = 2;
-    spec.shape.neurons = 6 * 96;
-    spec.shape.experts_renormalized = true;
+    spec.experts = 6;
+    spec.experts_used = 2;
+    spec.neurons = 6 * 96;
+    spec.experts_renormalized = true;
+    return spec;
+}
+
+struct synthetic synthetic_hybrid(void)
+{
+    struct synthetic spec = synthetic_experts();
+    spec.recurrence = MIXER_DELTA_NET;
+    spec.shared_neurons = 160;
+    spec.attention_extras = spec.head_norms = true;
     return spec;
 }
 
@@ -214,7 +220,7 @@ static struct rotary make_rotary(struct builder *b)
     struct rotary rotary = {.magnitude = 1};
     if (spec->learned_positions)
         return rotary;
-    rotary.dims = spec->rotary_dims ? spec->rotary_dims : b->shape->head_dim;
+    rotary.dims = spec->rotary_dims ? spec->rotary_dims : spec->head_dim;
     rotary.frequencies = make_frequencies(b, rotary.dims, 1e4F);
     if (spec->long_context) {
         rotary.long_frequencies = make_frequencies(b, rotary.dims, 1e6F);
@@ -224,48 +230,89 @@ static struct rotary make_rotary(struct builder *b)
     return rotary;
 }
 
-static void make_attention(struct builder *b, struct layer *layer)
+static void make_attention(struct builder *b, struct attention *a, int index)
 {
-    const struct shape *s = b->shape;
-    layer->attention_norm = make_norm(b, s->width, 1);
-    layer->q = make_linear(b, s->heads * s->head_dim, s->width, 1);
-    layer->k = make_linear(b, s->kv_heads * s->head_dim, s->width, 1);
-    layer->v = make_linear(b, s->kv_heads * s->head_dim, s->width, 1);
-    layer->output = make_linear(b, s->width, s->heads * s->head_dim, 1 / sqrtf(s->layers));
-    layer->rotary = make_rotary(b);
-    if (b->spec->head_norms) {
-        layer->q_norm = make_norm(b, s->head_dim, 1);
-        layer->k_norm = make_norm(b, s->head_dim, 1);
+    const struct synthetic *spec = b->spec;
+    int width = b->shape->width, dim = spec->head_dim;
+    *a = (struct attention){.heads = spec->heads,
+                            .kv_heads = spec->kv_heads,
+                            .head_dim = dim,
+                            .window = index % 2 == 0 ? spec->window : 0,
+                            .scale = 1 / sqrtf(dim)};
+    a->q = make_linear(b, a->heads * dim, width, 1);
+    a->k = make_linear(b, a->kv_heads * dim, width, 1);
+    if (!spec->attention_extras || index % 2 == 0)
+        a->v = make_linear(b, a->kv_heads * dim, width, 1);
+    a->output = make_linear(b, width, a->heads * dim, 1 / sqrtf(b->shape->layers));
+    a->rotary = make_rotary(b);
+    if (spec->head_norms) {
+        a->q_norm = make_norm(b, dim, 1);
+        a->k_norm = make_norm(b, dim, 1);
     }
-    if (b->spec->post_norms)
-        layer->attention_post_norm = make_norm(b, s->width, 1 / sqrtf(s->layers));
+    if (spec->attention_extras) {
+        a->gate = make_linear(b, a->heads * dim, width, 1);
+        a->v_norm = make_norm(b, dim, 1);
+        a->sinks = make_vector(b, a->heads, 0, 1);
+    }
 }
 
-static float *make_firing_bias(struct builder *b)
+static void make_recurrence(struct builder *b, struct recurrence *r, int index)
 {
-    int neurons = b->shape->neurons;
+    const struct synthetic *spec = b->spec;
+    bool mamba = spec->recurrence == MIXER_MAMBA;
+    *r = (struct recurrence){.heads = spec->heads,
+                             .groups = spec->kv_heads,
+                             .key_dim = MIN(spec->head_dim + 16, 128),
+                             .value_dim = MIN(spec->head_dim, 128),
+                             .interleaved = !mamba && index % 4 == 2};
+    int width = b->shape->width, channels = recurrence_channels(r), mixed = r->heads * r->value_dim;
+    r->input = make_linear(b, channels, width, 1);
+    r->gate = make_linear(b, mixed, width, 1);
+    r->rate = make_linear(b, r->heads, width, 1);
+    r->output = make_linear(b, width, mixed, 1 / sqrtf(b->shape->layers));
+    r->convolution = make_vector(b, CONVOLUTION_TAPS * channels, 0, 0.5F);
+    r->decay = make_vector(b, r->heads, -0.2F, 0.05F);
+    r->rate_bias = make_vector(b, r->heads, -0.5F, 0.5F);
+    r->norm = make_norm(b, mamba ? mixed : r->value_dim, 1);
+    if (mamba) {
+        r->convolution_bias = make_vector(b, channels, 0, 0.1F);
+        r->skip = make_vector(b, r->heads, 1, 0.1F);
+    } else {
+        r->strength = make_linear(b, r->heads, width, 1);
+    }
+}
+
+static struct norm make_post_norm(struct builder *b)
+{
+    return b->spec->post_norms ? make_norm(b, b->shape->width, 1 / sqrtf(b->shape->layers))
+                               : (struct norm){0};
+}
+
+static void make_mixer(struct builder *b, struct mixer *m, int index)
+{
+    m->kind = b->spec->recurrence && index % 2 == 0 ? b->spec->recurrence : MIXER_ATTENTION;
+    m->norm = make_norm(b, b->shape->width, 1);
+    if (m->kind == MIXER_ATTENTION)
+        make_attention(b, &m->attention, index);
+    else
+        make_recurrence(b, &m->recurrence, index);
+    m->post_norm = make_post_norm(b);
+}
+
+static float *make_firing_bias(struct builder *b, int neurons, int period)
+{
     float *bias = make_vector(b, neurons, 0, 0);
     float mean = normal_quantile(b->spec->firing_share) * hypotf(1, FIRING_SPREAD);
     for (int n = 0; bias && n < neurons; n++)
-        bias[n] = mean - FIRING_SPREAD * normal_quantile((n + 0.5) / neurons);
+        bias[n] = mean - FIRING_SPREAD * normal_quantile((n % period + 0.5) / period);
     return bias;
 }
 
-static void make_ffn_biases(struct builder *b, struct layer *layer)
+static void make_neuron_facts(struct builder *b, struct ffn *f)
 {
-    const struct shape *s = b->shape;
-    layer->gate.bias = s->gated ? make_bias(b, s->neurons) : NULL;
-    layer->up.bias = make_bias(b, s->neurons);
-    layer->down.bias = make_bias(b, s->width);
-    if (b->spec->firing_share > 0)
-        (s->gated ? &layer->gate : &layer->up)->bias = make_firing_bias(b);
-}
-
-static void make_neuron_facts(struct builder *b, struct layer *layer)
-{
-    const struct matrix *down = &layer->down.matrix;
-    int32_t *index = take(b, b->shape->neurons * sizeof *index, 64);
-    float *norms = make_vector(b, b->shape->neurons, 0, 0);
+    const struct matrix *down = &f->down.matrix;
+    int32_t *index = take(b, f->neurons * sizeof *index, 64);
+    float *norms = make_vector(b, f->neurons, 0, 0);
     for (int n = 0; index && n < down->rows; n++) {
         row_decode(down->type, matrix_row(down, n), down->width, b->row);
         for (int i = 0; i < down->width; i++)
@@ -273,35 +320,111 @@ static void make_neuron_facts(struct builder *b, struct layer *layer)
         norms[n] = sqrtf(norms[n]);
         index[n] = n;
     }
-    layer->source_index = index;
-    layer->down_norm = norms;
+    f->source_index = index;
+    f->down_norm = norms;
 }
 
-static void make_ffn(struct builder *b, struct layer *layer)
+static void make_records(struct builder *b, struct ffn *f, float down_deviation)
 {
-    const struct shape *s = b->shape;
-    struct matrix *record[] = {&layer->gate.matrix, &layer->up.matrix, &layer->down.matrix};
-    for (int i = !s->gated; i < 3; i++)
-        *record[i] = describe(b, s->neurons, s->width);
-    int first = shape_has_gate_in_record(s) ? 0 : 1;
-    if (s->gated && first)
+    struct matrix *record[] = {&f->gate.matrix, &f->up.matrix, &f->down.matrix};
+    for (int i = !f->gated; i < 3; i++)
+        *record[i] = describe(b, f->neurons, b->shape->width);
+    int first = ffn_has_gate_in_record(f) ? 0 : 1;
+    if (f->gated && first)
         place(b, record, 1);
     place(b, record + first, 3 - first);
+    fill(b, &f->gate.matrix, 1 / sqrtf(b->shape->width));
+    fill(b, &f->up.matrix, 1 / sqrtf(b->shape->width));
+    fill(b, &f->down.matrix, down_deviation);
+    make_neuron_facts(b, f);
+}
 
-    float working = s->experts ? (float)s->neurons / s->experts : s->neurons;
-    working *= b->spec->firing_share > 0 ? b->spec->firing_share : 0.5F;
-    fill(b, &layer->gate.matrix, 1 / sqrtf(s->width));
-    fill(b, &layer->up.matrix, 1 / sqrtf(s->width));
-    fill(b, &layer->down.matrix, 1 / sqrtf(working * s->layers));
-    make_neuron_facts(b, layer);
+static void make_slices(struct builder *b, struct ffn *f, float down_deviation)
+{
+    int width = b->shape->width;
+    if (f->gated)
+        f->gate.matrix = describe(b, f->slice_neurons, width);
+    f->up.matrix = describe(b, f->slice_neurons, width);
+    f->down.matrix = describe(b, width, f->slice_neurons);
+    const uint8_t *blob = take(b, ffn_stored_bytes(f, f->neurons), SLICE_ALIGNMENT);
+    if (!blob)
+        return;
+    struct slice s = ffn_slice_at(f, 0, blob);
+    f->gate.matrix = s.gate.matrix;
+    f->up.matrix = s.up.matrix;
+    f->down.matrix = s.down;
+    for (int i = 0; i < ffn_slice_count(f); i++) {
+        s = ffn_slice(f, i);
+        fill(b, &s.gate.matrix, 1 / sqrtf(width));
+        fill(b, &s.up.matrix, 1 / sqrtf(width));
+        fill(b, &s.down, down_deviation);
+    }
+}
 
-    layer->ffn_norm = make_norm(b, s->width, 1);
-    if (s->experts)
-        layer->router = make_half_matrix(b, s->experts, s->width, 1.5F / sqrtf(s->width));
-    else
-        make_ffn_biases(b, layer);
-    if (b->spec->post_norms)
-        layer->ffn_post_norm = make_norm(b, s->width, 1 / sqrtf(s->layers));
+/* `experts` is 1 for a dense FFN. */
+static struct ffn make_ffn(struct builder *b, int neurons, int slice_neurons, int experts)
+{
+    const struct synthetic *spec = b->spec;
+    struct ffn f = {.neurons = neurons,
+                    .slice_neurons = slice_neurons,
+                    .activation = spec->activation,
+                    .activation_threshold = spec->activation_threshold,
+                    .gated = spec->gated,
+                    .norm = make_norm(b, b->shape->width, 1)};
+    float working = (float)neurons / experts * (spec->firing_share > 0 ? spec->firing_share : 0.5F);
+    (slice_neurons ? make_slices : make_records)(b, &f, 1 / sqrtf(working * b->shape->layers));
+    f.gate.bias = f.gated ? make_bias(b, neurons) : NULL;
+    f.up.bias = make_bias(b, neurons);
+    f.down.bias = make_bias(b, experts * b->shape->width);
+    if (spec->firing_share > 0)
+        (f.gated ? &f.gate : &f.up)->bias = make_firing_bias(b, neurons, neurons / experts);
+    return f;
+}
+
+static void make_experts(struct builder *b, struct layer *l)
+{
+    const struct synthetic *spec = b->spec;
+    int width = b->shape->width, count = spec->experts;
+    struct experts *e = &l->experts;
+    *e = (struct experts){.count = count,
+                          .used = spec->experts_used,
+                          .routing = spec->routing,
+                          .renormalized = spec->experts_renormalized,
+                          .scale = spec->routing == ROUTING_SIGMOID ? 1.5F : 1,
+                          .ffn = make_ffn(b, spec->neurons, spec->neurons / count, count)};
+    e->router.matrix = make_half_matrix(b, count, width, 1.5F / sqrtf(width));
+    e->router.bias = make_bias(b, count);
+    if (spec->routing == ROUTING_SIGMOID) {
+        e->choice_bias = make_vector(b, count, 0, 0.1F);
+        e->scales = make_vector(b, count, 1, 0.1F);
+    }
+    if (!l->ffn.neurons)
+        return;
+    l->ffn.output_gate.matrix = make_half_matrix(b, 1, width, 1 / sqrtf(width));
+    l->ffn.post_norm = make_post_norm(b);
+    e->ffn.post_norm = make_post_norm(b);
+    if (spec->post_norms)
+        e->router_norm = make_norm(b, width, 1);
+}
+
+static void make_layer(struct builder *b, struct layer *l, int index)
+{
+    const struct synthetic *spec = b->spec;
+    *l = (struct layer){.parallel = spec->parallel,
+                        .branch_scale = spec->branch_scale,
+                        .output_scale = spec->output_scale};
+    if (!spec->one_block || index % 3 != 1)
+        make_mixer(b, &l->mixer, index);
+    if (spec->one_block && index % 3 == 0)
+        return;
+    if (!spec->experts)
+        l->ffn = make_ffn(b, spec->neurons, spec->slice_neurons, 1);
+    if (spec->shared_neurons)
+        l->ffn = make_ffn(b, spec->shared_neurons,
+                          MIN(spec->shared_neurons, b->shape->width / 64 * 32), 1);
+    if (spec->experts && index >= spec->dense_layers)
+        make_experts(b, l);
+    l->ffn_post_norm = make_post_norm(b);
 }
 
 static void build(struct builder *b, struct model *m)
@@ -311,11 +434,8 @@ static void build(struct builder *b, struct model *m)
     m->embedding = make_matrix(b, describe(b, s->vocabulary, s->width), 1 / s->embedding_scale);
     if (spec->learned_positions)
         m->positions = make_half_matrix(b, s->max_positions, s->width, 0.3F);
-    for (int i = 0; i < s->layers; i++) {
-        m->layers[i].window = i % 2 == 0 ? spec->window : 0;
-        make_attention(b, &m->layers[i]);
-        make_ffn(b, &m->layers[i]);
-    }
+    for (int i = 0; i < s->layers; i++)
+        make_layer(b, &m->layers[i], i);
     float tied_size = LOGIT_SPREAD * s->embedding_scale / sqrtf(s->width);
     m->final_norm = make_norm(b, s->width, spec->tied_head ? tied_size : 1);
     m->head = spec->tied_head ? (struct linear){m->embedding, make_bias(b, s->vocabulary)}
@@ -323,15 +443,18 @@ static void build(struct builder *b, struct model *m)
     take(b, WEIGHT_SLACK_BYTES, 1);
 }
 
-static struct shape with_defaults(struct shape s)
+static struct synthetic with_defaults(struct synthetic spec)
 {
-    s.kv_heads = s.kv_heads ? s.kv_heads : s.heads;
-    s.head_dim = s.head_dim ? s.head_dim : s.width / s.heads;
-    s.max_positions = s.max_positions ? s.max_positions : 2048;
-    s.norm_epsilon = s.norm_epsilon > 0 ? s.norm_epsilon : 1e-5F;
-    s.embedding_scale = s.embedding_scale > 0 ? s.embedding_scale : 1;
-    s.attention_scale = s.attention_scale > 0 ? s.attention_scale : 1 / sqrtf(s.head_dim);
-    return s;
+    struct shape *s = &spec.shape;
+    spec.kv_heads = spec.kv_heads ? spec.kv_heads : spec.heads;
+    spec.head_dim = spec.head_dim ? spec.head_dim : s->width / spec.heads;
+    s->max_positions = s->max_positions ? s->max_positions : 2048;
+    s->norm_epsilon = s->norm_epsilon > 0 ? s->norm_epsilon : 1e-5F;
+    float *scales[] = {&s->embedding_scale, &s->logit_scale, &spec.branch_scale,
+                       &spec.output_scale};
+    for (size_t i = 0; i < COUNT_OF(scales); i++)
+        *scales[i] = *scales[i] > 0 ? *scales[i] : 1;
+    return spec;
 }
 
 static bool map_and_build(struct model *m, const struct synthetic *spec)
@@ -344,7 +467,7 @@ static bool map_and_build(struct model *m, const struct synthetic *spec)
     if (b.memory == MAP_FAILED)
         return false;
     m->file = (struct mapping){b.memory, measure.used};
-    b.row = calloc(MAX(m->shape.width, m->shape.heads * m->shape.head_dim), sizeof *b.row);
+    b.row = calloc(MAX_WIDTH, sizeof *b.row);
     if (!b.row)
         return false;
     build(&b, m);
@@ -357,12 +480,13 @@ static bool map_and_build(struct model *m, const struct synthetic *spec)
 
 struct model *synthetic_open(const struct synthetic *spec, struct error *err)
 {
+    struct synthetic whole = with_defaults(*spec);
     struct model *m = calloc(1, sizeof *m);
     if (m) {
-        m->shape = with_defaults(spec->shape);
+        m->shape = whole.shape;
         m->layers = calloc(m->shape.layers, sizeof *m->layers);
     }
-    if (m && m->layers && map_and_build(m, spec))
+    if (m && m->layers && map_and_build(m, &whole))
         return m;
     synthetic_close(m);
     fail_memory(err);
