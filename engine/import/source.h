@@ -16,6 +16,9 @@ struct source_info {
     const char *stored_type; /* the type that holds the most weights: "BF16", "Q4_K" */
     bool quantized;
     struct shape shape;
+    /* [shape.layers]: each layer's sizes and rules, with its FFNs as matrices. Every pointer in
+     * them is NULL: pack_outline says which parts there are, and in which types. */
+    const struct layer *layers;
     uint64_t parameters;
     uint64_t bytes;       /* of the weight files; 0 when only the shape was read */
     char fingerprint[33]; /* hex; changes with the files, and with the pack's format */

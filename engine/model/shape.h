@@ -1,7 +1,5 @@
-/* The limits on a model's shape, and its form in a pack. */
+/* The limits on a model's shape, and on each of its layers. */
 #pragma once
-
-#include <jansson.h>
 
 #include "engine/model/model.h"
 
@@ -14,13 +12,9 @@ enum {
     MAX_POSITIONS = 1 << 24,
 };
 
-/* Whether the engine can run this shape. `path` is for messages. */
+/* Each says whether the engine can run such sizes and rules. `path` is for messages. */
 bool shape_check(const struct shape *s, const char *path, struct error *err);
+bool layer_check(const struct layer *l, const char *path, struct error *err);
 
-/* A new reference; NULL if memory ran out. */
-json_t *shape_to_json(const struct shape *s);
-/* False if a field is missing. The result is not yet checked. */
-bool shape_from_json(struct shape *s, const json_t *object);
-
-/* Whether `order` [neurons] names every neuron once, and keeps each expert's together. */
-bool shape_allows_order(const struct shape *s, const int32_t *order);
+/* Whether `order` [neurons] names every neuron once. */
+bool order_is_sound(const int32_t *order, int neurons);

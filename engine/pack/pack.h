@@ -5,22 +5,26 @@
 #include "engine/base/progress.h"
 #include "engine/import/source.h"
 
+/* The form of a pack's dense FFNs: see struct ffn. Experts, and a dense FFN beside them, are
+ * matrices in both. */
+enum ffn_form { FORM_MATRICES, FORM_RECORDS };
+
 /* What a profile knows of one layer. Any pointer may be NULL. */
 struct pack_layer {
-    /* [neurons]: the source's number of the neuron to store in each place. With experts, each run
-     * of neurons / experts places holds one expert's neurons, and so orders the experts too. */
+    /* Records only, [neurons]: the source's number of the neuron to store in each place. */
     const int32_t *order;
-    /* The importance of each column, as row_quantize takes it. */
-    const float *attention_importance; /* [width], for q, k and v */
-    const float *output_importance;    /* [heads * head_dim] */
-    const float *ffn_importance;       /* [width], for gate and up */
-    const float *down_importance;      /* [width]: a down row runs along the residual */
+    /* The importance of each column, as row_quantize takes it, for weights that are rounded. */
+    const float *attention_importance; /* [width], for all that reads the mixer's input */
+    const float *output_importance;    /* for the mixer's output matrix, and as wide */
+    const float *ffn_importance;       /* [width], for gate and up, the experts' too */
+    const float *down_importance;      /* records, [width]: a down row runs along the residual */
+    const float *neuron_importance;    /* matrices, [neurons]: for a dense FFN's down */
 };
 
-/* {0} makes a draft. Its neurons keep the source's order, unless the source has activation counts
- * to sort them by. */
+/* Records with no order keep the source's, unless it has activation counts to sort them by. */
 struct pack_settings {
     enum precision precision;
+    enum ffn_form form;
     const struct pack_layer *layers; /* [layers], or NULL */
     const float *head_importance;    /* [width], or NULL */
 };
@@ -28,10 +32,11 @@ struct pack_settings {
 /* The model that packing would give, with every type, size and stride, but no weights: what is
  * present points at a placeholder that must not be read. `file.size` is the pack's size, to within
  * its table of contents. It does not borrow the source. Close it with model_close. */
-struct model *pack_outline(const struct source *s, enum precision precision, struct error *err);
+struct model *pack_outline(const struct source *s, enum precision precision, enum ffn_form form,
+                           struct error *err);
 
 /* The disk space that the pack needs. */
-uint64_t pack_bytes(const struct source *s, enum precision precision);
+uint64_t pack_bytes(const struct source *s, enum precision precision, enum ffn_form form);
 
 /* Checks that there is room, then writes the pack atomically. Its bytes do not depend on the
  * number of threads. The stage that it reports is "packing". */
