@@ -74,7 +74,7 @@ struct gpu_job {
     enum kv_type kv;
     const struct placement *placement;
     /* For session_run_layer: VRAM holds only the layer in use, as the placement describes it, and
-     * all layers share one KV cache. Neurons that are not placed are streamed, as in any batch. */
+     * all layers share one state. Neurons that are not placed are streamed, as in any batch. */
     bool one_layer_at_a_time;
     uint64_t budget_bytes;
     struct pool *pool; /* for copying weights to pinned memory; may be NULL */
@@ -82,10 +82,11 @@ struct gpu_job {
 
 /* The exact bytes of VRAM that each part takes. These need no card, and read the types and sizes
  * of matrices but no weights. Only gpu_job_bytes() looks at the placement. */
-uint64_t gpu_attention_bytes(const struct gpu_job *job, int layer); /* with norms and router */
-uint64_t gpu_predictor_bytes(const struct gpu_job *job, int layer); /* goes with attention */
-uint64_t gpu_kv_bytes(const struct gpu_job *job);                   /* of one layer */
-/* In proportion to `neurons`, a multiple of 32. */
+/* What a layer's home holds: its mixer, norms, biases, router and shared expert. */
+uint64_t gpu_attention_bytes(const struct gpu_job *job, int layer);
+uint64_t gpu_predictor_bytes(const struct gpu_job *job, int layer); /* goes with the home */
+uint64_t gpu_state_bytes(const struct gpu_job *job, int layer);     /* likewise */
+/* Of layer_divisible(): the same for each ffn_cut_neurons(), even for a shorter last slice. */
 uint64_t gpu_neuron_bytes(const struct gpu_job *job, int layer, int neurons);
 uint64_t gpu_head_bytes(const struct gpu_job *job);
 uint64_t gpu_scratch_bytes(const struct gpu_job *job); /* taken by any device */
@@ -94,6 +95,7 @@ uint64_t gpu_job_bytes(const struct gpu_job *job);     /* all that gpu_device_op
 uint64_t gpu_pinned_bytes(const struct gpu_job *job);
 
 /* Allocates, uploads the weights, and returns a device for a session; close it through its `ops`.
+ * It holds one sequence's state, so it serves one session at a time.
  * NULL on failure: gpu_last_fault() is GPU_OUT_OF_MEMORY if the card or the budget was too small.
  * `progress` may be NULL; it hears of bytes uploaded, and may cancel. */
 struct device *gpu_device_open(struct gpu *g, const struct gpu_job *job,
