@@ -4,8 +4,6 @@
 
 #include "engine/base/numbers.h"
 
-enum { DEFAULT_WINDOW_PATTERN = 6, DEFAULT_FULL_LAYERS = 28 };
-
 /* Keys that change a model's result unless they have this value. False, an empty list and null
  * count as 0. GGUF's keys are here without their architecture. */
 static const struct {
@@ -67,61 +65,10 @@ static void refuse_unimplemented(struct config *c)
     }
     for (size_t i = 0; i < COUNT_OF(unimplemented); i++) {
         value = config_find(c, KEYS(unimplemented[i].key));
-        if (value && as_number(value) != unimplemented[i].harmless)
+        if (value && as_number(value) != unimplemented[i].harmless &&
+            !preset_find(c->presets, KEYS(unimplemented[i].key)))
             config_refuse(c, unimplemented[i].key, value);
     }
-}
-
-/* Refuses the key unless it is absent or repeats `expected`. */
-static void refuse_unless(struct config *c, const char *key, int expected)
-{
-    if (config_count(c, KEYS(key), expected) != expected)
-        config_refuse(c, key, config_find(c, KEYS(key)));
-}
-
-static int saturated_product(int a, int b)
-{
-    return (int)MIN((int64_t)a * b, INT_MAX);
-}
-
-static void read_heads(struct blueprint *b, struct config *c)
-{
-    struct shape *s = &b->shape;
-    s->heads = config_required(c, KEYS("num_attention_heads", "n_head"), s->heads);
-    s->head_dim =
-        config_required(c, KEYS("head_dim"), s->head_dim ? s->head_dim : s->width / s->heads);
-    bool stated_as_null = json_is_null(json_object_get(c->object, "num_key_value_heads"));
-    s->kv_heads = s->kv_heads && !stated_as_null ? s->kv_heads : s->heads;
-    if (b->family->traits & MULTI_QUERY) {
-        bool grouped =
-            config_flag(c, KEYS("new_decoder_architecture"), json_has(c->object, "n_head_kv"));
-        if (grouped)
-            s->kv_heads = config_required(c, KEYS("num_kv_heads", "n_head_kv"), s->heads);
-        else if (config_flag(c, KEYS("multi_query"), true))
-            s->kv_heads = 1;
-        s->parallel = grouped || config_flag(c, KEYS("parallel_attn"), true);
-    }
-    s->kv_heads = config_required(c, KEYS("num_key_value_heads"), s->kv_heads);
-    refuse_unless(c, "attention.value_length", s->head_dim);
-
-    double usual = s->attention_scale > 0 ? pow(s->attention_scale, -2) : s->head_dim;
-    s->attention_scale = (float)pow(config_number(c, KEYS("query_pre_attn_scalar"), usual), -0.5);
-}
-
-static void read_neurons(struct blueprint *b, struct config *c)
-{
-    struct shape *s = &b->shape;
-    if (!s->experts) {
-        int usual = b->family->traits & FOURFOLD_FFN ? saturated_product(4, s->width) : 0;
-        s->neurons = config_required(
-            c, KEYS("intermediate_size", "ffn_dim", "n_inner", "ffn_hidden_size"), usual);
-        return;
-    }
-    s->experts = config_required(c, KEYS("num_local_experts", "num_experts"), s->experts);
-    s->experts_used = config_required(c, KEYS("num_experts_per_tok"), s->experts_used);
-    s->experts_renormalized |= config_flag(c, KEYS("norm_topk_prob"), false);
-    int each = config_required(c, KEYS("moe_intermediate_size", "intermediate_size"), 0);
-    s->neurons = saturated_product(each, s->experts);
 }
 
 /* The ReLU versions of Llama and Falcon do not always say so, but in their name. */
@@ -141,7 +88,7 @@ static const char *own_name(const char *path)
     return start;
 }
 
-static void read_activation(struct shape *s, struct config *c)
+static void read_activation(struct ffn *f, struct config *c)
 {
     const char *const *keys =
         KEYS("hidden_activation", "hidden_act", "activation_function", "activation");
@@ -149,110 +96,194 @@ static void read_activation(struct shape *s, struct config *c)
     if (!name) {
         if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")) ||
             is_named_for_relu(own_name(c->path)))
-            s->activation =
-                s->activation == ACTIVATION_DOUBLE_RELU ? s->activation : ACTIVATION_RELU;
+            f->activation =
+                f->activation == ACTIVATION_DOUBLE_RELU ? f->activation : ACTIVATION_RELU;
         return;
     }
     size_t i = 0;
     while (i < COUNT_OF(activations) && strcmp(activations[i].name, name) != 0)
         i++;
-    bool doubled = s->activation == ACTIVATION_DOUBLE_RELU; /* which such a family calls "relu" */
+    bool doubled = f->activation == ACTIVATION_DOUBLE_RELU; /* which such a family calls "relu" */
     if (i == COUNT_OF(activations) || (doubled && strcmp(name, "relu") != 0))
         config_refuse(c, "the activation", config_find(c, keys));
     else if (!doubled)
-        s->activation = activations[i].activation;
+        f->activation = activations[i].activation;
     if (strcmp(name, "fatrelu") == 0)
-        s->activation_threshold = (float)config_number(c, KEYS("hidden_act_param"), 0);
+        f->activation_threshold = (float)config_number(c, KEYS("hidden_act_param"), 0);
 }
 
 static void read_shape(struct blueprint *b, struct config *c)
 {
     struct shape *s = &b->shape;
-    *s = b->family->defaults;
+    *s = (struct shape){.norm = b->family->norm, .embedding_scale = 1, .logit_scale = 1};
     s->layers = config_required(c, KEYS("num_hidden_layers", "n_layer"), 0);
     s->width = config_required(c, KEYS("hidden_size", "n_embd", "n_embed"), 0);
-    s->vocabulary = config_required(c, KEYS("vocab_size"), s->vocabulary);
-    s->max_positions =
-        config_required(c, KEYS("max_position_embeddings", "n_positions"), s->max_positions);
-    s->norm_epsilon = (float)config_number(
-        c, KEYS("rms_norm_eps", "layer_norm_epsilon", "norm_eps"), s->norm_epsilon);
-    s->embedding_scale = b->family->traits & SCALED_EMBEDDING ? sqrtf((float)s->width) : 1;
-    refuse_unless(c, "word_embed_proj_dim", s->width);
-    read_heads(b, c);
-    read_neurons(b, c);
-    read_activation(s, c);
+    s->vocabulary = config_required(c, KEYS("vocab_size"), 0);
+    s->max_positions = config_required(c, KEYS("max_position_embeddings", "n_positions"), 0);
+    s->norm_epsilon =
+        (float)config_number(c, KEYS("rms_norm_eps", "layer_norm_epsilon", "norm_eps"), 1e-6);
+    config_insist(c, KEYS("word_embed_proj_dim"), s->width);
+}
+
+static struct attention read_attention(const struct shape *s, struct config *c)
+{
+    struct attention a = {.heads = config_required(c, KEYS("num_attention_heads", "n_head"), 0)};
+    a.head_dim = a.rotary.dims = config_required(c, KEYS("head_dim"), s->width / a.heads);
+    a.kv_heads = json_is_null(json_object_get(c->object, "num_key_value_heads"))
+                     ? a.heads
+                     : config_required(c, KEYS("num_key_value_heads"), a.heads);
+    a.scale = (float)pow(config_number(c, KEYS("query_pre_attn_scalar"), a.head_dim), -0.5);
+    config_insist(c, KEYS("attention.value_length"), a.head_dim);
+    return a;
+}
+
+static struct ffn read_ffn(const struct blueprint *b, struct config *c)
+{
+    struct ffn f = {.gated = !b->family->ungated, .activation = b->family->activation};
+    const char *const *keys = KEYS("intermediate_size", "ffn_dim", "n_inner", "ffn_hidden_size");
+    const struct preset *ratio = preset_find(c->presets, KEYS("mlp_ratio"));
+    f.neurons = family_may_have_experts(b->family)
+                    ? config_count(c, keys, 0)
+                    : config_required(c, keys, ratio ? (int)ratio->value * b->shape.width : 0);
+    read_activation(&f, c);
+    return f;
 }
 
 static void read_ties_and_biases(struct blueprint *b, struct config *c)
 {
-    unsigned traits = b->family->traits;
-    b->tied_head = config_flag(c, KEYS("tie_word_embeddings"), traits & TIED_HEAD);
-    bool all = config_flag(c, KEYS("enable_bias", "bias"), traits & ALL_BIASES);
-    b->output_bias = all || (!(traits & (QKV_BIASES | FUSED_GATE)) &&
-                             config_flag(c, KEYS("attention_bias"), false));
-    b->qkv_biases = b->output_bias || traits & QKV_BIASES;
-    b->ffn_biases = all || config_flag(c, KEYS("mlp_bias"), false);
+    b->tied_head = config_flag(c, KEYS("tie_word_embeddings"), false);
+    bool all = config_flag(c, KEYS("enable_bias", "bias"), false);
+    b->biases = HAS(FINAL_NORM) | HAS(MIXER_NORM) | HAS(FFN_NORM);
+    if (all || config_flag(c, KEYS("attention_bias"), false))
+        b->biases |= HAS(Q) | HAS(K) | HAS(V) | HAS(OUTPUT);
+    if (all || config_flag(c, KEYS("mlp_bias"), false))
+        b->biases |= HAS(GATE) | HAS(UP) | HAS(DOWN);
 }
 
-static bool is_listed_as_windowed(struct config *c, const json_t *types, int layer)
+static void read_layers(struct blueprint *b, struct config *c)
 {
-    const json_t *type = json_array_get(types, layer);
+    struct layer usual = {.branch_scale = 1, .output_scale = 1};
+    usual.mixer = (struct mixer){MIXER_ATTENTION, .attention = read_attention(&b->shape, c)};
+    usual.ffn = read_ffn(b, c);
+    for (int i = 0; i < b->shape.layers; i++) {
+        b->layers[i] = usual;
+        b->parts[i] = b->family->parts | HAS(V);
+    }
+    read_ties_and_biases(b, c);
+    if (b->family->describe)
+        b->family->describe(b, c);
+}
+
+void blueprint_add_experts(struct blueprint *b, struct config *c, int dense_neurons)
+{
+    struct experts e = {.scale = 1, .ffn = b->layers->ffn};
+    e.count = config_required(c, KEYS("num_local_experts", "num_experts", "n_routed_experts"), 0);
+    e.used = config_required(c, KEYS("num_experts_per_tok", "top_k_experts"), 0);
+    e.renormalized = config_flag(c, KEYS("norm_topk_prob"), true);
+    e.ffn.slice_neurons = config_required(c, KEYS("moe_intermediate_size", "intermediate_size"), 0);
+    e.ffn.neurons = (int)MIN((int64_t)e.ffn.slice_neurons * e.count, INT_MAX);
+    EACH_LAYER (l, b) {
+        l->experts = e;
+        l->ffn = dense_neurons ? l->ffn : (struct ffn){0};
+        l->ffn.neurons = dense_neurons;
+    }
+}
+
+bool blueprint_lists_as(struct config *c, int layer, const char *special)
+{
+    const json_t *type = json_array_get(config_find(c, KEYS("layer_types")), layer);
     if (!json_is_string(type)) {
         config_reject(c, "layer_types", "a list with a string for each layer");
         return false;
     }
-    bool windowed = strcmp(json_string_value(type), "sliding_attention") == 0;
-    if (!windowed && strcmp(json_string_value(type), "full_attention") != 0)
+    bool is_special = strcmp(json_string_value(type), special) == 0;
+    if (!is_special && strcmp(json_string_value(type), "full_attention") != 0)
         config_refuse(c, "layer_types", type);
-    return windowed;
+    return is_special;
 }
 
-static void read_windows(struct blueprint *b, struct config *c)
+bool blueprint_layer_flag(struct config *c, const char *key, int layer, bool fallback)
 {
-    enum windows rule = b->family->windows;
-    if (rule == WINDOWS_NEVER || json_is_null(json_object_get(c->object, "sliding_window")) ||
-        (rule == WINDOWS_ON_REQUEST && !config_flag(c, KEYS("use_sliding_window"), false)))
+    const json_t *list = config_find(c, KEYS(key));
+    double flag = list ? as_number(json_array_get(list, layer)) : fallback;
+    if (isnan(flag))
+        config_reject(c, key, "a list with a 0 or a 1 for each layer");
+    return flag != 0;
+}
+
+static bool has_window(struct config *c, int layer, int first, int pattern)
+{
+    const char *const *keys = KEYS("sliding_window_pattern", "_sliding_window_pattern");
+    if (config_find(c, KEYS("layer_types")))
+        return blueprint_lists_as(c, layer, "sliding_attention");
+    if (json_is_array(config_find(c, keys)))
+        return blueprint_layer_flag(c, keys[0], layer, true);
+    return layer >= first && (!pattern || (layer + 1) % config_required(c, keys, pattern) != 0);
+}
+
+void blueprint_add_windows(struct blueprint *b, struct config *c, int first, int pattern)
+{
+    if (json_is_null(json_object_get(c->object, "sliding_window")))
         return;
-    int window = MIN(config_count(c, KEYS("sliding_window"), b->family->window), MAX_POSITIONS);
-    int first = rule == WINDOWS_ON_REQUEST && !b->shape.experts
-                    ? config_count(c, KEYS("max_window_layers"), DEFAULT_FULL_LAYERS)
-                    : 0;
-    const json_t *types = config_find(c, KEYS("layer_types"));
-    int pattern =
-        rule == WINDOWS_MOSTLY && !types
-            ? config_required(c, KEYS("sliding_window_pattern", "_sliding_window_pattern"),
-                              DEFAULT_WINDOW_PATTERN)
-            : INT_MAX;
+    int window = MIN(config_count(c, KEYS("sliding_window"), 0), MAX_POSITIONS);
     for (int i = 0; i < b->shape.layers; i++)
-        if (types ? is_listed_as_windowed(c, types, i) : i >= first && (i + 1) % pattern != 0)
-            b->windows[i] = window;
+        if (has_window(c, i, first, pattern))
+            b->layers[i].mixer.attention.window = window;
+}
+
+/* Layers with a window rotate alike, and so do those without. */
+static void read_rotations(struct blueprint *b, struct config *c)
+{
+    EACH_LAYER (l, b) {
+        struct attention *a = &l->mixer.attention;
+        struct rope *rope = a->window ? &b->windowed_rope : &b->full_rope;
+        if (!a->rotary.dims)
+            continue;
+        if (!rope->dims)
+            rope_read(rope, c, a, b->shape.max_positions);
+        a->rotary = (struct rotary){
+            .dims = rope->dims, .long_context = rope->long_context, .magnitude = rope->magnitude};
+    }
+    int reach = b->full_rope.dims ? b->full_rope.reach : b->windowed_rope.reach;
+    b->shape.max_positions = MAX(b->shape.max_positions, reach);
+}
+
+static bool check_all(const struct blueprint *b, const char *path, struct error *err)
+{
+    for (int i = 0; i < b->shape.layers; i++)
+        if (!layer_check(&b->layers[i], path, err))
+            return false;
+    return shape_check(&b->shape, path, err);
 }
 
 bool blueprint_read_family(struct blueprint *b, const struct family *family, const json_t *config,
                            const char *path, struct error *err)
 {
-    *b = (struct blueprint){.family = family};
-    struct config outer = {.object = config, .path = path, .err = err};
+    b->family = family;
+    struct config outer = {.object = config, .presets = family->presets, .path = path, .err = err};
     const json_t *text = json_object_get(config, "text_config"); /* where a model also sees */
     struct config c = config_within(&outer, json_is_object(text) ? text : config);
     refuse_unimplemented(&c);
     read_shape(b, &c);
     if (c.failed || !shape_check(&b->shape, path, err))
         return false;
-    read_ties_and_biases(b, &c);
-    read_windows(b, &c);
-    rope_read(&b->full_rope, &c, family, &b->shape, false);
-    rope_read(&b->windowed_rope, &c, family, &b->shape, true);
-    b->shape.max_positions = MAX(b->shape.max_positions, b->full_rope.reach);
-    return !c.failed;
+    read_layers(b, &c);
+    if (c.failed || !check_all(b, path, err))
+        return false;
+    read_rotations(b, &c);
+    return !c.failed && check_all(b, path, err);
 }
 
 bool blueprint_read(struct blueprint *b, const json_t *config, const char *path, struct error *err)
 {
-    const char *model_type;
-    if (!json_get_string(config, "model_type", &model_type))
-        return fail(err, "%s names no model_type, so it is not a model's config; check the path",
-                    path);
-    const struct family *family = family_of_model_type(model_type, path, err);
+    const struct family *family = family_of_config(config, path, err);
     return family && blueprint_read_family(b, family, config, path, err);
+}
+
+int blueprint_common_neurons(const struct blueprint *b)
+{
+    for (int i = 0; i < b->shape.layers; i++)
+        if (b->layers[i].experts.count || b->layers[i].ffn.neurons != b->layers->ffn.neurons)
+            return 0;
+    return b->layers->ffn.neurons;
 }

@@ -2,10 +2,11 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct config config_within(struct config *outer, const json_t *object)
 {
-    return (struct config){object, outer, outer->path, outer->err, outer->failed};
+    return (struct config){object, outer, outer->presets, outer->path, outer->err, outer->failed};
 }
 
 /* Whether this is the first failure, whose message is the one to keep. */
@@ -48,6 +49,21 @@ static const json_t *find(const struct config *c, const char *const *keys, const
     return NULL;
 }
 
+const struct preset *preset_find(const struct preset *presets, const char *const *keys)
+{
+    for (; presets->key; presets++)
+        for (const char *const *spelling = keys; *spelling; spelling++)
+            if (strcmp(presets->key, *spelling) == 0)
+                return presets;
+    return NULL;
+}
+
+static double preset_or(const struct config *c, const char *const *keys, double fallback)
+{
+    const struct preset *preset = preset_find(c->presets, keys);
+    return preset ? preset->value : fallback;
+}
+
 const json_t *config_find(const struct config *c, const char *const *keys)
 {
     const char *key;
@@ -63,7 +79,7 @@ int config_count(struct config *c, const char *const *keys, int fallback)
         return (int)count;
     if (value)
         config_reject(c, key, "a whole number from 0 to 2147483647");
-    return fallback;
+    return (int)preset_or(c, keys, fallback);
 }
 
 int config_required(struct config *c, const char *const *keys, int fallback)
@@ -80,7 +96,7 @@ double config_number(struct config *c, const char *const *keys, double fallback)
     const json_t *value = find(c, keys, &key);
     if (value && !json_is_number(value))
         config_reject(c, key, "a number");
-    return json_is_number(value) ? json_number_value(value) : fallback;
+    return json_is_number(value) ? json_number_value(value) : preset_or(c, keys, fallback);
 }
 
 bool config_flag(struct config *c, const char *const *keys, bool fallback)
@@ -89,7 +105,7 @@ bool config_flag(struct config *c, const char *const *keys, bool fallback)
     const json_t *value = find(c, keys, &key);
     if (value && !json_is_boolean(value))
         config_reject(c, key, "true or false");
-    return json_is_boolean(value) ? json_is_true(value) : fallback;
+    return json_is_boolean(value) ? json_is_true(value) : preset_or(c, keys, fallback) != 0;
 }
 
 const char *config_text(struct config *c, const char *const *keys, const char *fallback)
@@ -99,4 +115,12 @@ const char *config_text(struct config *c, const char *const *keys, const char *f
     if (value && !json_is_string(value))
         config_reject(c, key, "a string");
     return json_is_string(value) ? json_string_value(value) : fallback;
+}
+
+void config_insist(struct config *c, const char *const *keys, int expected)
+{
+    const char *key;
+    const json_t *value = find(c, keys, &key);
+    if (value && config_count(c, keys, expected) != expected)
+        config_refuse(c, key, value);
 }

@@ -1,15 +1,24 @@
 /* Typed reading of a model's config. Each getter takes the spellings of one key. A key that is
- * absent or null gives the fallback. The first wrong value sets `err` and `failed`, so a reader
- * checks once, at the end. */
+ * absent or null gives its preset, or else the fallback. The first wrong value sets `err` and
+ * `failed`, so a reader checks once, at the end. */
 #pragma once
 
 #include "engine/base/json.h"
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* What a config need not state, as transformers has it. A flag is 0 or 1. */
+struct preset {
+    const char *key; /* NULL ends a list */
+    double value;
+};
+
+#define PRESETS(...) ((const struct preset[]){__VA_ARGS__, {0}})
+
 struct config {
     const json_t *object; /* may be NULL */
     struct config *outer; /* asked for what `object` lacks, and told of failures; may be NULL */
+    const struct preset *presets;
     const char *path;
     struct error *err;
     bool failed;
@@ -17,6 +26,9 @@ struct config {
 
 /* A config for an object within `outer`. */
 struct config config_within(struct config *outer, const json_t *object);
+
+/* NULL if no spelling has one. */
+const struct preset *preset_find(const struct preset *presets, const char *const *keys);
 
 const json_t *config_find(const struct config *c, const char *const *keys);
 int config_count(struct config *c, const char *const *keys, int fallback);
@@ -30,3 +42,5 @@ const char *config_text(struct config *c, const char *const *keys, const char *f
 void config_reject(struct config *c, const char *key, const char *expected);
 /* Fails because Hearth does not implement this value of the key. */
 void config_refuse(struct config *c, const char *key, const json_t *value);
+/* Refuses the key unless it is absent or says `expected`. */
+void config_insist(struct config *c, const char *const *keys, int expected);

@@ -2,181 +2,18 @@
 
 #include <string.h>
 
-/* Norms are RMS and activations SiLU unless a row says otherwise. */
-static const struct family families[] = {
-    {
-        .name = "Llama", /* also Yi, SmolLM, ReluLLaMA and ProSparse */
-        .model_types = {"llama", "sparsellama"},
-        .architecture = "llama",
-        .naming = &llama_naming,
-        .traits = GGUF_PAIRS,
-        .defaults = {.gated = true, .norm_epsilon = 1e-6F, .max_positions = 2048},
-    },
-    {
-        .name = "Mistral",
-        .model_types = {"mistral"},
-        .naming = &llama_naming,
-        .defaults = {.gated = true, .norm_epsilon = 1e-6F, .max_positions = 131072, .kv_heads = 8},
-        .windows = WINDOWS_EVERYWHERE,
-        .window = 4096,
-    },
-    {
-        .name = "Bamboo", /* also TurboSparse-Mistral */
-        .model_types = {"bamboo"},
-        .architecture = "bamboo",
-        .naming = &llama_naming,
-        .traits = GGUF_PAIRS,
-        .defaults = {.gated = true,
-                     .activation = ACTIVATION_DOUBLE_RELU,
-                     .norm_epsilon = 1e-6F,
-                     .max_positions = 131072,
-                     .kv_heads = 8},
-        .windows = WINDOWS_EVERYWHERE,
-        .window = 4096,
-    },
-    {
-        .name = "Mixtral",
-        .model_types = {"mixtral"},
-        .architecture = "llama",
-        .naming = &llama_naming,
-        .traits = GGUF_PAIRS,
-        .defaults = {.gated = true,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 131072,
-                     .kv_heads = 8,
-                     .experts = 8,
-                     .experts_used = 2,
-                     .experts_renormalized = true},
-        .rotary_base = 1e6,
-        .windows = WINDOWS_EVERYWHERE,
-    },
-    {
-        .name = "Qwen2", /* also Qwen1.5 and Qwen2.5 */
-        .model_types = {"qwen2"},
-        .architecture = "qwen2",
-        .naming = &llama_naming,
-        .traits = QKV_BIASES,
-        .defaults = {.gated = true, .norm_epsilon = 1e-6F, .max_positions = 32768},
-        .windows = WINDOWS_ON_REQUEST,
-        .window = 4096,
-    },
-    {
-        .name = "Qwen3",
-        .model_types = {"qwen3"},
-        .architecture = "qwen3",
-        .naming = &llama_naming,
-        .traits = HEAD_NORMS,
-        .defaults = {.gated = true, .norm_epsilon = 1e-6F, .max_positions = 32768, .head_dim = 128},
-        .windows = WINDOWS_ON_REQUEST,
-        .window = 4096,
-    },
-    {
-        .name = "Qwen3-MoE",
-        .model_types = {"qwen3_moe"},
-        .architecture = "qwen3moe",
-        .naming = &llama_naming,
-        .traits = HEAD_NORMS,
-        .defaults = {.gated = true,
-                     .norm_epsilon = 1e-6F,
-                     .max_positions = 32768,
-                     .kv_heads = 4,
-                     .experts = 128,
-                     .experts_used = 8},
-        .windows = WINDOWS_ON_REQUEST,
-        .window = 4096,
-    },
-    {
-        .name = "Phi-3",
-        .model_types = {"phi3"},
-        .architecture = "phi3",
-        .naming = &llama_naming,
-        .traits = FUSED_GATE,
-        .defaults = {.gated = true, .norm_epsilon = 1e-5F, .max_positions = 4096},
-        .windows = WINDOWS_EVERYWHERE,
-    },
-    {
-        .name = "Gemma 3",
-        .model_types = {"gemma3_text", "gemma3"},
-        .architecture = "gemma3",
-        .naming = &gemma_naming,
-        .traits = TIED_HEAD | HEAD_NORMS | POST_NORMS | NORMS_PLUS_ONE | SCALED_EMBEDDING,
-        .defaults = {.gated = true,
-                     .activation = ACTIVATION_GELU_TANH,
-                     .norm_epsilon = 1e-6F,
-                     .max_positions = 131072,
-                     .vocabulary = 262208,
-                     .heads = 8,
-                     .kv_heads = 4,
-                     .head_dim = 256,
-                     .attention_scale = 0.0625F},
-        .rotary_base = 1e6,
-        .windows = WINDOWS_MOSTLY,
-        .window = 4096,
-    },
-    {
-        .name = "Nemotron",
-        .model_types = {"nemotron"},
-        .architecture = "nemotron",
-        .naming = &llama_naming,
-        .traits = NORMS_PLUS_ONE | HALF_ROTARY,
-        .defaults = {.norm = NORM_LAYER,
-                     .activation = ACTIVATION_RELU_SQUARED,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 4096},
-    },
-    {
-        .name = "Arcee",
-        .model_types = {"arcee"},
-        .architecture = "arcee",
-        .naming = &llama_naming,
-        .traits = GGUF_PAIRS,
-        .defaults = {.activation = ACTIVATION_RELU_SQUARED,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 4096},
-    },
-    {
-        .name = "Falcon", /* also ReluFalcon */
-        .model_types = {"falcon", "RefinedWeb", "RefinedWebModel"},
-        .architecture = "falcon",
-        .naming = &falcon_naming,
-        .traits = TIED_HEAD | FOURFOLD_FFN | MULTI_QUERY,
-        .defaults = {.norm = NORM_LAYER,
-                     .activation = ACTIVATION_GELU_ERF,
-                     .parallel = true,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 2048},
-    },
-    {
-        .name = "OPT",
-        .model_types = {"opt"},
-        .architecture = "opt",
-        .naming = &opt_naming,
-        .traits = TIED_HEAD | ALL_BIASES | LEARNED_POSITIONS,
-        .defaults = {.norm = NORM_LAYER,
-                     .activation = ACTIVATION_RELU,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 2048},
-        .position_offset = 2,
-    },
-    {
-        .name = "GPT-2",
-        .model_types = {"gpt2"},
-        .architecture = "gpt2",
-        .naming = &gpt2_naming,
-        .traits = TIED_HEAD | ALL_BIASES | LEARNED_POSITIONS | FOURFOLD_FFN,
-        .defaults = {.norm = NORM_LAYER,
-                     .activation = ACTIVATION_GELU_TANH,
-                     .norm_epsilon = 1e-5F,
-                     .max_positions = 1024},
-    },
+static const struct family *const lists[] = {
+    llama_families,   qwen_families,     gemma_families,
+    granite_families, nemotron_families, early_families,
 };
 
 static const struct family *refuse(const char *key, const char *value, const char *path,
                                    struct error *err)
 {
     struct buffer names = {0};
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        buffer_printf(&names, "%s%s", i ? ", " : "", families[i].name);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const struct family *f = lists[i]; f->name; f++)
+            buffer_printf(&names, "%s%s", names.size ? ", " : "", f->name);
     fail(err,
          "%s: Hearth does not run the %s \"%.80s\"; choose a model of one of these families: %s",
          path, key, value, buffer_text(&names));
@@ -184,23 +21,47 @@ static const struct family *refuse(const char *key, const char *value, const cha
     return NULL;
 }
 
-const struct family *family_of_model_type(const char *model_type, const char *path,
-                                          struct error *err)
+static bool is_among(const char *name, const char *const *names, size_t count)
 {
-    for (const struct family *f = families; f < families + COUNT_OF(families); f++)
-        for (size_t i = 0; i < COUNT_OF(f->model_types) && f->model_types[i]; i++)
-            if (strcmp(f->model_types[i], model_type) == 0)
+    for (size_t i = 0; i < count && names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return true;
+    return false;
+}
+
+static const struct family *find_model_type(const char *model_type)
+{
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const struct family *f = lists[i]; f->name; f++)
+            if (is_among(model_type, f->model_types, COUNT_OF(f->model_types)))
                 return f;
-    return refuse("model_type", model_type, path, err);
+    return NULL;
+}
+
+const struct family *family_of_config(const json_t *config, const char *path, struct error *err)
+{
+    const char *model_type;
+    if (!json_get_string(config, "model_type", &model_type)) {
+        fail(err, "%s names no model_type, so it is not a model's config; check the path", path);
+        return NULL;
+    }
+    const struct family *family = find_model_type(model_type);
+    return family ? family : refuse("model_type", model_type, path, err);
 }
 
 const struct family *family_of_architecture(const char *architecture, bool has_experts,
                                             const char *path, struct error *err)
 {
-    for (const struct family *f = families; f < families + COUNT_OF(families); f++)
-        if (f->architecture && strcmp(f->architecture, architecture) == 0 &&
-            has_experts == (f->defaults.experts > 0))
-            return f;
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const struct family *f = lists[i]; f->name; f++)
+            if (is_among(architecture, f->architectures, COUNT_OF(f->architectures)) &&
+                (!has_experts || family_may_have_experts(f)))
+                return f;
     return refuse(has_experts ? "architecture with experts" : "architecture", architecture, path,
                   err);
+}
+
+bool family_may_have_experts(const struct family *f)
+{
+    return preset_find(f->presets, KEYS("num_experts_per_tok")) != NULL;
 }

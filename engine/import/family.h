@@ -1,48 +1,43 @@
-/* The families of models that Hearth runs, as rows of a table. */
+/* The families of models that Hearth runs. Each says only how it differs from a Llama: in its
+ * row, or in its own hooks. They are in families/. */
 #pragma once
 
+#include "engine/import/config.h"
 #include "engine/import/naming.h"
 
-/* Which layers have a sliding window, when the config does not list them. */
-enum windows {
-    WINDOWS_NEVER,
-    WINDOWS_EVERYWHERE,
-    WINDOWS_ON_REQUEST, /* if use_sliding_window, from layer max_window_layers on */
-    WINDOWS_MOSTLY,     /* all but every sixth, and with a rotary base of their own */
-};
+struct address;
+struct blueprint;
+struct translation;
 
-enum trait {
-    TIED_HEAD = 1 << 0, /* unless the config says otherwise */
-    QKV_BIASES = 1 << 1,
-    ALL_BIASES = 1 << 2, /* unless the config says otherwise */
-    HEAD_NORMS = 1 << 3,
-    POST_NORMS = 1 << 4,
-    NORMS_PLUS_ONE = 1 << 5, /* norms multiply by 1 + weight; GGUF stores the sum */
-    SCALED_EMBEDDING = 1 << 6,
-    LEARNED_POSITIONS = 1 << 7,
-    HALF_ROTARY = 1 << 8,
-    FUSED_GATE = 1 << 9,    /* one tensor holds gate and up */
-    FOURFOLD_FFN = 1 << 10, /* unless the config gives its size */
-    MULTI_QUERY = 1 << 11,  /* Falcon's switches decide the number of key heads */
-    GGUF_PAIRS = 1 << 12,   /* GGUF reorders q and k so that rotary partners are neighbours */
-};
+#define PART_BIT(part) ((uint64_t)1 << (part))
+#define HAS(part) PART_BIT(PART_##part)
+_Static_assert(PART_COUNT <= 64, "a set of parts is one word");
 
 struct family {
     const char *name;
-    const char *model_types[3]; /* in config.json */
-    const char *architecture;   /* in GGUF */
-    const struct naming *naming;
-    unsigned traits;
-    /* What a config need not state, as transformers has it. Zeros must be stated or derived. */
-    struct shape defaults;
-    double rotary_base; /* 0 for 10,000 */
-    enum windows windows;
-    int window;
-    int position_offset; /* rows of learned positions before the first one used */
+    const char *model_types[4];   /* in config.json */
+    const char *architectures[2]; /* in GGUF */
+    /* A key that would otherwise be refused is taken as implemented if it has a preset. */
+    const struct preset *presets;
+    const struct naming *naming, *gguf_naming; /* NULL for Llama's */
+    enum norm_kind norm;
+    enum activation activation; /* unless the config names one */
+    bool ungated;
+    uint64_t parts; /* those beyond the required, in each layer that can have them */
+
+    /* Each hook may be NULL, and follows what is done for every family. */
+    void (*translate)(struct translation *t);                /* a GGUF's keys, into a config's */
+    void (*describe)(struct blueprint *b, struct config *c); /* the layers, from the config */
+    void (*locate)(struct address *a);                       /* a part, among the tensors */
 };
 
+/* Each list ends in a row with no name. */
+extern const struct family llama_families[], qwen_families[], gemma_families[], granite_families[],
+    nemotron_families[], early_families[];
+
 /* Each is NULL, with `err` naming what is known, if there is no such family. */
-const struct family *family_of_model_type(const char *model_type, const char *path,
-                                          struct error *err);
+const struct family *family_of_config(const json_t *config, const char *path, struct error *err);
 const struct family *family_of_architecture(const char *architecture, bool has_experts,
                                             const char *path, struct error *err);
+
+bool family_may_have_experts(const struct family *f);

@@ -1,111 +1,36 @@
 #include "engine/import/naming.h"
 
 #include <fnmatch.h>
-
-/* clang-format off */
-#define NAMES_FROM_LLAMA                            \
-    [PART_EMBEDDING] = {"embed_tokens"},            \
-    [PART_FINAL_NORM] = {"norm"},                   \
-    [PART_HEAD] = {"lm_head"},                      \
-    [PART_ATTENTION_NORM] = {"input_layernorm"},    \
-    [PART_Q] = {"self_attn.q_proj"},                \
-    [PART_K] = {"self_attn.k_proj"},                \
-    [PART_V] = {"self_attn.v_proj"},                \
-    [PART_OUTPUT] = {"self_attn.o_proj"},           \
-    [PART_Q_NORM] = {"self_attn.q_norm"},           \
-    [PART_K_NORM] = {"self_attn.k_norm"},           \
-    [PART_GATE] = {"mlp.gate_proj"},                \
-    [PART_UP] = {"mlp.up_proj"},                    \
-    [PART_DOWN] = {"mlp.down_proj"}
-/* clang-format on */
+#include <stdio.h>
 
 const struct naming llama_naming = {
-    .prefixes = {"model."},
-    .layer = "layers.",
-    .bare_stacks = true,
-    .names =
-        {
-            NAMES_FROM_LLAMA,
-            [PART_FFN_NORM] = {"post_attention_layernorm"},
-            [PART_ROUTER] = {"block_sparse_moe.gate", "mlp.gate"},
-            [ROLE_QKV] = {"self_attn.qkv_proj"},
-            [ROLE_GATE_AND_UP] = {"mlp.gate_up_proj"},
-            [ROLE_EXPERT_GATE] = {"block_sparse_moe.experts.%d.w1", "mlp.experts.%d.gate_proj"},
-            [ROLE_EXPERT_UP] = {"block_sparse_moe.experts.%d.w3", "mlp.experts.%d.up_proj"},
-            [ROLE_EXPERT_DOWN] = {"block_sparse_moe.experts.%d.w2", "mlp.experts.%d.down_proj"},
-            [ROLE_STACKED_GATE_AND_UP] = {"mlp.experts.gate_up_proj"},
-            [ROLE_STACKED_DOWN] = {"mlp.experts.down_proj"},
-        },
-};
-
-const struct naming gemma_naming = {
-    .prefixes = {"model.", "language_model.model.", "model.language_model.", "language_model."},
-    .layer = "layers.",
-    .names =
-        {
-            NAMES_FROM_LLAMA,
-            [PART_ATTENTION_POST_NORM] = {"post_attention_layernorm"},
-            [PART_FFN_NORM] = {"pre_feedforward_layernorm"},
-            [PART_FFN_POST_NORM] = {"post_feedforward_layernorm"},
-        },
-};
-
-const struct naming opt_naming = {
-    .prefixes = {"model.decoder.", "decoder."},
+    .prefixes = {"model.", "language_model.model.", "model.language_model.", "language_model.",
+                 "model.text_model."},
     .layer = "layers.",
     .names =
         {
             [PART_EMBEDDING] = {"embed_tokens"},
-            [PART_POSITIONS] = {"embed_positions"},
-            [PART_FINAL_NORM] = {"final_layer_norm"},
+            [PART_FINAL_NORM] = {"norm"},
             [PART_HEAD] = {"lm_head"},
-            [PART_ATTENTION_NORM] = {"self_attn_layer_norm"},
+            [PART_MIXER_NORM] = {"input_layernorm"},
             [PART_Q] = {"self_attn.q_proj"},
             [PART_K] = {"self_attn.k_proj"},
             [PART_V] = {"self_attn.v_proj"},
-            [PART_OUTPUT] = {"self_attn.out_proj"},
-            [PART_FFN_NORM] = {"final_layer_norm"},
-            [PART_UP] = {"fc1"},
-            [PART_DOWN] = {"fc2"},
-        },
-};
-
-const struct naming gpt2_naming = {
-    .prefixes = {"transformer."},
-    .layer = "h.",
-    .transposed = true,
-    .names =
-        {
-            [PART_EMBEDDING] = {"wte"},
-            [PART_POSITIONS] = {"wpe"},
-            [PART_FINAL_NORM] = {"ln_f"},
-            [PART_HEAD] = {"lm_head"},
-            [PART_ATTENTION_NORM] = {"ln_1"},
-            [ROLE_QKV] = {"attn.c_attn"},
-            [PART_OUTPUT] = {"attn.c_proj"},
-            [PART_FFN_NORM] = {"ln_2"},
-            [PART_UP] = {"mlp.c_fc"},
-            [PART_DOWN] = {"mlp.c_proj"},
-        },
-};
-
-/* In this table and the next, the second spelling of the attention's norm is also the FFN's, in
- * parallel layers where that has no name of its own. */
-const struct naming falcon_naming = {
-    .prefixes = {"transformer."},
-    .layer = "h.",
-    .interleaved_qkv = true,
-    .names =
-        {
-            [PART_EMBEDDING] = {"word_embeddings"},
-            [PART_FINAL_NORM] = {"ln_f"},
-            [PART_HEAD] = {"lm_head"},
-            [PART_ATTENTION_NORM] = {"ln_attn", "input_layernorm"},
-            [ROLE_QKV] = {"self_attention.query_key_value"},
-            [PART_OUTPUT] = {"self_attention.dense"},
-            [PART_FFN_NORM] = {"ln_mlp", "post_attention_layernorm"},
-            [PART_UP] = {"mlp.dense_h_to_4h"},
-            [PART_DOWN] = {"mlp.dense_4h_to_h"},
+            [PART_OUTPUT] = {"self_attn.o_proj"},
+            [PART_Q_NORM] = {"self_attn.q_norm"},
+            [PART_K_NORM] = {"self_attn.k_norm"},
+            [PART_FFN_NORM] = {"post_attention_layernorm"},
+            [PART_ROUTER] = {"mlp.gate", "block_sparse_moe.gate"},
+            [PART_GATE] = {"mlp.gate_proj"},
+            [PART_UP] = {"mlp.up_proj"},
+            [PART_DOWN] = {"mlp.down_proj"},
+            [PART_EXPERT_GATE] = {"mlp.experts.%d.gate_proj", "block_sparse_moe.experts.%d.w1"},
+            [PART_EXPERT_UP] = {"mlp.experts.%d.up_proj", "block_sparse_moe.experts.%d.w3"},
+            [PART_EXPERT_DOWN] = {"mlp.experts.%d.down_proj", "block_sparse_moe.experts.%d.w2"},
+            [ROLE_QKV] = {"self_attn.qkv_proj"},
+            [ROLE_GATE_AND_UP] = {"mlp.gate_up_proj"},
+            [ROLE_STACKED_GATE_AND_UP] = {"mlp.experts.gate_up_proj"},
+            [ROLE_STACKED_DOWN] = {"mlp.experts.down_proj"},
         },
 };
 
@@ -117,33 +42,122 @@ const struct naming gguf_naming = {
             [PART_POSITIONS] = {"position_embd"},
             [PART_FINAL_NORM] = {"output_norm"},
             [PART_HEAD] = {"output"},
-            [PART_ATTENTION_NORM] = {"attn_norm_2", "attn_norm"},
+            [PART_MIXER_NORM] = {"attn_norm"},
             [PART_Q] = {"attn_q"},
             [PART_K] = {"attn_k"},
             [PART_V] = {"attn_v"},
             [PART_OUTPUT] = {"attn_output"},
             [PART_Q_NORM] = {"attn_q_norm"},
             [PART_K_NORM] = {"attn_k_norm"},
-            [PART_ATTENTION_POST_NORM] = {"post_attention_norm"},
-            [PART_FFN_NORM] = {"ffn_norm"},
-            [PART_FFN_POST_NORM] = {"post_ffw_norm"},
+            [PART_SINKS] = {"attn_sinks"},
+            [PART_RECURRENT_INPUT] = {"attn_qkv"},
+            [PART_RECURRENT_GATE] = {"attn_gate"},
+            [PART_RATE] = {"ssm_alpha"},
+            [PART_STRENGTH] = {"ssm_beta"},
+            [PART_RECURRENT_OUTPUT] = {"ssm_out"},
+            [PART_CONVOLUTION] = {"ssm_conv1d"},
+            [PART_CONVOLUTION_BIAS] = {"ssm_conv1d.bias"},
+            [PART_DECAY] = {"ssm_a"},
+            [PART_RATE_BIAS] = {"ssm_dt.bias"},
+            [PART_SKIP] = {"ssm_d"},
+            [PART_RECURRENT_NORM] = {"ssm_norm"},
+            [PART_MIXER_POST_NORM] = {"post_attention_norm"},
+            [PART_FFN_NORM] = {"ffn_norm", "post_attention_norm"},
+            [PART_FFN_OUTPUT_GATE] = {"ffn_gate_inp_shexp"},
+            [PART_FFN_OWN_POST_NORM] = {"post_ffw_norm_1"},
+            [PART_ROUTER_NORM] = {"ffn_gate_inp.scale"},
             [PART_ROUTER] = {"ffn_gate_inp"},
+            [PART_CHOICE_BIAS] = {"exp_probs_b.bias"},
+            [PART_EXPERT_SCALES] = {"ffn_down_exps.scale"},
+            [PART_EXPERTS_NORM] = {"pre_ffw_norm_2"},
+            [PART_EXPERTS_POST_NORM] = {"post_ffw_norm_2"},
+            [PART_FFN_POST_NORM] = {"post_ffw_norm"},
             [PART_PROJECT] = {"fc1"},
             [PART_SCORE] = {"fc2"},
-            [PART_GATE] = {"ffn_gate"},
-            [PART_UP] = {"ffn_up"},
-            [PART_DOWN] = {"ffn_down"},
+            [PART_GATE] = {"ffn_gate", "ffn_gate_shexp"},
+            [PART_UP] = {"ffn_up", "ffn_up_shexp"},
+            [PART_DOWN] = {"ffn_down", "ffn_down_shexp"},
+            [PART_EXPERT_GATE] = {"ffn_gate.%d"},
+            [PART_EXPERT_UP] = {"ffn_up.%d"},
+            [PART_EXPERT_DOWN] = {"ffn_down.%d"},
             [ROLE_QKV] = {"attn_qkv"},
             [ROLE_GATE_AND_UP] = {"ffn_up"},
             [ROLE_DOWN_BY_NEURON] = {"ffn_down_t"},
-            [ROLE_EXPERT_GATE] = {"ffn_gate.%d"},
-            [ROLE_EXPERT_UP] = {"ffn_up.%d"},
-            [ROLE_EXPERT_DOWN] = {"ffn_down.%d"},
+            [ROLE_ONLY_NORM] = {"attn_norm"},
+            [ROLE_RECURRENT_INPUT_AND_GATE] = {"ssm_in"},
+            [ROLE_STRENGTH_AND_RATE] = {"ssm_ba"},
+            [ROLE_OUTPUT_SCALE] = {"layer_output_scale"},
             [ROLE_STACKED_GATE] = {"ffn_gate_exps"},
             [ROLE_STACKED_UP] = {"ffn_up_exps"},
             [ROLE_STACKED_DOWN] = {"ffn_down_exps"},
+            [ROLE_STACKED_GATE_AND_UP] = {"ffn_gate_up_exps"},
         },
 };
+
+static const char *const *spellings_of(const struct naming *n, int role)
+{
+    while (n->base && !n->names[role][0])
+        n = n->base;
+    return n->names[role];
+}
+
+static const struct naming *frame_of(const struct naming *n)
+{
+    while (!n->layer)
+        n = n->base;
+    return n;
+}
+
+static struct tensor_name spell(const struct search *s, const char *prefix, const char *name,
+                                int role, int expert, const char *ending)
+{
+    struct tensor_name full;
+    char own[sizeof full / 3];
+    snprintf(own, sizeof own, name, expert);
+    if (role < PART_FIRST_OF_LAYER)
+        snprintf(full.text, sizeof full, "%s%s%s", prefix, own, ending);
+    else
+        snprintf(full.text, sizeof full, "%s%s%d.%s%s", prefix, frame_of(s->naming)->layer,
+                 s->layer, own, ending);
+    return full;
+}
+
+static const char *const endings[][2] = {{".weight", ""}, {".bias", "_bias"}};
+
+static const struct tensor *find_spelling(const struct search *s, const char *name, int role,
+                                          int expert, bool bias)
+{
+    const struct tensor *found = NULL;
+    for (int i = 0; i <= NAMING_MAX_PREFIXES; i++) {
+        const char *prefix = i < NAMING_MAX_PREFIXES ? frame_of(s->naming)->prefixes[i] : "";
+        for (int e = 0; prefix && !found && e < 2; e++)
+            found = tensor_set_find(s->tensors,
+                                    spell(s, prefix, name, role, expert, endings[bias][e]).text);
+    }
+    return found;
+}
+
+const struct tensor *search_find(const struct search *s, int role, int expert, bool bias)
+{
+    const char *const *names = spellings_of(s->naming, role);
+    const struct tensor *found = NULL;
+    for (int i = 0; s->tensors && !found && i < NAMING_MAX_SPELLINGS && names[i]; i++)
+        found = find_spelling(s, names[i], role, expert, bias);
+    return found;
+}
+
+bool search_has(const struct search *s, int role)
+{
+    return search_find(s, role, 0, false) != NULL;
+}
+
+struct tensor_name search_usual_name(const struct search *s, int role, int expert, bool bias)
+{
+    const char *prefix = frame_of(s->naming)->prefixes[0];
+    const char *name = spellings_of(s->naming, role)[0];
+    return spell(s, prefix && role != PART_HEAD ? prefix : "", name ? name : "?", role, expert,
+                 endings[bias][0]);
+}
 
 bool naming_is_stray(const char *name)
 {

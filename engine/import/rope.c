@@ -39,7 +39,7 @@ static void refuse_unknown_keys(struct config *c)
         size_t i = 0;
         while (i < COUNT_OF(known) && strcmp(known[i], key) != 0)
             i++;
-        if (i == COUNT_OF(known) && !json_is_null(value))
+        if (i == COUNT_OF(known) && !json_is_null(value) && !preset_find(c->presets, KEYS(key)))
             config_refuse(c, key, value);
     }
 }
@@ -165,29 +165,25 @@ static const json_t *find_parameters(struct config *c, bool windowed, bool own_b
     return own_base ? NULL : parameters;
 }
 
-void rope_read(struct rope *rope, struct config *c, const struct family *family,
-               const struct shape *shape, bool windowed)
+void rope_read(struct rope *rope, struct config *c, const struct attention *a, int max_positions)
 {
     *rope = (struct rope){.magnitude = 1};
-    if (family->traits & LEARNED_POSITIONS)
-        return;
-    bool own_base = windowed && family->windows == WINDOWS_MOSTLY;
+    bool windowed = a->window > 0;
+    bool own_base = windowed && preset_find(c->presets, KEYS("rope_local_base_freq"));
     struct config inner = config_within(c, find_parameters(c, windowed, own_base));
     refuse_unknown_keys(&inner);
-    struct scaling s = {.config = &inner, .max_positions = shape->max_positions};
-    s.base = family->rotary_base > 0 ? family->rotary_base : DEFAULT_BASE;
+    struct scaling s = {.config = &inner, .max_positions = max_positions};
     if (own_base && !json_has(inner.object, "rope_theta"))
         s.base = config_number(c, KEYS("rope_local_base_freq"), DEFAULT_BASE);
     else
-        s.base = config_number(&inner, KEYS("rope_theta"), s.base);
+        s.base = config_number(&inner, KEYS("rope_theta"), DEFAULT_BASE);
     s.factor = config_number(&inner, KEYS("factor"), 1);
     const char *const *original = KEYS("original_max_position_embeddings");
     s.original_positions =
         config_required(c, original, config_required(&inner, original, s.max_positions));
 
-    double share = config_number(&inner, KEYS("partial_rotary_factor"),
-                                 family->traits & HALF_ROTARY ? 0.5 : 1);
-    rope->dims = share > 0 && share <= 1 ? (int)(shape->head_dim * share + 1e-9) : 0;
+    double share = config_number(&inner, KEYS("partial_rotary_factor"), 1);
+    rope->dims = share > 0 && share <= 1 ? (int)(a->head_dim * share + 1e-9) : 0;
     if (rope->dims == 0 || rope->dims % 2 != 0)
         config_reject(c, "partial_rotary_factor", "a share that gives an even part of a head");
     if (s.base <= 1 || s.factor <= 0)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/import/config.h"
-#include "engine/import/family.h"
 #include "engine/model/shape.h"
 
 /* As struct rotary, but owning its numbers. */
@@ -15,6 +14,5 @@ struct rope {
     int reach; /* the positions that the scaling is meant for, if it says */
 };
 
-/* For layers with a sliding window, or for the others. The shape is already checked. */
-void rope_read(struct rope *rope, struct config *c, const struct family *family,
-               const struct shape *shape, bool windowed);
+/* For the layers whose attention is like `a`, which is already checked. */
+void rope_read(struct rope *rope, struct config *c, const struct attention *a, int max_positions);

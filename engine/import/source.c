@@ -24,20 +24,19 @@ static bool read_gguf(struct source *s, struct buffer *evidence, struct error *e
     if (!gguf_read_tensors(s->gguf, &s->tensors, err) ||
         !tensor_set_finish(&s->tensors, path, err) ||
         !blueprint_read_gguf(&s->blueprint, s->gguf, &s->tensors, err) ||
-        !binding_open(&s->binding, &s->blueprint, &s->tensors, true, path, err))
+        !binding_open(&s->binding, &s->blueprint, &s->tensors, path, err))
         return false;
     if (!gguf_is_powerinfer(s->gguf))
         return true;
     double threshold = 0;
     gguf_number(s->gguf, "powerinfer.sparse_threshold", &threshold);
     s->predictor_threshold = isfinite((float)threshold) ? (float)threshold : 0;
-    const struct shape *shape = &s->blueprint.shape;
-    if (!shape->experts && !folder_read_activations(s->location.folder, shape->layers,
-                                                    shape->neurons, &s->activation_counts, err))
+    int layers = s->blueprint.shape.layers, neurons = blueprint_common_neurons(&s->blueprint);
+    if (neurons &&
+        !folder_read_activations(s->location.folder, layers, neurons, &s->activation_counts, err))
         return false;
     if (s->activation_counts)
-        buffer_append(evidence, s->activation_counts,
-                      sizeof(float) * shape->layers * shape->neurons);
+        buffer_append(evidence, s->activation_counts, sizeof(float) * layers * neurons);
     return true;
 }
 
@@ -61,7 +60,7 @@ static bool read_folder(struct source *s, bool shape_only, struct buffer *eviden
         return false;
     if (shape_only) {
         s->info.format = "config.json";
-        return binding_open(&s->binding, &s->blueprint, NULL, false, folder, err);
+        return binding_open(&s->binding, &s->blueprint, NULL, folder, err);
     }
     if (!folder_read_tensors(folder, &s->tensors, &s->info.format, err))
         return false;
@@ -71,7 +70,29 @@ static bool read_folder(struct source *s, bool shape_only, struct buffer *eviden
                     "there, nor an index of their parts; download them",
                     folder);
     return tensor_set_finish(&s->tensors, folder, err) &&
-           binding_open(&s->binding, &s->blueprint, &s->tensors, false, folder, err);
+           binding_open(&s->binding, &s->blueprint, &s->tensors, folder, err);
+}
+
+/* A slice should be large enough to be read at full speed, and small enough to be a fine cut
+ * between devices. */
+static void cut_slices(struct source *s)
+{
+    int width = s->blueprint.shape.width;
+    for (int layer = 0; layer < s->blueprint.shape.layers; layer++) {
+        struct ffn *f = &s->blueprint.layers[layer].ffn;
+        if (!f->neurons)
+            continue;
+        int block = tensor_formats[source_part(s, layer, PART_DOWN)->pieces->type].block_values;
+        int wanted = width >= 2048 ? 1024 : width >= 512 ? 512 : MAX(block, GROUP_WEIGHTS);
+        f->slice_neurons = MIN(wanted, f->neurons);
+    }
+}
+
+static void count_views(const struct view *views, int count, uint64_t of_type[TENSOR_TYPE_COUNT])
+{
+    for (int i = 0; views && i < count; i++)
+        if (views[i].name)
+            of_type[views[i].type] += (uint64_t)views[i].rows * views[i].width;
 }
 
 static void count_parameters(struct source *s)
@@ -82,10 +103,8 @@ static void count_parameters(struct source *s)
             const struct bound_part *bound = source_part(s, layer, part);
             if (part == PART_PROJECT || part == PART_SCORE)
                 continue;
-            of_type[bound->bias.type] += bound->bias.rows;
-            for (const struct view *v = bound->pieces; v && v < bound->pieces + bound->piece_count;
-                 v++)
-                of_type[v->type] += (uint64_t)v->rows * v->width;
+            count_views(bound->pieces, bound->piece_count, of_type);
+            count_views(bound->biases, bound->piece_count, of_type);
         }
     }
     enum tensor_type commonest = TENSOR_F32;
@@ -105,7 +124,7 @@ static void count_parameters(struct source *s)
  * tell them apart, and still match after the folder is moved. */
 static bool take_fingerprint(struct source *s, struct buffer *evidence, struct error *err)
 {
-    buffer_printf(evidence, "%s %d", PACK_KIND, s->info.shape.activation);
+    buffer_printf(evidence, "%s %d", PACK_KIND, s->info.layers->ffn.activation);
     for (size_t i = 0; i < s->tensors.file_count; i++) {
         const struct tensor_file *file = &s->tensors.files[i];
         size_t size = file->mapping.size, sample = MIN(size, (size_t)SAMPLE_BYTES);
@@ -132,6 +151,8 @@ static struct source *open_source(const char *path, bool shape_only, struct erro
     if (ok) {
         s->info.family = s->blueprint.family->name;
         s->info.shape = s->blueprint.shape;
+        s->info.layers = s->blueprint.layers;
+        cut_slices(s);
         count_parameters(s);
         ok = take_fingerprint(s, &evidence, err);
         tensor_set_release(&s->tensors);

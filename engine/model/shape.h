@@ -1,7 +1,7 @@
-/* The limits on a model's shape, and on each of its layers. */
+/* What the engine can run: the limits on a model and its layers, and the parts that they need. */
 #pragma once
 
-#include "engine/model/model.h"
+#include "engine/model/parts.h"
 
 enum {
     MAX_LAYERS = 256,
@@ -15,6 +15,10 @@ enum {
 /* Each says whether the engine can run such sizes and rules. `path` is for messages. */
 bool shape_check(const struct shape *s, const char *path, struct error *err);
 bool layer_check(const struct layer *l, const char *path, struct error *err);
+
+/* Whether a layer that can have the part cannot do without it. */
+bool part_is_required(const struct layer *l, enum part part);
+bool part_may_have_bias(const struct shape *s, enum part part);
 
 /* Whether `order` [neurons] names every neuron once. */
 bool order_is_sound(const int32_t *order, int neurons);

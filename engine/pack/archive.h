@@ -48,8 +48,10 @@ bool archive_commit(struct archive_writer *w, json_t *metadata, struct error *er
 void archive_writer_close(struct archive_writer *w);
 
 /* For contents that are made piece by piece: set aside room that starts on a page, name the
- * matrices that will lie in it (`m->data` is not used), and fill it. */
+ * blobs and matrices that will lie in it (`m->data` is not used), and fill it. */
 uint64_t archive_reserve(struct archive_writer *w, uint64_t size);
+bool archive_name_blob(struct archive_writer *w, const char *name, uint64_t offset, uint64_t size,
+                       struct error *err);
 bool archive_name_matrix(struct archive_writer *w, const char *name, uint64_t offset,
                          const struct matrix *m, struct error *err);
 /* `offset` is a multiple of 4, and lies past all that was written or added before. */

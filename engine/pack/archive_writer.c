@@ -102,12 +102,18 @@ static bool add_entry(struct archive_writer *w, const char *name, json_t *entry,
     return json_object_set_new(w->entries, name, entry) == 0 || fail_memory(err);
 }
 
+bool archive_name_blob(struct archive_writer *w, const char *name, uint64_t offset, uint64_t size,
+                       struct error *err)
+{
+    return add_entry(w, name, json_pack("[II]", (json_int_t)offset, (json_int_t)size), err);
+}
+
 bool archive_add_blob(struct archive_writer *w, const char *name, const void *bytes, size_t size,
                       struct error *err)
 {
     uint64_t offset = reserve(w, size, BLOB_ALIGNMENT);
     return archive_write_at(w, offset, bytes, size, err) &&
-           add_entry(w, name, json_pack("[II]", (json_int_t)offset, (json_int_t)size), err);
+           archive_name_blob(w, name, offset, size, err);
 }
 
 bool archive_name_matrix(struct archive_writer *w, const char *name, uint64_t offset,

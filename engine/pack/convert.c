@@ -6,15 +6,21 @@
 #include "engine/base/numbers.h"
 #include "engine/formats/diagnosis.h"
 #include "engine/pack/quantize.h"
+#include "engine/pack/repack.h"
 
 static const float LARGEST_WEIGHT = 65504; /* that f16 holds */
 
 struct job {
-    const struct conversion *conversion;
-    int tile_rows, tiles_per_piece;
-    _Atomic(const char *) unsound; /* the name of a tensor with a bad weight */
+    const struct conversion *list;
+    int starts[CONVERT_MAX_AT_ONCE + 1]; /* each conversion's first item */
+    _Atomic(const char *) unsound;       /* the name of a tensor with a bad weight */
     atomic_bool out_of_memory;
 };
+
+enum weight_type convert_exact_type(const struct view *v)
+{
+    return v->transposed ? WEIGHT_TYPE_COUNT : repack_type(v->type);
+}
 
 /* The row's length, or NAN if a weight is not a number or is too large. */
 static float measure(const float *values, int width)
@@ -40,19 +46,19 @@ static int place_of(const struct conversion *c, int row)
 }
 
 /* `values` is room for a tile if the view is transposed, and otherwise for one row. */
-static bool convert_tile(const struct conversion *c, const struct view *v, int piece_start,
-                         int first, int count, float *values)
+static bool convert_tile(const struct conversion *c, int first, int count, float *values)
 {
+    const struct view *v = &c->source;
     const struct matrix *m = &c->target;
-    bool moves = view_exact_type(v) == m->type;
+    bool moves = convert_exact_type(v) == m->type;
     if (v->transposed)
         view_read(v, first, count, values, m->width);
     for (int row = first; row < first + count; row++) {
-        int place = place_of(c, piece_start + row);
+        int place = place_of(c, row);
         if (place < 0)
             continue;
         uint8_t *out = c->out + (size_t)(place - c->first) * m->stride;
-        if (moves && !view_move_row(v, row, out))
+        if (moves && !repack_row(v->type, view_row(v, row), v->width, out))
             return false;
         if (moves && !c->lengths)
             continue;
@@ -70,22 +76,37 @@ static bool convert_tile(const struct conversion *c, const struct view *v, int p
     return true;
 }
 
+/* An item is a tile. Shuffled rows come from all over the source, and others from one stretch. */
+static int first_tile(const struct conversion *c)
+{
+    return c->place ? 0 : c->first / view_tile_rows(&c->source);
+}
+
+static int count_tiles(const struct conversion *c)
+{
+    int end = c->place ? c->source.rows : MIN(c->end, c->source.rows);
+    return MAX((int)divide_up(end, view_tile_rows(&c->source)) - first_tile(c), 0);
+}
+
 static void convert_item(void *context, int item, int thread)
 {
     (void)thread;
     struct job *job = context;
-    const struct conversion *c = job->conversion;
-    int piece = item / job->tiles_per_piece, first = item % job->tiles_per_piece * job->tile_rows;
-    const struct view *v = &c->part->pieces[piece];
-    int count = MIN(job->tile_rows, v->rows - first), wanted = 0;
+    int index = 0;
+    while (job->starts[index + 1] <= item)
+        index++;
+    const struct conversion *c = &job->list[index];
+    const struct view *v = &c->source;
+    int first = (first_tile(c) + item - job->starts[index]) * view_tile_rows(v);
+    int count = MIN(view_tile_rows(v), v->rows - first), wanted = 0;
     for (int row = first; row < first + count; row++)
-        wanted += place_of(c, piece * v->rows + row) >= 0;
+        wanted += place_of(c, row) >= 0;
     if (!wanted)
         return;
     float *values = calloc((size_t)(v->transposed ? count : 1) * c->target.width, sizeof *values);
     if (!values)
         job->out_of_memory = true;
-    else if (!convert_tile(c, v, piece * v->rows, first, count, values))
+    else if (!convert_tile(c, first, count, values))
         job->unsound = v->name;
     free(values);
 }
@@ -96,27 +117,31 @@ static bool fail_unsound(const char *tensor, const char *path, struct error *err
                         tensor);
 }
 
-bool convert_rows(const struct conversion *c, struct pool *pool, const char *path,
+bool convert_rows(const struct conversion *list, int count, struct pool *pool, const char *path,
                   struct error *err)
 {
-    struct job job = {.conversion = c};
-    for (int i = 0; i < c->part->piece_count; i++)
-        job.tile_rows = MAX(job.tile_rows, view_tile_rows(&c->part->pieces[i]));
-    job.tiles_per_piece = (int)divide_up(c->part->pieces->rows, job.tile_rows);
-    pool_run(pool, job.tiles_per_piece * c->part->piece_count, convert_item, &job);
+    struct job job = {.list = list};
+    for (int i = 0; i < count; i++)
+        job.starts[i + 1] = job.starts[i] + count_tiles(&list[i]);
+    pool_run(pool, job.starts[count], convert_item, &job);
     if (job.out_of_memory)
         return fail_memory(err);
     return !job.unsound || fail_unsound(job.unsound, path, err);
 }
 
-bool convert_vector(const struct view *v, const int32_t *place, float *values, const char *path,
-                    struct error *err)
+bool convert_vector(const struct view *v, struct adjustment adjustment, const int32_t *place,
+                    float *values, const char *path, struct error *err)
 {
     for (int row = 0; row < v->rows; row++) {
-        float *value = &values[place ? place[row] : row];
-        view_read(v, row, 1, value, 1);
-        if (!isfinite(*value))
-            return fail_unsound(v->name, path, err);
+        float line[CONVOLUTION_TAPS];
+        view_read(v, row, 1, line, v->width);
+        for (int i = 0; i < v->width; i++) {
+            float value = adjustment.is_logarithm ? -expf(line[i]) : line[i];
+            value = (value + adjustment.addend) * adjustment.factor;
+            if (!isfinite(value))
+                return fail_unsound(v->name, path, err);
+            values[(size_t)i * v->rows + (place ? place[row] : row)] = value;
+        }
     }
     return true;
 }

@@ -1,20 +1,11 @@
-/* Which weight type each matrix of a pack gets, and which matrices lie together. */
+/* Which weight type each matrix of a pack gets, and which matrices lie together. The answer is
+ * pack_outline's model, which the writer then fills. */
 #pragma once
 
 #include "engine/import/source_parts.h"
+#include "engine/pack/pack.h"
 
-/* A run of equal records, each with one row of every member. It starts on a page. */
-struct region {
-    struct member {
-        enum part part;
-        size_t offset;        /* within a record */
-        struct matrix matrix; /* without data */
-    } members[3];
-    int member_count;
-    int rows;
-    size_t stride;
-};
-
-/* Fills `regions` with a layer's, and returns how many there are. */
-int layout_layer(const struct source *s, enum precision precision, int layer,
-                 struct region regions[PART_COUNT]);
+/* The rows of a part as the pack has them: of one expert, and with a down matrix turned for
+ * records. `l` is the outline's layer. */
+struct view layout_view(const struct source *s, const struct layer *l, int layer, enum part part,
+                        int expert);

@@ -35,7 +35,7 @@ struct pack_settings {
 struct model *pack_outline(const struct source *s, enum precision precision, enum ffn_form form,
                            struct error *err);
 
-/* The disk space that the pack needs. */
+/* The disk space that the pack needs; 0 if memory ran out. */
 uint64_t pack_bytes(const struct source *s, enum precision precision, enum ffn_form form);
 
 /* Checks that there is room, then writes the pack atomically. Its bytes do not depend on the

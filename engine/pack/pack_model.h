@@ -8,3 +8,6 @@
  * NULL on failure, with `err` set. */
 struct model *model_create(const struct shape *shape, bool has_predictors, struct archive *archive,
                            struct error *err);
+/* What a pack has only once serves twice: the embedding as a tied head, and an FFN's norm for the
+ * experts beside it. */
+void model_share_parts(struct model *m);

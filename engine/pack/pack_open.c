@@ -6,6 +6,7 @@
 #include "engine/base/numbers.h"
 #include "engine/import/source_parts.h"
 #include "engine/model/selector.h"
+#include "engine/pack/description.h"
 #include "engine/pack/pack_model.h"
 
 struct owner {
@@ -38,6 +39,15 @@ struct model *model_create(const struct shape *shape, bool has_predictors, struc
     return m;
 }
 
+void model_share_parts(struct model *m)
+{
+    if (!m->head.matrix.data)
+        m->head.matrix = m->embedding;
+    for (struct layer *l = m->layers; l < m->layers + m->shape.layers; l++)
+        if (l->experts.count && !l->experts.ffn.norm.weight)
+            l->experts.ffn.norm = l->ffn.norm;
+}
+
 void model_close(struct model *m)
 {
     if (!m)
@@ -66,40 +76,47 @@ static bool is_present(const struct archive *a, const struct model *m, int layer
 {
     if (part == PART_PROJECT || part == PART_SCORE)
         return m->predictors != NULL;
-    if (part == PART_GATE || part == PART_ROUTER)
-        return part_is_required(&m->shape, part);
-    return part_is_required(&m->shape, part) || archive_has(a, part_entry(layer, part).text);
+    struct part_size size = part_size(&m->shape, &m->layers[layer], part);
+    return size.rows && size.width &&
+           (part_is_required(&m->layers[layer], part) ||
+            archive_has(a, part_entry(layer, part).text));
+}
+
+/* A matrix of neurons gets its size from its records or slices, and is checked with them. */
+static bool open_matrix(const struct archive *a, const char *name, enum part part,
+                        struct part_size size, struct matrix *m, struct error *err)
+{
+    if (part >= PART_FIRST_OF_NEURONS)
+        return archive_matrix(a, name, 0, 0, m, err);
+    return archive_matrix(a, name, size.rows, size.width, m, err) &&
+           (m->stride == row_bytes(m->type, m->width) || fail_unsound(a, err));
 }
 
 static bool open_part(const struct archive *a, struct model *m, int layer, enum part part,
                       struct error *err)
 {
-    struct part_size size = part_size(&m->shape, part);
+    struct part_size size = part_size(&m->shape, &m->layers[layer], part);
     struct slot slot = part_slot(m, layer, part);
     struct entry_name name = part_entry(layer, part), bias = part_bias_entry(layer, part);
-    if (slot.matrix ? !archive_matrix(a, name.text, size.rows, size.width, slot.matrix, err)
+    if (slot.matrix ? !open_matrix(a, name.text, part, size, slot.matrix, err)
                     : !open_vector(a, name, size.rows, slot.weight, err))
         return false;
     return !part_may_have_bias(&m->shape, part) || !archive_has(a, bias.text) ||
            open_vector(a, bias, size.bias, slot.bias, err);
 }
 
-static bool open_positions(const struct archive *a, struct model *m, int layer, struct error *err)
+static bool open_rotary(const struct archive *a, int layer, struct rotary *r, struct error *err)
 {
-    struct layer *l = &m->layers[layer];
-    struct rotary *r = &l->rotary;
-    double magnitude;
-    json_t *facts = json_array_get(json_object_get(a->metadata, "layers"), layer);
-    if (json_unpack(facts, "{s:i, s:i, s:i, s:F}", "window", &l->window, "rotary_dims", &r->dims,
-                    "long_context", &r->long_context, "magnitude", &magnitude) != 0 ||
-        l->window < 0 || l->window > MAX_POSITIONS || r->dims < 0 || r->dims > m->shape.head_dim ||
-        r->dims % 2 != 0 || r->long_context < 0)
-        return fail_unsound(a, err);
-    r->magnitude = (float)magnitude;
-    return !r->dims ||
-           (open_vector(a, entry_name(layer, "frequencies"), r->dims / 2, &r->frequencies, err) &&
-            (!r->long_context || open_vector(a, entry_name(layer, "long_frequencies"), r->dims / 2,
-                                             &r->long_frequencies, err)));
+    if (!r->dims)
+        return !r->long_context || fail_unsound(a, err);
+    return open_vector(a, entry_name(layer, "frequencies"), r->dims / 2, &r->frequencies, err) &&
+           (!r->long_context || open_vector(a, entry_name(layer, "long_frequencies"), r->dims / 2,
+                                            &r->long_frequencies, err));
+}
+
+static bool has_size(const struct matrix *m, int rows, int width)
+{
+    return m->rows == rows && m->width == width;
 }
 
 /* Whether the matrices' rows lie side by side, and make up a whole record. */
@@ -115,31 +132,84 @@ static bool form_records(const struct matrix *const *members, int count)
     return offset == members[0]->stride;
 }
 
+static bool open_records(const struct archive *a, int layer, int width, struct ffn *f,
+                         struct error *err)
+{
+    const struct matrix *record[] = {&f->gate.matrix, &f->up.matrix, &f->down.matrix};
+    int first = !ffn_has_gate_in_record(f);
+    bool sound =
+        form_records(record + first, 3 - first) && (!first || !f->gated || form_records(record, 1));
+    for (int i = !f->gated; i < 3; i++)
+        sound &= has_size(record[i], f->neurons, width);
+    f->source_index =
+        archive_blob(a, entry_name(layer, "source_index").text, f->neurons * sizeof(int32_t), err);
+    return f->source_index &&
+           open_vector(a, entry_name(layer, "down_norm"), f->neurons, &f->down_norm, err) &&
+           ((sound && order_is_sound(f->source_index, f->neurons)) || fail_unsound(a, err));
+}
+
+static bool is_same_place(const struct matrix *a, const struct matrix *b)
+{
+    return a->data == b->data && a->stride == b->stride;
+}
+
+static bool open_slices(const struct archive *a, struct entry_name name, int width,
+                        const struct ffn *f, struct error *err)
+{
+    if ((f->gated && !has_size(&f->gate.matrix, f->slice_neurons, width)) ||
+        !has_size(&f->up.matrix, f->slice_neurons, width) ||
+        !has_size(&f->down.matrix, width, f->slice_neurons))
+        return fail_unsound(a, err);
+    const uint8_t *blob = archive_blob(a, name.text, ffn_stored_bytes(f, f->neurons), err);
+    if (!blob)
+        return false;
+    struct slice first = ffn_slice_at(f, 0, blob);
+    return ((uintptr_t)blob % SLICE_ALIGNMENT == 0 &&
+            is_same_place(&first.gate.matrix, &f->gate.matrix) &&
+            is_same_place(&first.up.matrix, &f->up.matrix) &&
+            is_same_place(&first.down, &f->down.matrix)) ||
+           fail_unsound(a, err);
+}
+
+static bool open_neurons(const struct archive *a, int layer, int width, struct layer *l,
+                         struct error *err)
+{
+    if (ffn_has_records(&l->ffn))
+        return l->experts.count ? fail_unsound(a, err)
+                                : open_records(a, layer, width, &l->ffn, err);
+    return (!l->ffn.neurons || open_slices(a, entry_name(layer, "ffn"), width, &l->ffn, err)) &&
+           (!l->experts.count ||
+            open_slices(a, entry_name(layer, "experts"), width, &l->experts.ffn, err));
+}
+
+/* Predictors and activation counts are for a model whose layers are all dense and of one size. */
+static bool is_plain(const struct model *m, const struct layer *l)
+{
+    return !l->experts.count && l->ffn.neurons && l->ffn.neurons == m->layers->ffn.neurons;
+}
+
 static bool is_sound(const struct model *m, int layer)
 {
     const struct layer *l = &m->layers[layer];
-    const struct matrix *record[] = {&l->gate.matrix, &l->up.matrix, &l->down.matrix};
-    int first = shape_has_gate_in_record(&m->shape) ? 0 : 1;
     const struct predictor *p = m->predictors ? &m->predictors[layer] : NULL;
-    return form_records(record + first, 3 - first) &&
-           (!l->router.data || l->router.type == WEIGHT_F16) &&
+    const struct attention *a = &l->mixer.attention;
+    return (!l->experts.count || l->experts.router.matrix.type == WEIGHT_F16) &&
+           (!(p || m->activation_counts) || is_plain(m, l)) &&
            (!p || (p->project.matrix.rows == p->score.matrix.width &&
                    p->project.matrix.rows <= MAX_WIDTH)) &&
-           !l->q_norm.weight == !l->k_norm.weight && shape_allows_order(&m->shape, l->source_index);
+           !a->q_norm.weight == !a->k_norm.weight;
 }
 
 static bool open_layer(const struct archive *a, struct model *m, int layer, struct error *err)
 {
+    struct layer *l = &m->layers[layer];
+    if (!description_read_layer(a->metadata, layer, l) || !layer_check(l, a->path, err))
+        return fail_unsound(a, err);
     for (enum part part = part_first(layer); part < PART_COUNT; part++)
         if (is_present(a, m, layer, part) && !open_part(a, m, layer, part, err))
             return false;
-    struct layer *l = &m->layers[layer];
-    size_t neurons = m->shape.neurons;
-    l->source_index =
-        archive_blob(a, entry_name(layer, "source_index").text, neurons * sizeof(int32_t), err);
-    return l->source_index &&
-           open_vector(a, entry_name(layer, "down_norm"), neurons, &l->down_norm, err) &&
-           open_positions(a, m, layer, err) && (is_sound(m, layer) || fail_unsound(a, err));
+    return open_neurons(a, layer, m->shape.width, l, err) &&
+           open_rotary(a, layer, &l->mixer.attention.rotary, err);
 }
 
 static bool open_weights(const struct archive *a, struct model *m, struct error *err)
@@ -147,12 +217,18 @@ static bool open_weights(const struct archive *a, struct model *m, struct error 
     for (int layer = 0; layer < m->shape.layers; layer++)
         if (!open_layer(a, m, layer, err))
             return false;
+    model_share_parts(m);
     m->predictor_threshold =
         (float)json_number_value(json_object_get(a->metadata, "predictor_threshold"));
     struct entry_name counts = entry_name(0, "activation_counts");
-    return !archive_has(a, counts.text) ||
-           open_vector(a, counts, (size_t)m->shape.layers * m->shape.neurons, &m->activation_counts,
-                       err);
+    if (archive_has(a, counts.text) &&
+        !open_vector(a, counts, (size_t)m->shape.layers * m->layers->ffn.neurons,
+                     &m->activation_counts, err))
+        return false;
+    for (int layer = 0; layer < m->shape.layers; layer++)
+        if (!is_sound(m, layer))
+            return fail_unsound(a, err);
+    return true;
 }
 
 struct model *model_open(const char *path, struct error *err)
@@ -161,8 +237,7 @@ struct model *model_open(const char *path, struct error *err)
     struct shape shape = {0};
     if (!archive_open(&a, path, PACK_KIND, err))
         return NULL;
-    if (!shape_from_json(&shape, json_object_get(a.metadata, "shape")) ||
-        !shape_check(&shape, path, err)) {
+    if (!description_read_shape(a.metadata, &shape) || !shape_check(&shape, path, err)) {
         fail_unsound(&a, err);
         archive_close(&a);
         return NULL;

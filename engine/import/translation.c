@@ -1,13 +1,10 @@
-/* A GGUF's metadata is put into the words of config.json, so that one reader serves both. */
-#include "engine/import/blueprint.h"
+#include "engine/import/translation.h"
 
 #include <stdio.h>
 
 #include "engine/base/numbers.h"
 #include "engine/formats/blocks.h"
 #include "engine/formats/diagnosis.h"
-
-enum { GEMMA_27B_LAYERS = 62, GEMMA_SCALED_CONTEXT = 131072, GEMMA_SCALING = 8 };
 
 /* GGUF's keys, less their architecture. Those not listed keep their own name. */
 static const struct rename {
@@ -41,27 +38,19 @@ static const struct rename {
     {"rope.scaling.yarn_beta_slow", "beta_slow", .of_rope = true},
 };
 
-struct translation {
-    const struct gguf *gguf;
-    const struct tensor_set *tensors;
-    const struct family *family;
-    json_t *config, *rope;
-    bool out_of_memory;
-};
+static json_t *number_or_text(double number)
+{
+    return isfinite(number) ? json_real(number) : json_string("not a number");
+}
 
-static void set(struct translation *t, json_t *object, const char *key, json_t *value)
+void translation_set(struct translation *t, json_t *object, const char *key, json_t *value)
 {
     t->out_of_memory |= json_object_set_new_nocheck(object, key, value) != 0;
 }
 
-static void set_number(struct translation *t, json_t *object, const char *key, double number)
+void translation_set_number(struct translation *t, json_t *object, const char *key, double number)
 {
-    set(t, object, key, isfinite(number) ? json_real(number) : json_string("not a number"));
-}
-
-static double number_in(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
+    translation_set(t, object, key, number_or_text(number));
 }
 
 /* A list keeps only its start: none that we read is longer than the layers are many. */
@@ -72,16 +61,16 @@ static void copy_value(struct translation *t, const char *key, json_t *object, c
     double number;
     bool flag;
     if (gguf_number(t->gguf, key, &number)) {
-        set_number(t, object, name, number);
+        translation_set_number(t, object, name, number);
     } else if (gguf_flag(t->gguf, key, &flag)) {
-        set(t, object, name, json_boolean(flag));
+        translation_set(t, object, name, json_boolean(flag));
     } else if (gguf_string(t->gguf, key, &text)) {
-        set(t, object, name, json_stringn_nocheck(text.data, MIN(text.size, 256U)));
+        translation_set(t, object, name, json_stringn_nocheck(text.data, MIN(text.size, 256U)));
     } else if (gguf_array(t->gguf, key, &array)) {
         json_t *list = json_array();
         for (int i = 0; i < MAX_LAYERS && gguf_next_number(&array, &number); i++)
-            t->out_of_memory |= json_array_append_new(list, json_boolean(number != 0)) != 0;
-        set(t, object, name, list);
+            t->out_of_memory |= json_array_append_new(list, number_or_text(number)) != 0;
+        translation_set(t, object, name, list);
     }
 }
 
@@ -115,7 +104,7 @@ static bool copy_factors(struct translation *t, const char *tensor_name, const c
     json_t *list = json_array();
     for (size_t i = 0; i < count && isfinite(factors[i]); i++)
         t->out_of_memory |= json_array_append_new(list, json_real(factors[i])) != 0;
-    set(t, t->rope, key, list);
+    translation_set(t, t->rope, key, list);
     return true;
 }
 
@@ -123,64 +112,36 @@ static void translate_rope(struct translation *t)
 {
     double dims = number_in(t->config, "rope.dimension_count");
     if (dims > 0)
-        set_number(t, t->config, "partial_rotary_factor", dims / number_in(t->config, "head_dim"));
+        translation_set_number(t, t->config, "partial_rotary_factor",
+                               dims / number_in(t->config, "head_dim"));
     if (json_member_is(t->rope, "rope_type", "none") || number_in(t->rope, "factor") == 0) {
         json_object_del(t->rope, "factor");
-        set(t, t->rope, "rope_type", json_string("default"));
+        translation_set(t, t->rope, "rope_type", json_string("default"));
     } else if (!json_has(t->rope, "rope_type")) {
-        set(t, t->rope, "rope_type", json_string("linear"));
+        translation_set(t, t->rope, "rope_type", json_string("linear"));
     }
     copy_factors(t, "rope_freqs.weight", "frequency_divisors");
     if (copy_factors(t, "rope_factors_short.weight", "short_factor")) {
         copy_factors(t, "rope_factors_long.weight", "long_factor");
-        set(t, t->rope, "rope_type", json_string("longrope"));
+        translation_set(t, t->rope, "rope_type", json_string("longrope"));
         json_t *magnitude = json_object_get(t->config, "rope.scaling.attn_factor");
         if (magnitude)
-            set(t, t->rope, "attention_factor", json_incref(magnitude));
+            translation_set(t, t->rope, "attention_factor", json_incref(magnitude));
         json_object_del(t->config, "rope.scaling.attn_factor");
     }
 }
 
-/* Gemma's files leave out what their makers' programs know by heart. */
-static void translate_gemma(struct translation *t)
-{
-    json_t *config = t->config;
-    double query_size =
-        number_in(config, "num_hidden_layers") == GEMMA_27B_LAYERS
-            ? number_in(config, "hidden_size") / number_in(config, "num_attention_heads")
-            : number_in(config, "head_dim");
-    set_number(t, config, "query_pre_attn_scalar", query_size);
-    if (!json_has(t->rope, "rope_type") &&
-        number_in(config, "max_position_embeddings") == GEMMA_SCALED_CONTEXT)
-        set_number(t, t->rope, "factor", GEMMA_SCALING);
-    double unused;
-    /* Early files from Ollama, known by this key, carry the cap of Gemma 2 but do not apply it. */
-    if (gguf_number(t->gguf, "gemma3.rope.global.freq_base", &unused))
-        json_object_del(config, "final_logit_softcapping");
-
-    json_t *pattern = json_object_get(config, "sliding_window_pattern"), *windowed;
-    if (!json_is_array(pattern))
-        return;
-    json_t *types = json_array();
-    size_t layer;
-    json_array_foreach (pattern, layer, windowed) {
-        const char *type = json_is_true(windowed) ? "sliding_attention" : "full_attention";
-        t->out_of_memory |= json_array_append_new(types, json_string(type)) != 0;
-    }
-    set(t, config, "layer_types", types);
-}
-
-static void set_default(struct translation *t, const char *key, double number)
+void translation_set_default(struct translation *t, const char *key, double number)
 {
     if (!json_has(t->config, key))
-        set_number(t, t->config, key, number);
+        translation_set_number(t, t->config, key, number);
 }
 
-static void set_from_rows(struct translation *t, const char *tensor_name, const char *key, int less)
+static void set_from_rows(struct translation *t, const char *tensor_name, const char *key)
 {
     const struct tensor *tensor = tensor_set_find(t->tensors, tensor_name);
     if (tensor)
-        set_number(t, t->config, key, (double)tensor->sizes[0] - less);
+        translation_set_number(t, t->config, key, (double)tensor->sizes[0]);
 }
 
 /* Where GGUF's defaults and habits differ from those of transformers. */
@@ -188,23 +149,23 @@ static void translate_habits(struct translation *t)
 {
     json_t *config = t->config;
     double heads = number_in(config, "num_attention_heads");
-    set_default(t, "num_key_value_heads", heads);
-    set_default(t, "head_dim", floor(number_in(config, "hidden_size") / fmax(heads, 1)));
-    set_default(t, "rope_theta",
-                t->family->windows == WINDOWS_MOSTLY ? t->family->rotary_base : 1e4);
-    set_from_rows(t, "token_embd.weight", "vocab_size", 0);
-    set_from_rows(t, "position_embd.weight", "max_position_embeddings", t->family->position_offset);
-    set(t, config, "norm_topk_prob",
-        json_boolean(!json_is_false(json_object_get(config, "expert_weights_norm"))));
-    set(t, config, "tie_word_embeddings",
-        json_boolean(!tensor_set_find(t->tensors, "output.weight")));
+    translation_set_default(t, "num_key_value_heads", heads);
+    translation_set_default(t, "head_dim",
+                            floor(number_in(config, "hidden_size") / fmax(heads, 1)));
+    set_from_rows(t, "token_embd.weight", "vocab_size");
+    set_from_rows(t, "position_embd.weight", "max_position_embeddings");
+    translation_set(t, config, "norm_topk_prob",
+                    json_boolean(!json_is_false(json_object_get(config, "expert_weights_norm"))));
+    translation_set(t, config, "tie_word_embeddings",
+                    json_boolean(!tensor_set_find(t->tensors, "output.weight")));
     if (gguf_is_powerinfer(t->gguf))
-        set(t, config, "hidden_act", json_string("relu"));
-    if (t->family->windows == WINDOWS_MOSTLY)
-        translate_gemma(t);
+        translation_set(t, config, "hidden_act", json_string("relu"));
+    if (t->family->translate)
+        t->family->translate(t);
+    translation_set_default(t, "rope_theta", 1e4);
     double scale = number_in(config, "attention.scale");
     if (scale > 0)
-        set_number(t, config, "query_pre_attn_scalar", 1 / (scale * scale));
+        translation_set_number(t, config, "query_pre_attn_scalar", 1 / (scale * scale));
     translate_rope(t);
 }
 
@@ -225,7 +186,7 @@ static bool translate(struct translation *t, const char *architecture, struct er
                     "vocabulary or an adapter",
                     path);
     translate_habits(t);
-    set(t, t->config, "rope_scaling", json_incref(t->rope));
+    translation_set(t, t->config, "rope_scaling", json_incref(t->rope));
     return !t->out_of_memory || fail_memory(err);
 }
 
@@ -238,6 +199,7 @@ bool blueprint_read_gguf(struct blueprint *b, const struct gguf *g,
     char architecture[64];
     snprintf(architecture, sizeof architecture, "%.*s",
              (int)MIN(name.size, sizeof architecture - 1), name.data);
+    b->is_gguf = true;
     struct translation t = {g, tensors, .config = json_object(), .rope = json_object()};
     bool ok = translate(&t, architecture, err) &&
               blueprint_read_family(b, t.family, t.config, gguf_path(g), err);
