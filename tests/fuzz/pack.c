@@ -19,7 +19,7 @@ enum change {
     SET_WORD,
     SET_HEADER,
     SET_TYPE,
-    SET_FIELD, /* of the shape: a flag or a real */
+    SET_FIELD, /* of the shape, or of a layer */
     CHANGES,
 };
 
@@ -34,8 +34,9 @@ static const struct buffer *sound_pack(size_t index)
 {
     static struct buffer packs[COUNT_OF(fixtures)];
     struct error err;
-    if (!packs[index].size && !(fuzz_pack(fixtures[index], PRECISION_Q4) &&
-                                file_read(fuzz_path("pack"), 1 << 20, &packs[index], &err)))
+    if (!packs[index].size &&
+        !(fuzz_pack(fixtures[index], PRECISION_Q4, index % 2 ? FORM_RECORDS : FORM_MATRICES) &&
+          file_read(fuzz_path("pack"), 1 << 20, &packs[index], &err)))
         abort();
     return &packs[index];
 }
@@ -61,14 +62,17 @@ static const char *key_at(json_t *object, size_t index)
     return json_object_iter_key(at);
 }
 
-static void set_field(json_t *shape, size_t where, int32_t value)
+/* It may take a field's name from another layer, since those that are zero are left out. */
+static void set_field(json_t *metadata, size_t where, int32_t value)
 {
-    const char *key = key_at(shape, where);
-    json_t *field = json_object_get(shape, key);
-    if (json_is_boolean(field))
-        json_object_set_new(shape, key, json_boolean(value & 1));
-    else
-        json_real_set(field, float_from_bits(value));
+    json_t *layers = json_object_get(metadata, "layers");
+    size_t count = json_array_size(layers), layer = where % (count + 1);
+    json_t *fields =
+        layer < count ? json_array_get(layers, layer) : json_object_get(metadata, "shape");
+    json_t *named = layer < count ? json_array_get(layers, (where >> 12) % count) : fields;
+    json_t *number = json_real(value & 1 ? (double)(value / 2) : float_from_bits(value));
+    if (number)
+        json_object_set_new(fields, key_at(named, where / (count + 1)), number);
 }
 
 static void change_table(json_t *table, enum change change, size_t where, int32_t value)
@@ -89,7 +93,7 @@ static void change_table(json_t *table, enum change change, size_t where, int32_
         json_array_set_new(json_object_get(entries, key_at(entries, where)), 2,
                            json_string(weight_formats[(uint32_t)value % WEIGHT_TYPE_COUNT].name));
     else if (change == SET_FIELD)
-        set_field(json_object_get(json_object_get(table, "metadata"), "shape"), where, value);
+        set_field(json_object_get(table, "metadata"), where, value);
 }
 
 static void seal(struct buffer *pack, json_t *table, struct archive_header *header)

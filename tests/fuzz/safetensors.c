@@ -28,7 +28,7 @@ static void open_folder(const uint8_t *config, size_t config_bytes, const uint8_
     fuzz_write("shape.json", config, config_bytes, 0);
     struct source *shape = source_open_shape(fuzz_path("shape.json"), &err);
     if (shape)
-        model_close(pack_outline(shape, PRECISION_DEFAULT, &err));
+        model_close(pack_outline(shape, PRECISION_DEFAULT, FORM_MATRICES, &err));
     source_close(shape);
 }
 

@@ -276,6 +276,25 @@ def mixtures(f: Fixtures) -> None:
     f.vary("qwen3-moe-raw", "qwen3-moe", SHORT, (), norm_topk_prob=False)
 
 
+def granites(f: Fixtures) -> None:
+    sizes = SQUARE | {"embedding_multiplier": 3.0, "residual_multiplier": 0.6}
+    sizes |= {"attention_multiplier": 0.15, "logits_scaling": 1.7}
+    f.save("granite", build("granite", **sizes))
+    f.convert("granite")
+    sizes |= {"hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 1}
+    sizes |= {"intermediate_size": 64, "num_local_experts": 3, "tie_word_embeddings": True}
+    f.save("granite-moe", first_steady(lambda seed: build("granitemoe", seed, **sizes)))
+    f.convert("granite-moe")
+
+
+def smollm3s(f: Fixtures) -> None:
+    sizes = NARROW | {"num_attention_heads": 2, "num_key_value_heads": 1, "intermediate_size": 32}
+    f.save("smollm3", build("smollm3", **sizes, num_hidden_layers=5))
+    f.convert("smollm3")
+    listed = {"no_rope_layers": [0, 1, 0, 1, 1], "use_sliding_window": True, "sliding_window": 6}
+    f.vary("smollm3-listed", "smollm3", SHORT, ("rope_parameters", "layer_types"), **listed)
+
+
 def phis(f: Fixtures) -> None:
     f.save("phi3", build("phi3", **SQUARE, sliding_window=9, original_max_position_embeddings=512))
     f.convert("phi3")
@@ -393,6 +412,8 @@ def main() -> None:
             gemmas,
             falcons,
             learned_positions,
+            granites,
+            smollm3s,
         ):
             write(fixtures)
     fixtures.finish()

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Checks that a synthetic Q4_K_M file in the shape of Llama 2 7B packs within 2 GB of memory,
-into at most 1.10 times its size. It needs 9 GB of disk for a minute or two."""
+into at most 1.03 times its size. It needs 9 GB of disk for a minute or two."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 
 LAYERS, WIDTH, NEURONS, VOCABULARY = 32, 4096, 11008, 32000
 F32, Q4_K, Q6_K = 0, 12, 14
-MEMORY_LIMIT, RATIO_LIMIT, DISK_NEEDED = 2e9, 1.10, 9e9
+MEMORY_LIMIT, RATIO_LIMIT, DISK_NEEDED = 2e9, 1.03, 9e9
 
 
 def tensors() -> list[tuple[str, int, int, int]]:

@@ -74,16 +74,16 @@ void fuzz_touch_tensors(const struct tensor_set *set)
     }
 }
 
-bool fuzz_pack(const char *path, enum precision precision)
+bool fuzz_pack(const char *path, enum precision precision, enum ffn_form form)
 {
     struct error err;
     struct source *source = source_open(path, &err);
     if (!source)
         return false;
-    model_close(pack_outline(source, precision, &err));
+    model_close(pack_outline(source, precision, form, &err));
     const char *pack = fuzz_path("pack");
-    bool packed =
-        pack_write(source, &(struct pack_settings){.precision = precision}, pack, pool, NULL, &err);
+    bool packed = pack_write(source, &(struct pack_settings){precision, .form = form}, pack, pool,
+                             NULL, &err);
     source_close(source);
     return packed;
 }
@@ -107,6 +107,7 @@ bool fuzz_run_pack(void)
 
 void fuzz_source(const char *name, enum precision precision)
 {
-    if (fuzz_pack(fuzz_path(name), precision))
+    for (enum ffn_form form = FORM_MATRICES;
+         form <= FORM_RECORDS && fuzz_pack(fuzz_path(name), precision, form); form++)
         require(fuzz_run_pack(), "a pack that was just written does not open");
 }

@@ -12,7 +12,7 @@ void fuzz_write(const char *name, const void *bytes, size_t size, size_t filler_
 /* Reads both ends of every tensor, so that a sanitizer sees any that lies outside its file. */
 void fuzz_touch_tensors(const struct tensor_set *set);
 /* Packs a source as fuzz_path("pack"). False if it is refused. */
-bool fuzz_pack(const char *path, enum precision precision);
+bool fuzz_pack(const char *path, enum precision precision, enum ffn_form form);
 /* Opens fuzz_path("pack") and runs a few tokens through it. False if it is refused. */
 bool fuzz_run_pack(void);
 /* Both of those, for the source at fuzz_path(name). A pack that was written must open. */

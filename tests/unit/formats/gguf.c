@@ -6,6 +6,7 @@
 
 #include "engine/formats/blocks.h"
 #include "engine/import/view.h"
+#include "engine/pack/repack.h"
 #include "tests/support/model_files.h"
 #include "tests/support/scratch.h"
 
@@ -108,12 +109,15 @@ Test(gguf, seven_types_move_into_ours_without_rounding)
         int width = (int)t->sizes[1];
         struct view v = {
             .data = t->data, .type = type, .line_values = width, .rows = 2, .width = width};
-        if (view_exact_type(&v) == WEIGHT_TYPE_COUNT)
+        if (repack_type(type) == WEIGHT_TYPE_COUNT)
             continue;
-        _Alignas(4) uint8_t row[MAX_VALUES];
-        cr_assert(view_move_row(&v, 1, row));
-        row_decode(view_exact_type(&v), row, width, values);
-        assert_same(values, expected + width, width, t->name);
+        for (int first = 0; first < width; first += tensor_formats[type].block_values) {
+            struct view rest = view_of_columns(v, first, width - first);
+            _Alignas(4) uint8_t row[MAX_VALUES];
+            cr_assert(repack_row(type, view_row(&rest, 1), rest.width, row));
+            row_decode(repack_type(type), row, rest.width, values);
+            assert_same(values, expected + width + first, rest.width, t->name);
+        }
         moved++;
     }
     cr_assert_eq(moved, 7);

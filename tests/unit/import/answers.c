@@ -41,12 +41,13 @@ static void expect_answers(const struct family_case *c, const struct model *mode
     session_close(session);
 }
 
-Test(answers, every_family_in_every_format_matches_transformers)
+static void expect_all_answers(enum ffn_form form)
 {
+    struct pack_settings settings = {.precision = PRECISION_F16, .form = form};
     struct family_case c;
     int index = 0;
     for (; family_case_at(index, &c); index++) {
-        struct model *model = pack_and_open(c.path, NULL, pool);
+        struct model *model = pack_and_open(c.path, &settings, pool);
         expect_answers(&c, model, false);
         expect_answers(&c, model, true);
         model_close(model);
@@ -54,21 +55,30 @@ Test(answers, every_family_in_every_format_matches_transformers)
     cr_assert_gt(index, 50);
 }
 
-Test(answers, the_order_of_neurons_and_experts_changes_nothing)
+Test(answers, every_family_in_every_format_matches_transformers)
 {
-    const char *const names[] = {"llama-biased", "phi3", "gpt2", "qwen3-moe", "mixtral.gguf"};
+    expect_all_answers(FORM_MATRICES);
+}
+
+Test(answers, every_family_matches_transformers_as_records_too)
+{
+    expect_all_answers(FORM_RECORDS);
+}
+
+Test(answers, the_order_of_neurons_changes_nothing)
+{
+    const char *const names[] = {"llama-biased", "phi3", "gpt2"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct family_case c = family_case_named(names[i]);
         struct source *source = source_open(c.path, &err);
-        const struct shape *shape = &source_info(source)->shape;
-        int experts = MAX(shape->experts, 1), run = shape->neurons / experts;
-        int32_t *order = calloc(shape->neurons, sizeof *order);
-        for (int n = 0; n < shape->neurons; n++)
-            order[n] = (n / run + 1) % experts * run + (7 * n + 3) % run;
+        int neurons = source_info(source)->layers->ffn.neurons;
+        int32_t *order = calloc(neurons, sizeof *order);
+        for (int n = 0; n < neurons; n++)
+            order[n] = (7 * n + 3) % neurons;
         struct pack_layer layers[] = {{.order = order}, {.order = order}};
-        struct model *model = pack_and_open(
-            c.path, &(struct pack_settings){.precision = PRECISION_F16, .layers = layers}, pool);
-        cr_assert_arr_eq(model->layers[1].source_index, order, shape->neurons * sizeof *order);
+        struct pack_settings settings = {PRECISION_F16, FORM_RECORDS, .layers = layers};
+        struct model *model = pack_and_open(c.path, &settings, pool);
+        cr_assert_arr_eq(model->layers[1].ffn.source_index, order, neurons * sizeof *order);
         expect_answers(&c, model, true);
         model_close(model);
         source_close(source);

@@ -130,6 +130,7 @@ Test(source, what_is_not_implemented_is_refused_by_name)
         {"opt", "{'word_embed_proj_dim': 16}", "word_embed_proj_dim = 16"},
         {"gpt2", "{'scale_attn_by_inverse_layer_idx': true}", "scale_attn_by_inverse_layer_idx"},
         {"qwen3-moe", "{'mlp_only_layers': [0]}", "mlp_only_layers"},
+        {"llama", "{'logit_scale': 8}", "logit_scale = 8"},
         {"qwen3", "{'model_type': 'llama'}", "k_norm.weight, which is no part of a Llama"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -188,21 +189,23 @@ Test(source, a_vocabulary_alone_is_not_a_model)
 /* The two GELUs differ by less than the log-probabilities' tolerance. */
 Test(source, each_family_has_its_own_gelu)
 {
-    cr_assert_eq(reopen(FAMILIES_FOLDER "falcon-7b")->shape.activation, ACTIVATION_GELU_ERF);
-    cr_assert_eq(reopen(FAMILIES_FOLDER "falcon-7b.gguf")->shape.activation, ACTIVATION_GELU_ERF);
-    cr_assert_eq(reopen(FAMILIES_FOLDER "gpt2")->shape.activation, ACTIVATION_GELU_TANH);
-    cr_assert_eq(reopen(FAMILIES_FOLDER "gemma3")->shape.activation, ACTIVATION_GELU_TANH);
-    cr_assert_eq(reopen(FAMILIES_FOLDER "gemma3.gguf")->shape.activation, ACTIVATION_GELU_TANH);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "falcon-7b")->layers->ffn.activation, ACTIVATION_GELU_ERF);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "falcon-7b.gguf")->layers->ffn.activation,
+                 ACTIVATION_GELU_ERF);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "gpt2")->layers->ffn.activation, ACTIVATION_GELU_TANH);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "gemma3")->layers->ffn.activation, ACTIVATION_GELU_TANH);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "gemma3.gguf")->layers->ffn.activation,
+                 ACTIVATION_GELU_TANH);
 }
 
 Test(source, a_plain_gguf_of_a_relu_model_is_known_by_its_name)
 {
-    cr_assert_eq(reopen(FAMILIES_FOLDER "llama.gguf")->shape.activation, ACTIVATION_SILU);
+    cr_assert_eq(reopen(FAMILIES_FOLDER "llama.gguf")->layers->ffn.activation, ACTIVATION_SILU);
     const char *path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "ReluLLaMA-7B.gguf");
-    cr_assert_eq(reopen(path)->shape.activation, ACTIVATION_RELU);
+    cr_assert_eq(reopen(path)->layers->ffn.activation, ACTIVATION_RELU);
     cr_assert(folder_create(scratch_path("prosparse-study"), &err));
     path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "prosparse-study/baseline.gguf");
-    cr_assert_eq(reopen(path)->shape.activation, ACTIVATION_SILU);
+    cr_assert_eq(reopen(path)->layers->ffn.activation, ACTIVATION_SILU);
 }
 
 /* The counts are those of transformers' num_parameters() for the same configs. */
@@ -227,12 +230,28 @@ Test(source, a_config_alone_gives_the_shape_and_size)
     cr_assert_eq(info->parameters, 30532122624);
 }
 
+Test(source, a_slice_is_as_large_as_the_width_calls_for)
+{
+    static const int cases[][3] = {
+        {2048, 8192, 1024}, {2016, 8192, 512}, {512, 8192, 512}, {480, 8192, 32}, {4096, 96, 96},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char config[256];
+        snprintf(config, sizeof config,
+                 "{'model_type': 'llama', 'hidden_size': %d, 'intermediate_size': %d,"
+                 " 'num_hidden_layers': 2, 'num_attention_heads': 2, 'head_dim': 16,"
+                 " 'vocab_size': 9}",
+                 cases[i][0], cases[i][1]);
+        cr_expect_eq(open_config(config)->layers[1].ffn.slice_neurons, cases[i][2], "case %zu", i);
+    }
+}
+
 Test(source, q4_of_the_default_model_is_no_larger_than_q4_k_m)
 {
     open_config("{'model_type': 'llama', 'hidden_size': 2048, 'intermediate_size': 8192,"
                 " 'num_hidden_layers': 24, 'num_attention_heads': 32, 'vocab_size': 49152,"
                 " 'tie_word_embeddings': true}");
-    cr_assert_leq(pack_bytes(source, PRECISION_DEFAULT), 1005U << 20);
+    cr_assert_leq(pack_bytes(source, PRECISION_DEFAULT, FORM_MATRICES), 1005U << 20);
 }
 
 Test(source, the_fingerprint_follows_the_files_but_not_their_place)

@@ -16,6 +16,7 @@ enum { MAX_ROW = 256 };
 
 static struct error err;
 static struct pool *pool;
+static const struct pack_settings records = {.precision = PRECISION_F16, .form = FORM_RECORDS};
 
 static void open_pool(void)
 {
@@ -58,15 +59,16 @@ static void assert_same_part(struct model *a, struct model *b, int layer, enum p
 Test(pack, an_outline_foretells_the_pack)
 {
     const char *const names[] = {"llama", "qwen3-moe", "gemma3", "opt", "powerinfer-llama"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        struct family_case c = family_case_named(names[i]);
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        struct family_case c = family_case_named(names[i / 2]);
+        struct pack_settings settings = {PRECISION_Q4,
+                                         .form = i % 2 ? FORM_RECORDS : FORM_MATRICES};
         struct source *source = source_open(c.path, &err);
-        struct model *outline = pack_outline(source, PRECISION_Q4, &err);
-        struct model *model =
-            pack_and_open(c.path, &(struct pack_settings){.precision = PRECISION_Q4}, pool);
-        cr_assert_eq(pack_bytes(source, PRECISION_Q4), outline->file.size);
+        struct model *outline = pack_outline(source, PRECISION_Q4, settings.form, &err);
+        struct model *model = pack_and_open(c.path, &settings, pool);
+        cr_assert_eq(pack_bytes(source, PRECISION_Q4, settings.form), outline->file.size);
         cr_assert_leq(model->file.size, outline->file.size);
-        cr_assert_leq(outline->file.size, model->file.size + 8192 + 1024U * model->shape.layers);
+        cr_assert_leq(outline->file.size, model->file.size + 8192 + 4096U * model->shape.layers);
         for (int layer = 0; layer < model->shape.layers; layer++)
             for (enum part part = 0; part < PART_COUNT; part++)
                 if (model->predictors || (part != PART_PROJECT && part != PART_SCORE))
@@ -79,16 +81,26 @@ Test(pack, an_outline_foretells_the_pack)
 
 Test(pack, the_gate_lies_in_the_record_only_where_it_can_be_skipped)
 {
-    const char *const names[] = {"llama", "relu-llama", "mixtral"};
+    const char *const names[] = {"llama", "relu-llama"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        struct model *m = pack_and_open(family_case_named(names[i]).path, NULL, pool);
-        const struct layer *l = &m->layers[1];
+        struct model *m = pack_and_open(family_case_named(names[i]).path, &records, pool);
+        const struct ffn *l = &m->layers[1].ffn;
         size_t row = row_bytes(WEIGHT_F16, m->shape.width);
         cr_assert_eq(l->down.matrix.data, l->up.matrix.data + row);
         cr_assert_eq(l->up.matrix.stride, row * (i == 0 ? 2 : 3));
         cr_assert_eq((uintptr_t)l->gate.matrix.data % 4096, 0);
         model_close(m);
     }
+}
+
+Test(pack, experts_are_matrices_in_either_form)
+{
+    struct model *a = pack_and_open(FAMILIES_FOLDER "mixtral", NULL, pool);
+    struct model *b = pack_and_open(FAMILIES_FOLDER "mixtral", &records, pool);
+    cr_assert_str_eq(a->identity, b->identity);
+    cr_assert_eq(ffn_slice_count(&b->layers[1].experts.ffn), 3);
+    model_close(a);
+    model_close(b);
 }
 
 Test(pack, its_bytes_do_not_depend_on_the_threads)
@@ -121,20 +133,47 @@ static double relative_error(const struct matrix *m, const struct view *v)
     return sqrt(error / size);
 }
 
-Test(pack, a_quantised_source_keeps_its_values_but_for_down)
+Test(pack, a_quantised_source_keeps_all_its_values_as_matrices)
 {
     const char *path = FAMILIES_FOLDER "llama-q4_0.gguf";
     struct source *source = source_open(path, &err);
     struct model *m = pack_and_open(path, NULL, pool);
-    const enum part parts[] = {PART_HEAD, PART_Q,  PART_K,   PART_OUTPUT,
-                               PART_GATE, PART_UP, PART_DOWN};
+    const enum part parts[] = {PART_HEAD, PART_Q, PART_K, PART_V, PART_OUTPUT};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         const struct matrix *stored = part_slot(m, 0, parts[i]).matrix;
-        double error = relative_error(stored, source_part(source, 0, parts[i])->pieces);
-        /* 32 normal weights span about 4.2 deviations; a step of 1/31 of that errs by 0.04. */
-        cr_expect(error <= (parts[i] == PART_DOWN ? 0.045 : 0), "part %d: %g", parts[i], error);
-        cr_expect_eq(weight_formats[stored->type].bits, parts[i] == PART_DOWN ? 5 : 4);
+        cr_expect_eq(relative_error(stored, source_part(source, 0, parts[i])->pieces), 0);
+        cr_expect_eq(stored->type, WEIGHT_Q4);
     }
+    cr_assert_eq(ffn_slice_count(&m->layers->ffn), 3);
+    for (int i = 0; i < 3; i++) {
+        struct slice s = ffn_slice(&m->layers->ffn, i);
+        struct view gate = *source_part(source, 0, PART_GATE)->pieces;
+        struct view up = *source_part(source, 0, PART_UP)->pieces;
+        struct view down =
+            view_of_columns(*source_part(source, 0, PART_DOWN)->pieces, s.first, s.neurons);
+        gate.rows = up.rows = s.neurons;
+        gate.stretches->first = up.stretches->first = s.first;
+        cr_expect_eq(relative_error(&s.gate.matrix, &gate), 0);
+        cr_expect_eq(relative_error(&s.up.matrix, &up), 0);
+        cr_expect_eq(relative_error(&s.down, &down), 0);
+        cr_expect_eq(s.down.type, WEIGHT_Q4);
+    }
+    model_close(m);
+    source_close(source);
+}
+
+Test(pack, records_round_only_down_again)
+{
+    const char *path = FAMILIES_FOLDER "llama-q4_0.gguf";
+    struct source *source = source_open(path, &err);
+    struct model *m = pack_and_open(path, &records, pool);
+    const struct ffn *f = &m->layers->ffn;
+    struct view down = view_transposed(*source_part(source, 0, PART_DOWN)->pieces);
+    cr_expect_eq(relative_error(&f->gate.matrix, source_part(source, 0, PART_GATE)->pieces), 0);
+    cr_expect_eq(relative_error(&f->up.matrix, source_part(source, 0, PART_UP)->pieces), 0);
+    /* 32 normal weights span about 4.2 deviations; a step of 1/31 of that errs by 0.04. */
+    cr_expect(relative_error(&f->down.matrix, &down) <= 0.045);
+    cr_expect_eq(f->down.matrix.type, WEIGHT_Q5);
     model_close(m);
     source_close(source);
 }
@@ -149,17 +188,17 @@ Test(pack, shuffled_rows_made_in_pieces_equal_those_made_at_once)
         place[n] = (7 * n + 3) % ROWS;
     uint8_t whole[ROWS * STRIDE], pieces[ROWS * STRIDE] = {0};
     struct conversion c = {
-        .part = source_part(source, 1, PART_DOWN),
+        .source = view_transposed(*source_part(source, 1, PART_DOWN)->pieces),
         .target = {.type = WEIGHT_F16, .width = 32, .stride = STRIDE},
         .place = place,
         .end = ROWS,
         .out = whole,
     };
-    cr_assert(convert_rows(&c, pool, "", &err));
+    cr_assert(convert_rows(&c, 1, pool, "", &err));
     c.end = SPLIT, c.out = pieces;
-    cr_assert(convert_rows(&c, pool, "", &err));
+    cr_assert(convert_rows(&c, 1, pool, "", &err));
     c.first = SPLIT, c.end = ROWS, c.out += SPLIT * STRIDE;
-    cr_assert(convert_rows(&c, pool, "", &err));
+    cr_assert(convert_rows(&c, 1, pool, "", &err));
     cr_assert_arr_eq(pieces, whole, sizeof whole);
     source_close(source);
 }
@@ -177,13 +216,13 @@ static double first_column_error(const struct matrix *rounded, const struct matr
     return sum;
 }
 
-Test(pack, importance_reaches_every_matrix)
+static void expect_importance_everywhere(enum ffn_form form)
 {
     const float first[MAX_ROW] = {1};
-    struct pack_layer known = {NULL, first, first, first, first};
-    struct pack_settings draft = {.precision = PRECISION_Q4};
-    struct pack_settings final = {PRECISION_Q4, (struct pack_layer[]){known, known}, first};
-    struct model *exact = pack_and_open(FAMILIES_FOLDER "llama-biased", NULL, pool);
+    struct pack_layer known = {NULL, first, first, first, first, first};
+    struct pack_settings f16 = {PRECISION_F16, .form = form}, draft = {PRECISION_Q4, .form = form};
+    struct pack_settings final = {PRECISION_Q4, form, (struct pack_layer[]){known, known}, first};
+    struct model *exact = pack_and_open(FAMILIES_FOLDER "llama-biased", &f16, pool);
     struct model *before = pack_and_open(FAMILIES_FOLDER "llama-biased", &draft, pool);
     struct model *after = pack_and_open(FAMILIES_FOLDER "llama-biased", &final, pool);
     const enum part parts[] = {PART_HEAD,   PART_Q,    PART_K,  PART_V,
@@ -197,6 +236,12 @@ Test(pack, importance_reaches_every_matrix)
     model_close(exact);
     model_close(before);
     model_close(after);
+}
+
+Test(pack, importance_reaches_every_matrix)
+{
+    expect_importance_everywhere(FORM_MATRICES);
+    expect_importance_everywhere(FORM_RECORDS);
 }
 
 static void multiply(const struct matrix *m, const float *input, float *output)
@@ -216,7 +261,7 @@ Test(pack, powerinfers_predictors_score_the_stored_neurons)
                                  "powerinfer-opt"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct family_case c = family_case_named(names[i]);
-        struct model *m = pack_and_open(c.path, NULL, pool);
+        struct model *m = pack_and_open(c.path, &records, pool);
         int last = m->shape.layers - 1;
         const struct predictor *p = &m->predictors[last];
         cr_assert(p->rectified && p->reads_residual && m->predictor_threshold == -0.25F);
@@ -227,21 +272,21 @@ Test(pack, powerinfers_predictors_score_the_stored_neurons)
             hidden[r] = fmaxf(hidden[r], 0);
         multiply(&p->score.matrix, hidden, scores);
         const json_t *expected = json_object_get(c.answer, "predictor_scores");
-        for (int n = 0; n < m->shape.neurons; n++) {
+        for (int n = 0; n < m->layers[last].ffn.neurons; n++) {
             double want =
-                json_number_value(json_array_get(expected, m->layers[last].source_index[n]));
+                json_number_value(json_array_get(expected, m->layers[last].ffn.source_index[n]));
             cr_assert(fabs(scores[n] - want) <= 1e-3, "%s, neuron %d", c.name, n);
         }
         model_close(m);
     }
 }
 
-Test(pack, activation_files_order_a_draft_and_are_matched_by_number)
+Test(pack, activation_files_order_records_and_are_matched_by_number)
 {
-    struct model *m = pack_and_open(FAMILIES_FOLDER "powerinfer-llama", NULL, pool);
-    cr_assert(m->shape.layers == 12 && m->shape.neurons == 64);
+    struct model *m = pack_and_open(FAMILIES_FOLDER "powerinfer-llama", &records, pool);
+    cr_assert(m->shape.layers == 12 && m->layers->ffn.neurons == 64);
     for (int layer = 0; layer < 12; layer++) {
-        const struct layer *l = &m->layers[layer];
+        const struct ffn *l = &m->layers[layer].ffn;
         for (int n = 0; n < 64; n++) {
             float row[MAX_ROW], squares = 0;
             row_decode(l->down.matrix.type, matrix_row(&l->down.matrix, n), m->shape.width, row);
@@ -256,14 +301,13 @@ Test(pack, activation_files_order_a_draft_and_are_matched_by_number)
     model_close(m);
 }
 
-Test(pack, an_order_that_loses_a_neuron_or_splits_an_expert_is_refused)
+Test(pack, an_order_that_loses_a_neuron_is_refused)
 {
-    int32_t order[3 * 64];
-    struct pack_settings settings = {.layers = (struct pack_layer[]){{0}, {.order = order}}};
-    for (int n = 0; n < 3 * 64; n++)
-        order[n] = (n + 1) % (3 * 64);
-    assert_fails(try_packing(FAMILIES_FOLDER "mixtral", settings, NULL), "order for layer 1");
-    order[95] = 1;
+    int32_t order[96];
+    struct pack_settings settings = records;
+    settings.layers = (struct pack_layer[]){{0}, {.order = order}};
+    for (int n = 0; n < 96; n++)
+        order[n] = MIN(n + 1, 95);
     assert_fails(try_packing(FAMILIES_FOLDER "llama", settings, NULL), "order for layer 1");
 }
 
