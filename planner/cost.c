@@ -22,13 +22,12 @@ double cost_fetch_seconds(const struct layer_load *load, const struct machine *m
 
 double cost_head_seconds(const struct workload *w, bool on_gpu, const struct machine *m)
 {
-    return on_gpu ? w->head_gpu_read_bytes / m->vram_bytes_per_s
-                  : w->head_cpu_read_bytes / m->ram_bytes_per_s;
+    return (double)w->head_bytes / (on_gpu ? m->vram_bytes_per_s : m->ram_bytes_per_s);
 }
 
-double cost_head_fetch_seconds(const struct workload *w, const struct machine *m)
+double cost_handoff_seconds(const struct layer_load *load, const struct machine *m)
 {
-    return fmax(w->head_disk_bytes / m->disk_bytes_per_s, w->head_disk_reads / m->disk_reads_per_s);
+    return load->step_bytes ? m->handoff_seconds : 0;
 }
 
 /* What a token fetches from disk, in whole steps' worth of neurons. */
@@ -46,7 +45,7 @@ double cost_layer_seconds(const struct layer_load *load, struct layer_split spli
     if (split.disk_steps)
         cpu = fmax(cpu, fetched_steps(load, split) * cost_fetch_seconds(load, m));
     if (split.gpu_attention && split.gpu_steps < load->steps)
-        cpu += m->handoff_seconds;
+        cpu += cost_handoff_seconds(load, m);
     return cost_attention_seconds(load, split.gpu_attention, m) + fmax(gpu, cpu);
 }
 
@@ -101,14 +100,10 @@ static void count_layer(struct plan *p, const struct layer_load *load, struct la
 
 void plan_evaluate(struct plan *p, const struct workload *w, const struct machine *m)
 {
-    *p = (struct plan){.layers = p->layers, .gpu_head = p->gpu_head, .disk_head = p->disk_head};
+    *p = (struct plan){.layers = p->layers, .gpu_head = p->gpu_head};
     p->seconds = cost_head_seconds(w, p->gpu_head, m);
-    if (p->disk_head) {
-        p->seconds += cost_head_fetch_seconds(w, m);
-        p->disk_read_bytes = w->head_disk_bytes;
-    }
     double firings = 0, gpu_firings = 0;
-    bool uses_gpu = false, uses_disk = p->disk_head;
+    bool uses_gpu = false, uses_disk = false;
     for (int i = 0; i < w->layer_count; i++) {
         const struct layer_load *load = &w->layers[i];
         struct layer_split split = p->layers[i];
@@ -117,9 +112,9 @@ void plan_evaluate(struct plan *p, const struct workload *w, const struct machin
         firings += curve_total(&load->firing);
         gpu_firings += curve_at(&load->firing, split.gpu_steps);
         uses_gpu |= split.gpu_attention;
-        uses_disk |= split.disk_steps > 0;
+        uses_disk |= split.disk_steps > 0 && load->step_bytes > 0;
     }
-    (p->gpu_head ? &p->vram : p->disk_head ? &p->disk : &p->ram)->head = w->head_bytes;
+    (p->gpu_head ? &p->vram : &p->ram)->head = w->head_bytes;
     p->vram.scratch = uses_gpu ? w->vram_scratch_bytes : 0;
     p->ram.scratch = w->ram_scratch_bytes + (uses_disk ? w->disk_scratch_bytes : 0);
     p->gpu_firings = firings > 0 ? gpu_firings / firings : 0;

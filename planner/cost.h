@@ -9,8 +9,8 @@ double cost_attention_seconds(const struct layer_load *load, bool on_gpu, const 
 /* The time to fetch every neuron of one step from disk. */
 double cost_fetch_seconds(const struct layer_load *load, const struct machine *m);
 double cost_head_seconds(const struct workload *w, bool on_gpu, const struct machine *m);
-/* What a head on disk takes besides. */
-double cost_head_fetch_seconds(const struct workload *w, const struct machine *m);
+/* What sharing the layer between the devices takes. */
+double cost_handoff_seconds(const struct layer_load *load, const struct machine *m);
 
 /* Attention, then the slower of the GPU's neurons and the CPU's with their hand-off. The CPU's
  * take as long as computing them or fetching them, whichever is slower. */

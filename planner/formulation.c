@@ -75,7 +75,7 @@ static void limit_by_cpu(const struct formulation *f, int layer)
 {
     const struct layer_load *load = &f->problem->workload->layers[layer];
     const struct machine *m = f->problem->machine;
-    double handoff = m->handoff_seconds / f->score_unit;
+    double handoff = cost_handoff_seconds(load, m) / f->score_unit;
     double per_byte = 1 / m->ram_bytes_per_s / f->score_unit;
     double all = cost_read_bytes(load, load->steps) * per_byte;
     for (int piece = 0; piece < (m->vram_bytes ? load->chosen.pieces : 1); piece++) {
@@ -255,7 +255,7 @@ static void add_ram_budget(const struct formulation *f, double all_bytes, struct
     disk[0].factor = 0;
     for (int i = 0; i < w->layer_count; i++) {
         disk[0].factor += w->layers[i].steps;
-        disk[i + 1].factor = -1;
+        disk[i + 1].factor = w->layers[i].step_bytes ? -1 : 0;
     }
     at_least(f->lp, 0, disk, w->layer_count + 1);
 }

@@ -107,32 +107,13 @@ static bool find_leanest(struct plan *p, const struct workload *w, const struct 
     return ok && program_improve(p, &q);
 }
 
-static bool head_may_go_to_disk(const struct workload *w, const struct machine *m)
-{
-    return !m->vram_bytes && w->head_disk_bytes > 0;
-}
-
-/* What is left to place once the head is on disk. */
-static struct workload without_head(const struct workload *w)
-{
-    struct workload rest = *w;
-    rest.ram_scratch_bytes += w->disk_scratch_bytes;
-    rest.head_bytes = rest.disk_scratch_bytes = 0;
-    rest.head_disk_bytes = 0;
-    return rest;
-}
-
 uint64_t plan_least_ram(const struct workload *w, const struct machine *m, enum plan_method method)
 {
     struct plan p;
     bool found = plan_open(&p, w) && find_leanest(&p, w, m, method);
     uint64_t least = found ? account_total(&p.ram) : UINT64_MAX;
     plan_close(&p);
-    if (!head_may_go_to_disk(w, m))
-        return least;
-    struct workload rest = without_head(w);
-    uint64_t headless = plan_least_ram(&rest, m, method);
-    return MIN(least, headless);
+    return least;
 }
 
 /* These two return false if memory ran out. Where RAM is too small, the plan does not fit. */
@@ -180,33 +161,10 @@ static bool solve_best(struct plan *p, const struct workload *w, const struct ma
     return plan_fits(p, m) || search_from_others(p, w, m);
 }
 
-static bool solve(struct plan *p, const struct workload *w, const struct machine *m,
-                  enum plan_method method)
-{
-    return method == PLAN_BEST ? solve_best(p, w, m) : solve_simple(p, w, m, method);
-}
-
-static bool try_head_on_disk(struct plan *p, const struct workload *w, const struct machine *m,
-                             enum plan_method method)
-{
-    struct workload rest = without_head(w);
-    struct plan other;
-    bool ok = plan_open(&other, w) && solve(&other, &rest, m, method);
-    if (ok) {
-        other.disk_head = true;
-        plan_evaluate(&other, w, m);
-        keep_better(p, &other, &(struct problem){w, m, GOAL_TIME});
-    }
-    plan_close(&other);
-    return ok;
-}
-
 bool plan_solve(struct plan *p, const struct workload *w, const struct machine *m,
                 enum plan_method method, struct error *err)
 {
-    bool ok = solve(p, w, m, method);
-    if (ok && head_may_go_to_disk(w, m) && (p->disk.neurons || !plan_fits(p, m)))
-        ok = try_head_on_disk(p, w, m, method);
+    bool ok = method == PLAN_BEST ? solve_best(p, w, m) : solve_simple(p, w, m, method);
     if (!ok)
         return fail_memory(err);
     return plan_fits(p, m) || fail(err, "the model does not fit in RAM; raise --ram");

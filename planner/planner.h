@@ -1,6 +1,8 @@
 /* The planner: plain numbers in, a placement with its byte account and predicted time out.
  *
  * A layer's neurons are placed in steps of equal size, hottest first, as [ GPU | RAM | disk ].
+ * A step of a mixture is an expert. A layer with no FFN has one step, of no bytes. "Attention" is all
+ * that stays on a layer's home device: any mixer, the router and a shared expert.
  * The layers whose attention is on the GPU are the last ones, so the residual crosses once. */
 #pragma once
 
@@ -36,8 +38,6 @@ struct workload {
     int layer_count;
     struct layer_load *layers;
     uint64_t head_bytes;
-    double head_gpu_read_bytes, head_cpu_read_bytes; /* on the GPU, and on the CPU */
-    double head_disk_bytes, head_disk_reads;         /* for one token; 0 if it has to be resident */
     uint64_t ram_scratch_bytes;                      /* always taken */
     uint64_t vram_scratch_bytes;                     /* taken if anything is on the GPU */
     uint64_t disk_scratch_bytes;                     /* RAM that is taken if anything is on disk */
@@ -58,7 +58,6 @@ uint64_t account_total(const struct account *a);
 struct plan {
     struct layer_split *layers;
     bool gpu_head;  /* only if the last layer's attention is there too */
-    bool disk_head; /* only on a machine with no GPU */
     struct account vram, ram, disk;
     double seconds;         /* predicted, for one token */
     double disk_read_bytes; /* likewise */

@@ -15,12 +15,12 @@
 static const struct {
     const char *name;
     double budget;
-} sparsity_levels[] = {{"off", 0}, {"safe", SPARSITY_SAFE}, {"fast", SPARSITY_FAST}};
+} sparsity_levels[] = {{"auto", SPARSITY_AUTO}, {"off", 0}, {"safe", SPARSITY_SAFE}, {"fast", SPARSITY_FAST}};
 
 void settings_init(struct settings *s)
 {
     *s = (struct settings){
-        .sparsity = SPARSITY_SAFE,
+        .sparsity = SPARSITY_AUTO,
         .vram = -1,
         .ram = -1,
         .placement = "best",
@@ -154,7 +154,7 @@ static bool set_sparsity(double *field, const char *value, struct error *err)
             return true;
         }
     return read_in_range(value, 0, 10, field) ||
-           fail(err, "off, safe, fast, or a KL budget from 0 to 10");
+           fail(err, "auto, off, safe, fast, or a KL budget from 0 to 10");
 }
 
 static bool add_stop(struct stop_list *stops, const char *value, struct error *err)

@@ -14,6 +14,8 @@
 /* The named budgets of --sparsity, as mean KL divergence. */
 #define SPARSITY_SAFE 0.02
 #define SPARSITY_FAST 0.10
+/* ReLU layers skip as at `safe`, and all others are exact. See loader_budget(). */
+#define SPARSITY_AUTO (-1.0)
 
 /* As a seed: a new one for every reply. */
 #define SEED_RANDOM UINT64_MAX
@@ -35,7 +37,7 @@ struct settings {
     const char *config_problems; /* lines of the config file that were ignored, one to a line */
 
     const char *weights;   /* q4, q8, f16 */
-    double sparsity;       /* the KL budget; 0 is off */
+    double sparsity;       /* the KL budget; 0 is off. Or SPARSITY_AUTO */
     const char *selector;  /* predictor, gate, up */
     int threads, context;  /* `context` is in tokens */
     const char *kv;        /* f16, q8 */
@@ -85,7 +87,7 @@ bool settings_set(struct settings *s, const char *name, const char *value, struc
 /* --context, if the command line gave it. The config file's is for chats, not for measuring. */
 int settings_given_context(const struct settings *s, int otherwise);
 
-/* "off", "safe" or "fast"; NULL for any other budget. */
+/* "auto", "off", "safe" or "fast"; NULL for any other budget. */
 const char *sparsity_name(double budget);
 
 /* Reads a decimal number with a point, whatever the locale, and says where it ended. */

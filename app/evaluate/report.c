@@ -68,9 +68,9 @@ void report_print_layers(const struct runtime *r, const struct tally *tallies)
            all.cosine_tokens ? "     cosine" : "");
     bool all_exact = true;
     for (int l = 0; l < shape->layers; l++) {
-        bool exact = selector_is_exact(&r->selectors[l], shape);
+        bool exact = selector_is_exact(&r->selectors[l], &r->model->model->layers[l]);
         printf("%5d  %-9s", l,
-               selector_name(shape->experts ? SELECTOR_ROUTER : r->selectors[l].kind));
+               selector_name(r->selectors[l].kind));
         print_tally(&tallies[l], exact);
         all_exact &= exact;
     }
@@ -111,12 +111,13 @@ json_t *report_json(const struct runtime *r, const struct tally *tallies)
     report_set(&object, "model", output_string(r->model->name));
     report_set(&object, "weights", output_string(r->model->weights));
     report_set(&object, "kv", output_string(kv_name(r)));
-    report_set_number(&object, "sparsity", r->sparsity);
+    report_set_number(&object, "sparsity", r->budget);
+    report_set(&object, "sparsity_name", output_string(sparsity_name(r->sparsity)));
     report_set(&object, "threads", json_integer(pool_threads(r->model->pool)));
     report_set(&object, "gpu", output_string(r->gpu_name[0] ? r->gpu_name : NULL));
     if (!tallies)
         return object;
-    json_t *layers = output_layers(&r->model->model->shape, r->placement, r->rules, tallies);
+    json_t *layers = output_layers(r->model->model, r->placement, r->rules, tallies);
     for (size_t l = 0; l < json_array_size(layers); l++)
         json_object_set_new(json_array_get(layers, l), "cosine",
                             output_number(cosine_of(&tallies[l])));

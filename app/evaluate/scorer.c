@@ -81,9 +81,10 @@ static bool run_continuation(struct pass *p, struct session *session,
 
     int cached_count, fed = tokens->count - 1;
     const int32_t *cached = session_tokens(session, &cached_count);
-    p->start = tokens_in_common(cached, cached_count, tokens->ids, fed);
-    session_truncate(session, p->start);
+    session_truncate(session, tokens_in_common(cached, cached_count, tokens->ids, fed));
+    session_tokens(session, &p->start); /* recurrent state may have gone further back */
     struct scoring scoring = {
+        .dense_tokens = MAX(x->prompt_tokens - p->start, 0),
         .compare_outputs = s->reference && !p->is_reference, .logits = take_logits, .context = p};
     return (p->start == fed ||
             session_score(session, tokens->ids + p->start, fed - p->start, &scoring, s->err)) &&
@@ -112,20 +113,20 @@ static bool run_pass(struct scorer *s, const struct exercise *x, bool is_referen
     return ok;
 }
 
-static bool read_prompt(struct scorer *s, const struct exercise *x, struct session *session,
-                        int *reused)
+static bool read_prompt(struct scorer *s, const struct exercise *x, struct session *session)
 {
-    if (!session_sync(session, x->continuations->tokens.ids, x->prompt_tokens, reused, s->err))
+    session_expect_partings(session, &x->prompt_tokens, 1);
+    if (!session_sync(session, x->continuations->tokens.ids, x->prompt_tokens, NULL, s->err))
         return false;
     memcpy(s->prompt_logits, session_logits(session), s->vocabulary * sizeof(float));
     return true;
 }
 
-static bool run_reference(struct scorer *s, const struct exercise *x, int *reused)
+static bool run_reference(struct scorer *s, const struct exercise *x)
 {
     double sparsity = s->reference->sparsity;
     runtime_set_sparsity(s->reference, 0);
-    bool ok = read_prompt(s, x, s->reference->session, reused) && run_pass(s, x, true);
+    bool ok = read_prompt(s, x, s->reference->session) && run_pass(s, x, true);
     runtime_set_sparsity(s->reference, sparsity);
     return ok;
 }
@@ -133,17 +134,11 @@ static bool run_reference(struct scorer *s, const struct exercise *x, int *reuse
 static bool run_exercise(struct scorer *s, const struct exercise *x)
 {
     struct session *session = s->tested->session;
-    int reused;
-    if (s->reference && !run_reference(s, x, &reused))
+    if (s->reference && !run_reference(s, x))
         return false;
-    /* One reading of the prompt serves both runs, unless its own logits are scored: sparsity
-     * leaves a prompt alone, but not the output head. */
-    bool shares_prompt = s->reference == s->tested && x->first_scored > x->prompt_tokens;
-    if (s->reference == s->tested && !shares_prompt)
-        session_truncate(session, reused);
-    if ((!shares_prompt && !read_prompt(s, x, session, NULL)) || !run_pass(s, x, false))
+    /* Sparsity leaves a prompt alone, so one reading of it serves both runs. */
+    if ((s->reference != s->tested && !read_prompt(s, x, session)) || !run_pass(s, x, false))
         return false;
-    session_truncate(session, x->prompt_tokens - 1); /* so that no logits are left at hand */
     for (int i = 0; i < x->count; i++)
         s->scores->count += exercise_scored_tokens(x, i);
     return true;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "app/planning/typical.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
 
@@ -14,15 +15,16 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
 {
     const struct loaded_model *m = r->model;
     const struct shape *shape = &m->model->shape;
+    const struct layer *typical = typical_of(m->model);
     const struct sampling *advice = &m->advice;
     struct model_facts facts = {
         .layers = shape->layers,
-        .neurons = shape->neurons,
-        .experts = shape->experts,
+        .neurons = layer_divisible(typical)->neurons,
+        .experts = typical->experts.count,
         .context = plan->context,
         .sparsity = r->sparsity,
         .profiled = m->prepared >= PREPARED_PROFILE,
-        .has_selectors = m->prepared == PREPARED_SELECTORS,
+        .has_selectors = m->prepared == PREPARED_SELECTORS || m->kind == MODEL_MIXTURE,
         .has_template = chat_format_has_template(m->format),
         .advice = {advice->temperature, advice->top_p, advice->min_p, advice->repeat_penalty,
                    advice->top_k},
@@ -41,33 +43,38 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
     return facts;
 }
 
-/* `rates` is room for one layer's neurons. */
+/* `rates` is room for one layer's units. */
 static void describe_firing(const struct loaded_model *m, int layer, float *rates,
                             struct layer_facts *facts)
 {
     const struct profile *profile = preparation_profile(m->preparation);
-    int neurons = m->model->shape.neurons, run = neurons / CURVE_POINTS;
-    facts->hot_neurons = (int)lroundf(profile->layers[layer].summary.hot_share * (float)neurons);
-    profile_firing_rates(profile, m->model, layer, rates);
-    for (int n = 0; n < run * CURVE_POINTS; n++)
-        facts->firing_curve[n / run] += rates[n] / (float)run;
+    const struct layer *l = &m->model->layers[layer];
+    int units = layer_units(l);
+    facts->hot_neurons = (int)lroundf(profile->layers[layer].summary.hot_share * (float)layer_divisible(l)->neurons);
+    profile_firing_rates(profile, layer, l->ffn.source_index, rates);
+    for (int point = 0; units && point < CURVE_POINTS; point++) {
+        int first = point * units / CURVE_POINTS;
+        int count = MAX((point + 1) * units / CURVE_POINTS - first, 1);
+        for (int n = first; n < first + count; n++)
+            facts->firing_curve[point] += rates[n] / (float)count;
+    }
 }
 
 static void describe_layer(const struct runtime *r, const struct planning *plan, int layer,
                            struct layer_facts *facts)
 {
-    const struct shape *shape = &r->model->model->shape;
+    const struct layer *l = &r->model->model->layers[layer];
     struct layer_placement place = {0};
     if (plan->placement.layers)
         place = plan->placement.layers[layer];
-    struct selector selector = r->selectors ? r->selectors[layer] : (struct selector){0};
+    struct selector selector = selector_for_layer(r->rules ? &r->rules[layer] : NULL, l);
     *facts = (struct layer_facts){
         .gpu_neurons = place.gpu_neurons,
-        .cpu_neurons = shape->neurons - place.gpu_neurons - place.disk_neurons,
+        .cpu_neurons = layer_divisible(l)->neurons - place.gpu_neurons - place.disk_neurons,
         .disk_neurons = place.disk_neurons,
         .gpu_attention = place.gpu_attention,
-        .selector = shape->experts ? SELECTOR_ROUTER : selector.kind,
-        .exact = selector_is_exact(&selector, shape),
+        .selector = selector.kind,
+        .exact = selector_is_exact(&selector, l),
         .predictor_width =
             selector.kind == SELECTOR_PREDICTOR ? selector.predictor.project.matrix.rows : 0,
     };
@@ -78,7 +85,7 @@ static bool tell(const struct runtime *r, const struct planning *plan, struct ev
                  struct error *err)
 {
     struct layer_facts *layers = calloc(event.model->layers, sizeof *layers);
-    float *rates = calloc(event.model->neurons, sizeof *rates);
+    float *rates = calloc(model_extremes(r->model->model).units + 1, sizeof *rates);
     bool ok = (layers && rates) || fail_memory(err);
     for (int i = 0; ok && i < event.model->layers; i++) {
         describe_layer(r, plan, i, &layers[i]);
@@ -119,21 +126,23 @@ bool facts_tell_preview(const struct runtime *r, const char *machine, struct err
     return ok;
 }
 
-/* A cell's run of neurons, which is the same in every layer. */
+/* A cell's run of units, which is the same in every layer of that size. */
 struct run {
     uint32_t first, count;
-    uint32_t weight; /* what one neuron adds to a share of 255, in 65,536ths */
+    uint32_t weight; /* what one unit adds to a share of 255, in 65,536ths */
 };
 
-/* Counts eight marks at a time, since this runs for every neuron of every token. */
-static struct heat_cell measure_run(const uint8_t *marks, uint32_t neurons, struct run run)
+/* Counts eight marks at a time, since this runs for every unit of every token. */
+static struct heat_cell measure_run(const uint8_t *marks, uint32_t units, struct run run)
 {
     const uint64_t ones = 0x0101010101010101U;
     uint32_t chosen = 0, fired = 0;
     for (uint32_t at = run.first, end = at + run.count; at < end; at += 8) {
-        uint32_t start = MIN(at, neurons - 8);
-        uint64_t word, wanted = ones >> 8 * (8 - MIN(end - at, 8)) << 8 * (at - start);
-        memcpy(&word, marks + start, sizeof word);
+        uint64_t word = 0, wanted = ones >> 8 * (8 - MIN(end - at, 8));
+        if (at + 8 <= units)
+            memcpy(&word, marks + at, sizeof word);
+        else
+            memcpy(&word, marks + at, units - at);
         chosen += (word / MARK_CHOSEN & wanted) * ones >> 56;
         fired += (word / MARK_FIRED & wanted) * ones >> 56;
     }
@@ -141,18 +150,26 @@ static struct heat_cell measure_run(const uint8_t *marks, uint32_t neurons, stru
                               (fired * run.weight + 0xffff) >> 16};
 }
 
-void facts_heat(const struct shape *shape, const uint8_t *marks, struct heat_cell *cells)
+static void cut_into_runs(size_t units, struct run *runs)
 {
-    size_t neurons = shape->neurons;
-    struct run runs[HEAT_CELLS];
     for (size_t cell = 0; cell < HEAT_CELLS; cell++) {
-        uint32_t first = cell * neurons / HEAT_CELLS, end = (cell + 1) * neurons / HEAT_CELLS;
+        uint32_t first = cell * units / HEAT_CELLS, end = (cell + 1) * units / HEAT_CELLS;
         uint32_t count = MAX(end - first, 1);
         runs[cell] = (struct run){first, count, (255U << 16) / count};
     }
-    for (int layer = 0; layer < shape->layers; layer++, marks += neurons)
+}
+
+void facts_heat(const struct model *model, const uint8_t *marks, struct heat_cell *cells)
+{
+    int stride = model_extremes(model).units, cut_for = -1;
+    struct run runs[HEAT_CELLS];
+    for (int layer = 0; layer < model->shape.layers; layer++, marks += stride) {
+        int units = layer_units(&model->layers[layer]);
+        if (units != cut_for)
+            cut_into_runs(cut_for = units, runs);
         for (size_t cell = 0; cell < HEAT_CELLS; cell++)
-            *cells++ = measure_run(marks, neurons, runs[cell]);
+            *cells++ = measure_run(marks, units, runs[cell]);
+    }
 }
 
 uint64_t facts_resident_bytes(void)

@@ -8,8 +8,8 @@ bool facts_tell_model(const struct runtime *r, struct error *err);
 /* Tells EVENT_PREVIEW for the same model on another computer. */
 bool facts_tell_preview(const struct runtime *r, const char *machine, struct error *err);
 
-/* Fills `cells` [layers][HEAT_CELLS] from a token's `marks` [layers][neurons]. */
-void facts_heat(const struct shape *shape, const uint8_t *marks, struct heat_cell *cells);
+/* Fills `cells` [layers][HEAT_CELLS] from a token's `marks` [layers][extremes.units]. */
+void facts_heat(const struct model *model, const uint8_t *marks, struct heat_cell *cells);
 
 /* The memory that this process holds; 0 if the system does not say. */
 uint64_t facts_resident_bytes(void);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "app/model/gpu_loan.h"
+#include "app/model/stale_packs.h"
 #include "app/output/console.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
@@ -18,6 +19,7 @@ struct loading {
     const struct listener *listener;
     struct progress progress;
     struct recipe recipe;
+    enum need need;
     enum prepared goal;
     bool announced;
 };
@@ -137,6 +139,7 @@ static bool run_steps(struct loading *l, enum prepared step, struct error *err)
                         m->weights, format_bytes(prepare_peak_bytes(&l->recipe, l->goal)).text);
     l->announced = true;
     close_weights(m);
+    stale_packs_remove(m->stored.cache);
     if (!gpu_loan_prepare(&l->recipe, step, l->settings, l->listener, err))
         return false;
     open_best(l);
@@ -159,6 +162,37 @@ static bool reach(struct loading *l, enum prepared step, struct error *err)
     return ok;
 }
 
+double loader_budget(const struct loaded_model *m, double sparsity)
+{
+    if (sparsity != SPARSITY_AUTO)
+        return sparsity;
+    return m->kind == MODEL_RELU || m->selector_forced ? SPARSITY_SAFE : 0;
+}
+
+static bool skips_neurons(const struct loaded_model *m, double sparsity)
+{
+    return loader_budget(m, sparsity) > 0 && m->kind != MODEL_MIXTURE;
+}
+
+static enum prepared goal_of(const struct loaded_model *m, double sparsity, enum need need)
+{
+    if (need != NEED_PROFILE && skips_neurons(m, sparsity) &&
+        need >= (sparsity == SPARSITY_AUTO ? NEED_RESULTS : NEED_BUDGET))
+        return PREPARED_SELECTORS;
+    bool watches = sparsity == SPARSITY_AUTO && m->kind == MODEL_SMOOTH;
+    enum need profiles = !watches            ? NEED_PROFILE_AND_BUDGET
+                         : m->replaces_draft ? NEED_RESULTS
+                                             : NEED_CHAT;
+    return need >= profiles ? PREPARED_PROFILE : PREPARED_DRAFT;
+}
+
+bool loader_wants_preparing(const struct loaded_model *m, double sparsity)
+{
+    bool on_idle_records = m->kind == MODEL_SMOOTH && m->prepared == PREPARED_SELECTORS &&
+                           !skips_neurons(m, sparsity);
+    return m->prepared < goal_of(m, sparsity, NEED_CHAT) || on_idle_records;
+}
+
 static bool open_weights(struct loading *l, struct error *err)
 {
     struct loaded_model *m = l->m;
@@ -171,7 +205,12 @@ static bool open_weights(struct loading *l, struct error *err)
     r->tokenizer = m->tokenizer;
     r->progress = &l->progress;
     m->weights = source_precision_name(m->source, r->precision);
-    if (!prepare_check_selector(&info->shape, r->selector, err) ||
+    m->kind = prepare_model_kind(m->source);
+    m->selector_forced = r->selector != SELECTOR_DENSE;
+    m->replaces_draft = prepare_replaces_draft(r);
+    r->skipping = skips_neurons(m, l->settings->sparsity);
+    l->goal = goal_of(m, l->settings->sparsity, l->need);
+    if (!prepare_check_selector(r, err) ||
         !(r->pool = m->pool = pool_open(l->settings->threads, err)))
         return false;
     if (info->quantized && settings_origin(l->settings, "weights") == ORIGIN_USER)
@@ -186,12 +225,9 @@ static struct loaded_model *load(const struct settings *settings, enum need need
                                  const struct corpus *corpus, const struct listener *listener,
                                  struct error *err)
 {
-    static const enum prepared goals[] = {[NEED_WEIGHTS] = PREPARED_DRAFT,
-                                          [NEED_PROFILE] = PREPARED_PROFILE,
-                                          [NEED_SELECTORS] = PREPARED_SELECTORS};
     struct loading l = {
         calloc(1, sizeof *l.m),  settings,           listener, listener_progress(listener),
-        .recipe.corpus = corpus, .goal = goals[need]};
+        .recipe.corpus = corpus, .need = need};
     bool ok = l.m || fail_memory(err);
     if (need == NEED_TEXT)
         ok = ok && fetch(&l, STORE_DESCRIPTION, err) && open_text(&l, err);
@@ -217,7 +253,7 @@ struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                                            const struct corpus *corpus,
                                            const struct listener *listener, struct error *err)
 {
-    return load(settings, NEED_SELECTORS, corpus, listener ? listener : console_listener(), err);
+    return load(settings, NEED_PROFILE_AND_BUDGET, corpus, listener ? listener : console_listener(), err);
 }
 
 void loader_close(struct loaded_model *m)
@@ -233,7 +269,7 @@ void loader_close(struct loaded_model *m)
     free(m);
 }
 
-const struct selector *loader_selectors(struct loaded_model *m, double budget)
+const struct selector *loader_selectors(struct loaded_model *m, double sparsity)
 {
-    return m->preparation ? preparation_selectors(m->preparation, budget) : NULL;
+    return m->preparation ? preparation_selectors(m->preparation, loader_budget(m, sparsity)) : NULL;
 }

@@ -11,18 +11,16 @@
 #include "engine/prepare/steps.h"
 #include "engine/text/chat_format.h"
 
+/* Each but the last includes those above it. */
 enum need {
-    NEED_TEXT,      /* the tokenizer and the template; no weights are read */
-    NEED_WEIGHTS,   /* the best pack there is, a draft at least; a profile and selectors if ready */
-    NEED_PROFILE,   /* the final pack and its profile; nothing is fitted */
-    NEED_SELECTORS, /* everything, fitted for the settings' --sparsity and --selector */
+    NEED_TEXT,    /* the tokenizer and the template; no weights are read */
+    NEED_WEIGHTS, /* the best pack there is, a draft at least; a profile and selectors if ready */
+    NEED_BUDGET,  /* selectors, if --sparsity names a budget */
+    NEED_RESULTS, /* all that changes results or speed at that sparsity */
+    NEED_CHAT,    /* a profile too, if a selector is to watch */
+    NEED_PROFILE_AND_BUDGET,
+    NEED_PROFILE, /* nothing is fitted */
 };
-
-/* What `eval` and `bench` need: `--sparsity off` is content with a draft. */
-static inline enum need need_for_sparsity(const struct settings *settings)
-{
-    return settings->sparsity > 0 ? NEED_SELECTORS : NEED_WEIGHTS;
-}
 
 struct loaded_model {
     const char *name;  /* as it would be given to -m, from any folder */
@@ -34,6 +32,8 @@ struct loaded_model {
     /* The rest is set from NEED_WEIGHTS on. */
     struct source *source;
     const char *weights; /* the type's name */
+    enum model_kind kind;
+    bool selector_forced, replaces_draft;
     enum prepared prepared;
     struct pool *pool;
     struct model *model;
@@ -44,15 +44,19 @@ struct loaded_model {
  * NULL, to standard error. NULL on failure. */
 struct loaded_model *loader_open(const struct settings *settings, enum need need,
                                  const struct listener *listener, struct error *err);
-/* The same with NEED_SELECTORS. Given a corpus, whatever was made from another is made again. */
+/* The same with NEED_PROFILE_AND_BUDGET. Given a corpus, whatever was made from another is made again. */
 struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                                            const struct corpus *corpus,
                                            const struct listener *listener, struct error *err);
 void loader_close(struct loaded_model *m);
 
-/* [layers] for a KL budget, good until the next call. NULL, which is dense, if the budget is 0 or
- * nothing is fitted yet. */
-const struct selector *loader_selectors(struct loaded_model *m, double budget);
+/* The KL budget that a level of sparsity comes to on this model. */
+double loader_budget(const struct loaded_model *m, double sparsity);
+/* [layers] for a level of sparsity, good until the next call. NULL, which is dense, if its budget
+ * is 0 or nothing is fitted yet. */
+const struct selector *loader_selectors(struct loaded_model *m, double sparsity);
+/* Whether a chat at this level would gain from `hearth prepare`, and then loading again. */
+bool loader_wants_preparing(const struct loaded_model *m, double sparsity);
 
 /* What `settings->model` defaults to: the last model chatted with, else DEFAULT_MODEL. For the
  * caller to free. `*first_use` (may be NULL) says that it is not on disk and was never chosen. */

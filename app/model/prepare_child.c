@@ -13,7 +13,7 @@
 
 #include "app/output/console.h"
 
-enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 16, EXIT_NOT_RUN = 127 };
+enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 20, EXIT_NOT_RUN = 127 };
 
 #define ERROR_PREFIX "hearth: "
 
@@ -52,7 +52,9 @@ bool prepare_child_start(struct prepare_child *p, const char *program,
     snprintf(threads, sizeof threads, "%d", settings->threads);
     snprintf(gpu, sizeof gpu, "%d", settings->gpu);
     bool gpu_to_spare = settings->gpu != GPU_OFF && settings->vram < 0;
-    const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report", "--sparsity=safe"};
+    const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report"};
+    const char *level = settings->sparsity > 0 ? "safe" : sparsity_name(settings->sparsity);
+    add_option(arguments, "--sparsity", level); /* one preparation serves every budget */
     add_option(arguments, "--model", settings->model);
     add_option(arguments, "--weights", settings->weights);
     add_option(arguments, "--selector", settings->selector);

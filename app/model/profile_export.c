@@ -4,44 +4,53 @@
 #include <string.h>
 
 #include "app/output/json.h"
+#include "app/planning/typical.h"
 
-static void neuron_rows(const struct profile *p, int layer, struct buffer *out)
+/* An expert's neurons count as firing whenever it is routed, and their sizes are not known. */
+static void neuron_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
 {
     const struct layer_profile *l = &p->layers[layer];
-    for (int n = 0; n < p->neurons; n++)
-        buffer_printf(out, "%d,%d,%u,%.6g,%.6g\n", layer, n, l->firings[n],
-                      (double)l->firings[n] / p->tokens, l->mean_sizes[n]);
+    int neurons = layer_divisible(sizes)->neurons;
+    for (int n = 0; n < neurons; n++) {
+        int firings = l->firings[n / (neurons / l->units)];
+        buffer_printf(out, "%d,%d,%d,%.6g,", layer, n, firings, (double)firings / p->tokens);
+        if (l->mean_sizes)
+            buffer_printf(out, "%.6g", l->mean_sizes[n]);
+        buffer_add(out, "\n");
+    }
 }
 
-static void layer_rows(const struct profile *p, int layer, struct buffer *out)
+static void layer_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
 {
+    (void)sizes;
     const struct layer_summary *s = &p->layers[layer].summary;
     buffer_printf(out, "%d,%.6g,%.6g,%.6g,%.6g\n", layer, s->firing_share, s->hot_share,
                   s->firing_level, s->residual_size);
 }
 
-static void expert_rows(const struct profile *p, int layer, struct buffer *out)
+static void expert_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
 {
-    const uint32_t *routed = p->layers[layer].routed;
-    for (int e = 0; e < p->experts; e++)
-        buffer_printf(out, "%d,%d,%u,%.6g\n", layer, e, routed[e], (double)routed[e] / p->tokens);
+    const uint16_t *routed = p->layers[layer].firings;
+    for (int e = 0; e < sizes->experts.count; e++)
+        buffer_printf(out, "%d,%d,%d,%.6g\n", layer, e, routed[e], (double)routed[e] / p->tokens);
 }
 
 struct table {
     const char *file, *heading;
-    void (*rows)(const struct profile *p, int layer, struct buffer *out);
+    void (*rows)(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out);
 };
 
-static bool write_table(const struct profile *p, const char *folder, const struct table *table,
+static bool write_table(const struct loaded_model *m, const char *folder, const struct table *table,
                         struct error *err)
 {
+    const struct profile *p = preparation_profile(m->preparation);
     char *path = string_format("%s/%s", folder, table->file);
     struct new_file file = {0};
     struct buffer text = {0};
     buffer_printf(&text, "%s\n", table->heading);
     bool ok = path ? new_file_open(&file, path, err) : fail_memory(err);
     for (int layer = 0; ok && layer < p->layer_count; layer++) {
-        table->rows(p, layer, &text);
+        table->rows(p, &m->model->layers[layer], layer, &text);
         ok = text.failed ? fail_memory(err) : new_file_append(&file, text.data, text.size, err);
         buffer_truncate(&text, 0);
     }
@@ -55,6 +64,7 @@ static bool write_table(const struct profile *p, const char *folder, const struc
 static bool write_description(const struct loaded_model *m, const struct profile *p,
                               const char *folder, struct error *err)
 {
+    const struct layer *typical = typical_of(m->model);
     /* clang-format off */
     json_t *object = json_pack("{si so ss so ss si si si si}",
         "version", 1,
@@ -64,8 +74,8 @@ static bool write_description(const struct loaded_model *m, const struct profile
         "corpus_hash", p->corpus_identity,
         "tokens", p->tokens,
         "layers", p->layer_count,
-        "neurons", p->neurons,
-        "experts", p->experts);
+        "neurons", layer_divisible(typical)->neurons,
+        "experts", typical->experts.count);
     /* clang-format on */
     char *json = object ? json_dumps(object, JSON_INDENT(2)) : NULL;
     char *text = json ? string_format("%s\n", json) : NULL;
@@ -85,8 +95,8 @@ bool profile_export(const struct loaded_model *m, const char *folder, struct err
         layers = {"layers.csv", "layer,firing,hot_share,firing_level,residual_size", layer_rows},
         experts = {"experts.csv", "layer,expert,routed_count,routed_rate", expert_rows};
     const struct profile *p = preparation_profile(m->preparation);
-    return folder_create(folder, err) && write_table(p, folder, &neurons, err) &&
-           write_table(p, folder, &layers, err) &&
-           (!p->experts || write_table(p, folder, &experts, err)) &&
+    return folder_create(folder, err) && write_table(m, folder, &neurons, err) &&
+           write_table(m, folder, &layers, err) &&
+           (m->kind != MODEL_MIXTURE || write_table(m, folder, &experts, err)) &&
            write_description(m, p, folder, err);
 }

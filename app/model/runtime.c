@@ -52,8 +52,8 @@ static struct planning_request request_for(const struct runtime *r)
     return (struct planning_request){
         .model = r->model->model,
         .preparation = r->model->preparation,
-        .selectors = r->fitted,
-        .sparsity = r->selectors ? r->sparsity : 0,
+        .selectors = r->held,
+        .sparsity = r->selectors ? r->budget : 0,
         .context = r->context,
         .batch = MIN(SESSION_DEFAULT_BATCH, r->context),
         .kv = r->kv,
@@ -79,9 +79,9 @@ struct planning_request runtime_request(const struct settings *settings, struct 
     r.context = choose_context(&r);
     r.kv = choose_kv(&r);
     struct planning_request request = request_within_budgets(&r);
-    request.sparsity = settings->sparsity;
+    request.sparsity = loader_budget(model, settings->sparsity);
     request.selectors =
-        loader_selectors(model, settings->sparsity > 0 ? settings->sparsity : SPARSITY_SAFE);
+        loader_selectors(model, request.sparsity > 0 ? request.sparsity : SPARSITY_SAFE);
     return request;
 }
 
@@ -134,7 +134,7 @@ static bool open_device(struct runtime *r, struct error *err)
 {
     struct progress progress = listener_progress(r->listener);
     struct gpu_job job = {.model = r->model->model,
-                          .selectors = r->fitted,
+                          .selectors = r->held,
                           .context = r->planning.context,
                           .batch = r->planning.batch,
                           .kv = r->kv,
@@ -198,30 +198,19 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
     return true;
 }
 
-/* The profile says which neurons count as firing, whatever the budget. */
-static bool make_dense(struct runtime *r, struct error *err)
+/* A GPU keeps the selectors' weights even at a budget of 0, so that switching is instant. */
+static bool hold_selectors(struct runtime *r, struct error *err)
 {
+    size_t layers = r->model->model->shape.layers;
     if (!r->model->preparation)
         return true;
-    const struct profile *profile = preparation_profile(r->model->preparation);
-    if (!(r->dense = calloc((size_t)profile->layer_count, sizeof *r->dense)))
+    if (!(r->exact = calloc(layers, sizeof *r->exact)) || !(r->held = calloc(layers, sizeof *r->held)))
         return fail_memory(err);
-    for (int layer = 0; layer < profile->layer_count; layer++)
-        r->dense[layer].firing_level = profile->layers[layer].summary.firing_level;
-    return true;
-}
-
-/* A GPU keeps the selectors' weights even at a budget of 0, so that switching is instant. */
-static bool keep_fitted(struct runtime *r, struct error *err)
-{
-    const struct selector *fitted =
-        loader_selectors(r->model, r->sparsity > 0 ? r->sparsity : SPARSITY_SAFE);
-    size_t bytes = (size_t)r->model->model->shape.layers * sizeof *fitted;
-    if (!fitted)
-        return true;
-    if (!(r->fitted = malloc(bytes)))
-        return fail_memory(err);
-    memcpy(r->fitted, fitted, bytes);
+    const struct selector *fitted = loader_selectors(r->model, SPARSITY_SAFE);
+    if (fitted)
+        memcpy(r->held, fitted, layers * sizeof *fitted);
+    else
+        preparation_exact_selectors(r->model->preparation, true, r->held);
     return true;
 }
 
@@ -240,7 +229,7 @@ struct runtime *runtime_open(const struct settings *settings, struct loaded_mode
     r->context = choose_context(r);
     r->kv = choose_kv(r);
     char *cache_folder = paths_machine_folder();
-    bool ok = make_dense(r, err) && keep_fitted(r, err);
+    bool ok = hold_selectors(r, err);
     if (ok) {
         runtime_set_sparsity(r, settings->sparsity);
         find_gpu(r, cache_folder);
@@ -261,22 +250,21 @@ void runtime_close(struct runtime *r)
         return;
     unplace(r);
     gpu_close(r->gpu);
-    free(r->dense);
-    free(r->fitted);
+    free(r->exact);
+    free(r->held);
     free(r);
 }
 
-void runtime_set_sparsity(struct runtime *r, double budget)
+void runtime_set_sparsity(struct runtime *r, double sparsity)
 {
-    r->sparsity = budget;
-    r->selectors = loader_selectors(r->model, budget);
-    r->rules = r->selectors ? r->selectors : r->dense;
-    if (!r->session)
-        return;
-    struct preparation *preparation = r->model->preparation;
-    session_set_selectors(r->session, r->rules);
-    session_set_shortlist(r->session,
-                          preparation ? preparation_shortlist(preparation, budget) : NULL);
+    r->sparsity = sparsity;
+    r->budget = loader_budget(r->model, sparsity);
+    r->selectors = loader_selectors(r->model, sparsity);
+    if (r->exact)
+        preparation_exact_selectors(r->model->preparation, sparsity != 0, r->exact);
+    r->rules = r->selectors ? r->selectors : r->exact;
+    if (r->session)
+        session_set_selectors(r->session, r->rules);
 }
 
 bool runtime_gpu_failed(const struct runtime *r)
@@ -295,7 +283,8 @@ bool runtime_preview(const struct runtime *r, const char *machine, struct planni
 {
     struct planning_request request = request_for(r);
     request.machine = machine;
-    request.sparsity = r->sparsity;
+    request.sparsity = r->budget;
+    request.selectors = r->selectors ? r->held : NULL;
     request.foresee_selectors = true;
     return planning_run(&request, out, err);
 }

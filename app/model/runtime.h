@@ -10,9 +10,9 @@
 struct runtime {
     struct session *session;           /* with `rules` set */
     const struct selector *selectors;  /* [layers], for `sparsity`; NULL is dense */
-    const struct selector *rules;      /* the same, or dense ones that know what fires; or NULL */
+    const struct selector *rules;      /* the same, or exact ones that know what fires; or NULL */
     const struct placement *placement; /* NULL when everything is in RAM */
-    double sparsity;
+    double sparsity, budget; /* the level that was asked for, and the KL that it comes to */
     int context;
     enum kv_type kv;
     char gpu_name[96]; /* empty if none is in use */
@@ -25,8 +25,8 @@ struct runtime {
     const struct listener *listener;
     struct gpu *gpu;
     struct device *device;
-    struct selector *dense;  /* with the profile's firing levels; NULL without a profile */
-    struct selector *fitted; /* whose weights the GPU holds, whatever the budget; or NULL */
+    struct selector *exact; /* room for preparation_exact_selectors(); NULL without a profile */
+    struct selector *held;  /* whose weights the GPU holds, whatever the budget; or NULL */
 };
 
 /* Borrows `model`; `listener` may be NULL, as for loader_open. NULL on failure. */
@@ -35,7 +35,7 @@ struct runtime *runtime_open(const struct settings *settings, struct loaded_mode
 void runtime_close(struct runtime *r);
 
 /* Takes effect from the next token. Not while the session is in the middle of a call. */
-void runtime_set_sparsity(struct runtime *r, double budget);
+void runtime_set_sparsity(struct runtime *r, double sparsity);
 
 /* Whether the GPU is the reason that the session's last call failed. */
 bool runtime_gpu_failed(const struct runtime *r);

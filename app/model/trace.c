@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "app/output/json.h"
+#include "app/planning/typical.h"
 
 struct trace {
     FILE *file;
     char *path;
     struct buffer line;
-    bool *chosen; /* [neurons], by the source's numbers */
+    bool *chosen; /* [units], by the source's numbers */
     size_t chosen_capacity;
 };
 
@@ -73,8 +74,8 @@ bool trace_write_heading(struct trace *t, const struct runtime *r, struct error 
     const char *corpus = m->preparation ? preparation_profile(m->preparation)->corpus_name : NULL;
     add_json(&t->line, json_pack("{so ss so sf si si}", "model", output_string(m->name), "weights",
                                  m->weights, "corpus", output_string(corpus), "sparsity",
-                                 r->selectors ? r->sparsity : 0.0, "layer_count", shape->layers,
-                                 "neuron_count", shape->neurons));
+                                 r->selectors ? r->budget : 0.0, "layer_count", shape->layers,
+                                 "neuron_count", layer_divisible(typical_of(m->model))->neurons));
     return write_line(t, err);
 }
 
@@ -90,26 +91,28 @@ static void add_number(struct buffer *line, int number, bool first)
     buffer_append(line, start, digits + sizeof digits - start);
 }
 
-static void add_layer(struct trace *t, const struct layer *layer, const uint8_t *marks, int neurons)
+/* An expert is listed as its neurons. */
+static void add_layer(struct trace *t, const struct layer *layer, const uint8_t *marks)
 {
-    for (int n = 0; n < neurons; n++)
-        t->chosen[layer->source_index[n]] = marks[n] & MARK_CHOSEN;
+    int units = layer_units(layer), size = layer->experts.count ? layer->experts.ffn.slice_neurons : 1;
+    for (int n = 0; n < units; n++)
+        t->chosen[ffn_source_neuron(layer_divisible(layer), n)] = marks[n] & MARK_CHOSEN;
     buffer_add(&t->line, "[");
-    for (int n = 0, listed = 0; n < neurons; n++)
-        if (t->chosen[n])
-            add_number(&t->line, n, listed++ == 0);
+    for (int unit = 0, listed = 0; unit < units; unit++)
+        for (int n = 0; t->chosen[unit] && n < size; n++)
+            add_number(&t->line, unit * size + n, listed++ == 0);
     buffer_add(&t->line, "]");
 }
 
 bool trace_write_token(struct trace *t, const struct runtime *r, struct error *err)
 {
     const struct model *model = r->model->model;
-    int neurons = model->shape.neurons, count;
+    int units = model_extremes(model).units, count;
     const int32_t *tokens = session_tokens(r->session, &count);
     size_t size;
     const char *bytes = tokenizer_bytes(r->model->tokenizer, tokens[count - 1], &size);
     char *text = strndup(bytes, size);
-    if (!text || !array_reserve(&t->chosen, &t->chosen_capacity, neurons, sizeof *t->chosen)) {
+    if (!text || !array_reserve(&t->chosen, &t->chosen_capacity, units, sizeof *t->chosen)) {
         free(text);
         return fail_memory(err);
     }
@@ -118,7 +121,7 @@ bool trace_write_token(struct trace *t, const struct runtime *r, struct error *e
     free(text);
     for (int i = 0; i < model->shape.layers; i++) {
         buffer_add(&t->line, i == 0 ? ",\"layers\":[" : ",");
-        add_layer(t, &model->layers[i], session_marks(r->session) + (size_t)i * neurons, neurons);
+        add_layer(t, &model->layers[i], session_marks(r->session) + (size_t)i * units);
     }
     buffer_add(&t->line, "]}");
     return write_line(t, err);

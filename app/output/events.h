@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/base/progress.h"
-#include "engine/model/selector.h"
+#include "engine/model/tally.h"
 
 enum { CURVE_POINTS = 32, HEAT_CELLS = 256 };
 

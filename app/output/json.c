@@ -41,41 +41,44 @@ json_t *output_ids(const int32_t *ids, size_t count)
     return array;
 }
 
-static json_t *layer_object(const struct shape *shape, struct layer_placement place,
+static json_t *layer_object(const struct layer *layer, struct layer_placement place,
                             const struct selector *selector, const struct tally *tally)
 {
-    enum selector_kind kind = shape->experts ? SELECTOR_ROUTER : selector->kind;
+    enum selector_kind kind = layer->experts.count ? SELECTOR_ROUTER : selector->kind;
     json_t *width = kind == SELECTOR_PREDICTOR
                         ? json_integer(selector->predictor.project.matrix.rows)
                         : json_null();
-    bool knows_firing = activation_is_sparse(shape->activation) || selector->firing_level > 0;
+    bool knows_firing = layer->experts.count || activation_is_sparse(layer->ffn.activation) || selector->firing_level > 0;
     /* clang-format off */
-    return json_pack("{si si si sb ss sb so so so so so so}",
+    return json_pack("{si si si sb ss sb sb so so so so so so so so}",
         "gpu_neurons", place.gpu_neurons,
-        "cpu_neurons", shape->neurons - place.gpu_neurons - place.disk_neurons,
+        "cpu_neurons", layer_divisible(layer)->neurons - place.gpu_neurons - place.disk_neurons,
         "disk_neurons", place.disk_neurons,
         "gpu_attention", place.gpu_attention,
         "selector", selector_name(kind),
-        "exact", selector_is_exact(selector, shape),
+        "exact", selector_is_exact(selector, layer),
+        "watching", selector->watching,
         "predictor_width", width,
         "computed", output_number(tally_computed(tally)),
         "firing", output_number(knows_firing ? tally_firing(tally) : NAN),
         "recall", output_number(tally_recall(tally)),
         "precision", output_number(knows_firing ? tally_precision(tally) : NAN),
+        "watched", output_number(tally_watched(tally)),
+        "watched_recall", output_number(tally_watched_recall(tally)),
         "ffn_bytes", output_number(tally->tokens ? (double)tally->bytes / tally->tokens : NAN));
     /* clang-format on */
 }
 
-json_t *output_layers(const struct shape *shape, const struct placement *placement,
+json_t *output_layers(const struct model *model, const struct placement *placement,
                       const struct selector *selectors, const struct tally *tallies)
 {
     static const struct selector dense;
     static const struct tally unmeasured;
     json_t *array = json_array();
-    for (int i = 0; array && i < shape->layers; i++) {
+    for (int i = 0; array && i < model->shape.layers; i++) {
         struct layer_placement place =
             placement ? placement->layers[i] : (struct layer_placement){0};
-        array = append(array, layer_object(shape, place, selectors ? &selectors[i] : &dense,
+        array = append(array, layer_object(&model->layers[i], place, selectors ? &selectors[i] : &dense,
                                            tallies ? &tallies[i] : &unmeasured));
     }
     return array;

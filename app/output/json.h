@@ -13,7 +13,7 @@ json_t *output_ids(const int32_t *ids, size_t count);
 
 /* The `layers` array, to which a command may add keys. `placement` may be NULL for all in RAM,
  * `selectors` [layers] for dense, and `tallies` [layers] when nothing was measured. */
-json_t *output_layers(const struct shape *shape, const struct placement *placement,
+json_t *output_layers(const struct model *model, const struct placement *placement,
                       const struct selector *selectors, const struct tally *tallies);
 
 /* Prints `object` on one line of standard output, and releases it. NULL is out of memory. */

@@ -3,19 +3,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "app/cli/settings.h"
 #include "app/planning/typical.h"
+#include "engine/base/numbers.h"
 #include "engine/prepare/preparation.h"
 
+/* Room for any layer. */
 struct rates {
-    float *neurons; /* [neurons] */
-    double *steps;  /* [step_count] */
-    int step_count, step_neurons;
+    float *units;
+    int32_t *order;
+    double *steps;
 };
 
-int activity_step_neurons(const struct shape *shape)
+int activity_steps(const struct layer *l)
 {
-    return shape->experts ? shape->neurons / shape->experts : GROUP_WEIGHTS;
+    const struct ffn *f = layer_divisible(l);
+    return f->neurons ? (int)divide_up(f->neurons, ffn_cut_neurons(f)) : 1;
 }
 
 static bool is_fitted(const struct planning_request *request)
@@ -23,86 +25,105 @@ static bool is_fitted(const struct planning_request *request)
     return request->preparation && preparation_is_fitted(request->preparation);
 }
 
-static bool skips_neurons(const struct planning_request *request)
+bool activity_skips_neurons(const struct planning_request *request)
 {
-    return request->sparsity > 0 && request->selectors;
+    return request->sparsity > 0 && request->selectors &&
+           ffn_has_records(&typical_of(request->model)->ffn);
 }
 
 bool activity_is_assumed(const struct planning_request *request)
 {
-    if (request->model->shape.experts)
+    if (typical_of(request->model)->experts.count)
         return !request->preparation;
-    return skips_neurons(request) && !is_fitted(request);
+    return activity_skips_neurons(request) && !is_fitted(request);
 }
 
-static struct curve measured_curve(const struct rates *r)
+/* From the rates of the layer's units. */
+static struct curve measured_curve(const struct rates *r, const struct layer *l)
 {
-    for (int step = 0; step < r->step_count; step++) {
-        double sum = 0;
-        for (int i = 0; i < r->step_neurons; i++)
-            sum += r->neurons[step * r->step_neurons + i];
-        r->steps[step] = sum / r->step_neurons;
+    int steps = activity_steps(l), size = l->experts.count ? 1 : ffn_cut_neurons(&l->ffn);
+    for (int step = 0; step < steps; step++) {
+        r->steps[step] = 0;
+        for (int n = step * size; n < MIN((step + 1) * size, layer_units(l)); n++)
+            r->steps[step] += (double)r->units[n] / size;
     }
-    return curve_fit(r->steps, r->step_count);
+    return curve_fit(r->steps, steps);
 }
 
-static struct curve skewed_curve(const struct rates *r, struct skew skew)
+static struct curve skewed_curve(const struct rates *r, const struct layer *l, struct skew skew)
 {
-    skew_rates(skew, r->steps, r->step_count);
-    return curve_fit(r->steps, r->step_count);
+    skew_rates(skew, r->steps, activity_steps(l));
+    return curve_fit(r->steps, activity_steps(l));
 }
 
-static struct layer_activity typical_activity(const struct planning_request *request,
-                                              const struct rates *r)
+/* The busiest experts get the fastest slots, and records that are yet to be made will be sorted. */
+static struct curve profiled_firing(const struct planning_request *request, const struct rates *r,
+                                    int layer)
 {
-    double sparsity = request->sparsity > 0 ? request->sparsity : SPARSITY_SAFE;
-    struct typical typical = typical_layer(&request->model->shape, sparsity);
-    struct layer_activity a = {.added_share = 1};
-    if (!request->preparation)
-        a.firing = skewed_curve(r, typical.firing);
-    a.chosen = activity_is_assumed(request) ? skewed_curve(r, typical.chosen)
-                                            : curve_level(1, r->step_count);
+    const struct layer *l = &request->model->layers[layer];
+    const struct profile *profile = preparation_profile(request->preparation);
+    const int32_t *order = l->ffn.source_index;
+    if (l->experts.count || (ffn_has_records(&l->ffn) && !request->model->path)) {
+        profile_order(&profile->layers[layer], r->order);
+        order = r->order;
+    }
+    profile_firing_rates(profile, layer, order, r->units);
+    return measured_curve(r, l);
+}
+
+static struct layer_activity find_layer(const struct planning_request *request,
+                                        const struct rates *r, int layer)
+{
+    const struct layer *l = &request->model->layers[layer];
+    struct layer_activity a = {.added_share = 1, .chosen = curve_level(1, activity_steps(l))};
+    if (!layer_units(l)) {
+        a.firing = a.chosen = curve_level(0, 1);
+        return a;
+    }
+    struct typical typical = typical_layer(l, request->sparsity);
+    if (request->preparation)
+        a.firing = profiled_firing(request, r, layer);
+    else if (l->experts.count || ffn_has_records(&l->ffn))
+        a.firing = skewed_curve(r, l, typical.firing);
+    else /* matrices keep the source's order, which has nothing to do with heat */
+        a.firing = curve_level(typical.firing.mean, activity_steps(l));
+
+    if (l->experts.count) {
+        a.selector = SELECTOR_ROUTER;
+        a.chosen = a.firing;
+    } else if (activity_skips_neurons(request) && !is_fitted(request)) {
+        a.selector = request->selectors[layer].kind;
+        a.chosen = skewed_curve(r, l, typical.chosen);
+    } else if (activity_skips_neurons(request)) {
+        a.selector = request->selectors[layer].kind;
+        preparation_chosen_rates(request->preparation, request->sparsity, layer, r->units);
+        a.chosen = measured_curve(r, l);
+        struct layer_forecast f =
+            preparation_layer_forecast(request->preparation, request->sparsity, layer);
+        a.added_share = f.computed > 0 ? fmin(1, f.added / f.computed) : 1;
+    }
     return a;
 }
 
-static void measure_layer(const struct planning_request *request, const struct rates *r, int layer,
-                          struct layer_activity *a)
+/* Typical curves take a while to find, and most layers are like the one before. */
+static bool repeats(const struct planning_request *request, int layer)
 {
-    profile_firing_rates(preparation_profile(request->preparation), request->model, layer,
-                         r->neurons);
-    a->firing = measured_curve(r);
-    if (activity_is_assumed(request))
-        return;
-    double budget = skips_neurons(request) ? request->sparsity : 0;
-    preparation_chosen_rates(request->preparation, budget, layer, r->neurons);
-    a->chosen = measured_curve(r);
-    struct layer_forecast forecast =
-        preparation_layer_forecast(request->preparation, budget, layer);
-    if (budget > 0 && forecast.computed > 0)
-        a->added_share = fmin(1, forecast.added / forecast.computed);
+    const struct layer *l = &request->model->layers[layer];
+    return layer > 0 && !request->preparation && layer_units(l) == layer_units(l - 1) &&
+           l->experts.used == l[-1].experts.used && activity_steps(l) == activity_steps(l - 1);
 }
 
 struct layer_activity *activity_find(const struct planning_request *request)
 {
-    const struct shape *shape = &request->model->shape;
-    struct rates r = {.step_neurons = activity_step_neurons(shape)};
-    r.step_count = shape->neurons / r.step_neurons;
-    r.neurons = calloc((size_t)shape->neurons, sizeof *r.neurons);
-    r.steps = calloc((size_t)r.step_count, sizeof *r.steps);
-    struct layer_activity *all =
-        r.neurons && r.steps ? calloc((size_t)shape->layers, sizeof *all) : NULL;
-    struct layer_activity typical =
-        all ? typical_activity(request, &r) : (struct layer_activity){0};
-    for (int i = 0; all && i < shape->layers; i++) {
-        all[i] = typical;
-        if (skips_neurons(request))
-            all[i].selector = request->selectors[i].kind;
-        if (shape->experts)
-            all[i].selector = SELECTOR_ROUTER;
-        if (request->preparation)
-            measure_layer(request, &r, i, &all[i]);
-    }
-    free(r.neurons);
+    size_t units = model_extremes(request->model).units + 1;
+    int layers = request->model->shape.layers;
+    struct rates r = {calloc(units, sizeof *r.units), calloc(units, sizeof *r.order),
+                      calloc(units, sizeof *r.steps)};
+    struct layer_activity *all = r.units && r.order && r.steps ? calloc(layers, sizeof *all) : NULL;
+    for (int i = 0; all && i < layers; i++)
+        all[i] = repeats(request, i) ? all[i - 1] : find_layer(request, &r, i);
+    free(r.units);
+    free(r.order);
     free(r.steps);
     return all;
 }

@@ -9,9 +9,11 @@ struct layer_activity {
     double added_share; /* of the chosen neurons, those whose down row is read */
 };
 
-/* The neurons in a step: an expert's, or a group's. */
-int activity_step_neurons(const struct shape *shape);
+/* Steps are cut where ffn_cut_neurons() allows. A layer with no FFN has one, which is empty. */
+int activity_steps(const struct layer *l);
 
+/* Whether dense FFNs are planned to leave neurons out. */
+bool activity_skips_neurons(const struct planning_request *request);
 /* Whether choices come from typical_layer(), and not from a fit or a profile. */
 bool activity_is_assumed(const struct planning_request *request);
 

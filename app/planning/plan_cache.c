@@ -1,4 +1,4 @@
-/* A file holds the key, then 32-bit words: the head's place, and three for each layer. */
+/* A file holds the key, then 32-bit words: whether the head is on the GPU, and three for each layer. */
 #include "app/planning/plan_cache.h"
 
 #include <openssl/sha.h>
@@ -10,7 +10,6 @@
 
 /* A plan's key picks its slot, so the folder never grows beyond this many files. */
 enum { SLOTS = 64 };
-enum { HEAD_IN_RAM, HEAD_ON_GPU, HEAD_ON_DISK };
 
 #define ADD(buffer, field) buffer_append(buffer, &(field), sizeof(field))
 
@@ -44,11 +43,8 @@ static bool find_key(const struct workload *w, const struct machine *m, enum pla
     buffer_printf(&b, "%s %s", HEARTH_VERSION, plan_method_names[method]);
     uint64_t sizes[] = {w->head_bytes, w->ram_scratch_bytes, w->vram_scratch_bytes,
                         w->disk_scratch_bytes};
-    double head[] = {w->head_gpu_read_bytes, w->head_cpu_read_bytes, w->head_disk_bytes,
-                     w->head_disk_reads};
     ADD(&b, *m);
     ADD(&b, sizes);
-    ADD(&b, head);
     for (int i = 0; i < w->layer_count; i++)
         describe_layer(&b, &w->layers[i]);
     bool ok = !b.failed && SHA256((const uint8_t *)b.data, b.size, key);
@@ -58,9 +54,7 @@ static bool find_key(const struct workload *w, const struct machine *m, enum pla
 
 static bool read_splits(struct reader *r, struct plan *p, const struct workload *w)
 {
-    uint64_t head = reader_unsigned(r, 4);
-    p->gpu_head = head == HEAD_ON_GPU;
-    p->disk_head = head == HEAD_ON_DISK;
+    p->gpu_head = reader_unsigned(r, 4);
     bool on_gpu = false;
     for (int i = 0; i < w->layer_count; i++) {
         bool attention = reader_unsigned(r, 4);
@@ -90,7 +84,7 @@ static void save(const char *path, const uint8_t *key, const struct plan *p,
                  const struct workload *w)
 {
     struct buffer file = {0};
-    int32_t head = p->gpu_head ? HEAD_ON_GPU : p->disk_head ? HEAD_ON_DISK : HEAD_IN_RAM;
+    int32_t head = p->gpu_head;
     buffer_append(&file, key, SHA256_DIGEST_LENGTH);
     ADD(&file, head);
     for (const struct layer_split *s = p->layers; s < p->layers + w->layer_count; s++) {

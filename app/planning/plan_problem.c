@@ -76,7 +76,7 @@ static bool foresee_selectors(struct plan_problem *s)
         return true;
     s->typical_selectors = calloc((size_t)request->model->shape.layers, sizeof(struct selector));
     for (int i = 0; s->typical_selectors && i < request->model->shape.layers; i++)
-        s->typical_selectors[i] = typical_selector(request->model, request->sparsity);
+        s->typical_selectors[i] = typical_selector(&request->model->layers[i], request->sparsity);
     request->selectors = s->typical_selectors;
     return s->typical_selectors != NULL;
 }
@@ -90,7 +90,9 @@ static void fill_workload(struct plan_problem *s)
 static uint64_t room_bytes(const struct plan_problem *s)
 {
     const struct workload *w = &s->workload;
-    uint64_t lost = w->vram_scratch_bytes + cost_attention_bytes(&w->layers[0]);
+    uint64_t lost = 0;
+    for (int i = 0; i < w->layer_count; i++)
+        lost = MAX(lost, w->vram_scratch_bytes + cost_attention_bytes(&w->layers[i]));
     return s->machine.ram_bytes + s->machine.vram_bytes - MIN(lost, s->machine.vram_bytes);
 }
 
@@ -190,13 +192,14 @@ bool plan_problem_solve(const struct plan_problem *s, enum plan_method method, s
 bool plan_problem_placement(const struct plan_problem *s, const struct plan *p,
                             struct placement *out, struct error *err)
 {
-    int step = activity_step_neurons(&s->request.model->shape);
     *out = (struct placement){calloc((size_t)s->workload.layer_count, sizeof *out->layers),
-                              p->gpu_head, p->disk_head};
+                              p->gpu_head};
     for (int i = 0; out->layers && i < s->workload.layer_count; i++) {
         struct layer_split split = p->layers[i];
-        out->layers[i] = (struct layer_placement){split.gpu_attention, split.gpu_steps * step,
-                                                  split.disk_steps * step};
+        const struct ffn *ffn = layer_divisible(&s->request.model->layers[i]);
+        int step = ffn_cut_neurons(ffn), resident = s->workload.layers[i].steps - split.disk_steps;
+        out->layers[i] = (struct layer_placement){split.gpu_attention, MIN(split.gpu_steps * step, ffn->neurons),
+                                                  MAX(ffn->neurons - resident * step, 0)};
     }
     return out->layers || fail_memory(err);
 }

@@ -14,7 +14,7 @@ struct planning_request {
     const struct model *model;
     const struct preparation *preparation; /* NULL: typical firing curves are assumed */
     const struct selector *selectors;      /* [layers], as a GPU's job gets them; or NULL */
-    double sparsity;                       /* the KL budget in use; 0 is dense */
+    double sparsity;                       /* the KL budget in use; 0 is dense. Only records skip */
     bool foresee_selectors; /* if there are none yet, plan as if typical ones were fitted */
 
     int context, batch;

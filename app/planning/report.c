@@ -36,12 +36,6 @@ static double dense_gain(const struct report *r)
     return 1 / r->plan.seconds / fmax(dense[PLAN_LAYERS], dense[PLAN_TENSORS]);
 }
 
-static bool skips_neurons(const struct report *r)
-{
-    const struct planning_request *request = &r->problem.request;
-    return request->sparsity > 0 && request->selectors && !request->model->shape.experts;
-}
-
 static void print_machine(const struct report *r)
 {
     const struct machine *m = &r->problem.machine;
@@ -65,12 +59,12 @@ static void print_machine(const struct report *r)
 static void print_assumptions(const struct report *r)
 {
     const struct planning_request *request = &r->problem.request;
-    const struct shape *shape = &request->model->shape;
+    const struct layer *layer = typical_of(request->model);
     if (!activity_is_assumed(request))
         return;
-    struct typical t = typical_layer(shape, request->sparsity);
+    struct typical t = typical_layer(layer, request->sparsity);
     printf("\nAssumed, not measured, as typical of %s layers:\n", t.kind);
-    if (shape->experts)
+    if (layer->experts.count)
         printf("  %s of the routings go to %s of the experts\n",
                format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.hot_share).text);
     else if (request->preparation)
@@ -86,15 +80,15 @@ static void print_layer(const struct report *r, int layer)
 {
     const struct layer_load *load = &r->problem.workload.layers[layer];
     struct layer_placement place = r->placement.layers[layer];
-    int neurons = r->problem.request.model->shape.neurons;
+    int neurons = layer_divisible(&r->problem.request.model->layers[layer])->neurons;
     char bar[BAR_CELLS + 1] = "";
-    for (int cell = 0; cell < BAR_CELLS; cell++) {
+    for (int cell = 0; cell < BAR_CELLS && neurons; cell++) {
         double neuron = (cell + 0.5) / BAR_CELLS * neurons;
         bar[cell] = "#=."[(neuron >= place.gpu_neurons) + (neuron >= neurons - place.disk_neurons)];
     }
     struct layer_split split = r->plan.layers[layer];
     double on_gpu = curve_at(&load->chosen, split.gpu_steps) / curve_total(&load->chosen);
-    printf("%5d  %-9s  %s %7d %7d %7d %8s %8.3f\n", layer, place.gpu_attention ? "GPU" : "CPU", bar,
+    printf("%5d  %-9s  %-20s %7d %7d %7d %8s %8.3f\n", layer, place.gpu_attention ? "GPU" : "CPU", bar,
            place.gpu_neurons, neurons - place.gpu_neurons - place.disk_neurons, place.disk_neurons,
            format_share(on_gpu).text, cost_layer_seconds(load, split, &r->problem.machine) * 1e3);
 }
@@ -107,12 +101,8 @@ static void print_layers(const struct report *r)
         print_layer(r, i);
     const struct plan *p = &r->plan;
     double seconds = cost_head_seconds(&r->problem.workload, p->gpu_head, &r->problem.machine);
-    if (p->disk_head)
-        seconds += cost_head_fetch_seconds(&r->problem.workload, &r->problem.machine);
     printf(" head  %-*s %8.3f\n", BAR_CELLS + 44,
-           p->gpu_head    ? "GPU"
-           : p->disk_head ? "CPU, from disk"
-                          : "CPU",
+           p->gpu_head ? "GPU" : "CPU",
            seconds * 1e3);
 }
 
@@ -144,7 +134,7 @@ static void print_speed(double tokens_per_s)
 static void print_speeds(const struct report *r)
 {
     enum plan_method chosen = r->problem.request.method;
-    bool sparse = skips_neurons(r);
+    bool sparse = activity_skips_neurons(&r->problem.request);
     printf("\n%-18s%s\n", "predicted tokens/s", sparse ? "   sparse      dense" : "");
     for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++) {
         printf("%-16s", plan_method_names[method]);
@@ -169,7 +159,7 @@ void report_print(const struct report *r)
     console_write(stdout, r->title);
     printf(" (%s) on ", r->weights);
     console_write(stdout, r->problem.machine_name);
-    const char *level = sparsity_name(request->sparsity);
+    const char *level = sparsity_name(r->sparsity);
     printf("\nContext %d, sparsity ", request->context);
     if (level)
         puts(level);
@@ -208,8 +198,8 @@ static json_t *placements_object(const struct report *r)
 static json_t *layers_array(const struct report *r)
 {
     const struct planning_request *request = &r->problem.request;
-    json_t *layers = output_layers(&request->model->shape, &r->placement,
-                                   skips_neurons(r) ? request->selectors : NULL, NULL);
+    json_t *layers = output_layers(request->model, &r->placement,
+                                   activity_skips_neurons(&r->problem.request) ? request->selectors : NULL, NULL);
     for (int i = 0; layers && i < r->problem.workload.layer_count; i++) {
         double seconds = cost_layer_seconds(&r->problem.workload.layers[i], r->plan.layers[i],
                                             &r->problem.machine);

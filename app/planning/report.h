@@ -5,6 +5,7 @@
 
 struct report {
     const char *title, *weights;
+    double sparsity;      /* as it was asked for */
     const char *gpu_note; /* why this computer's GPU is not used, or NULL */
     bool from_shape;      /* only a config.json, or a file's header, was read */
     struct plan_problem problem;

@@ -10,8 +10,11 @@ struct typical {
     struct skew firing, chosen;
 };
 
-/* `sparsity` is the KL budget, and is not 0 unless the model has experts. */
-struct typical typical_layer(const struct shape *shape, double sparsity);
+/* The layer that stands for a model: its first with experts, or else with an FFN. */
+const struct layer *typical_of(const struct model *model);
+
+/* `sparsity` is the KL budget. At 0, what is chosen is as at `safe`. */
+struct typical typical_layer(const struct layer *l, double sparsity);
 
 /* Has the sizes of a real selector, but weights that must not be read. */
-struct selector typical_selector(const struct model *model, double sparsity);
+struct selector typical_selector(const struct layer *l, double sparsity);

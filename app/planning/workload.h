@@ -12,8 +12,7 @@ void workload_fill(struct workload *w, const struct planning_request *request,
 
 /* What the workload takes with everything in RAM. */
 uint64_t workload_bytes(const struct workload *w);
-/* What it takes with all on disk that is cheap to have there: the neurons' records, and a head that
- * a shortlist mostly skips. */
+/* What it takes with all on disk that can be there. */
 uint64_t workload_core_bytes(const struct workload *w);
 uint64_t workload_kv_bytes(const struct workload *w);
 /* The part of the disk's scratch that holds recent neurons; never 0. */

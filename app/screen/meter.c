@@ -56,7 +56,7 @@ static void describe_model(struct engine_view *view, const struct event *event,
     view->vram_bytes = facts->vram_bytes;
     view->vram_budget_bytes = facts->vram_budget_bytes;
     view->disk_bytes = facts->disk_bytes;
-    const char *name = sparsity_name(facts->has_selectors ? facts->sparsity : 0);
+    const char *name = sparsity_name(facts->has_selectors ? facts->sparsity : fmin(facts->sparsity, 0));
     if (name)
         snprintf(view->sparsity.text, sizeof view->sparsity.text, "%s", name);
     else

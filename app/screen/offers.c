@@ -144,7 +144,7 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
 {
     static const char *const words[ACTION_COUNT] = {
         [ACTION_SET] = SAMPLING_WORDS,       [ACTION_THINK] = "on off",
-        [ACTION_SPARSITY] = "off safe fast", [ACTION_VRAM] = "auto",
+        [ACTION_SPARSITY] = "auto off safe fast", [ACTION_VRAM] = "auto",
         [ACTION_THEME] = "auto dark light",  [ACTION_PLAN] = "pc-low pc-high a100 off",
     };
     if (takes_file(action) ||

@@ -123,7 +123,7 @@ bool tune_sparsity(struct screen *s, const char *level)
 {
     double now = s->settings.sparsity;
     if (!*level)
-        level = now == 0 ? "safe" : now < SPARSITY_FAST ? "fast" : "off";
+        level = now == 0 ? "auto" : now == SPARSITY_AUTO ? "safe" : now < SPARSITY_FAST ? "fast" : "off";
     if (!settings_set(&s->settings, "sparsity", level, &s->error))
         return false;
     if (!worker_set_sparsity(s->worker, s->settings.sparsity))

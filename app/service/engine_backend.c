@@ -15,7 +15,7 @@ struct engine {
     struct backend backend;
     struct responder responder;
     struct prepare_child preparer;
-    bool preparation_tried; /* for this model; a failure is not repeated */
+    bool preparation_tried; /* for this model and sparsity; a failure is not repeated */
     bool replying;
     int always_ready; /* a descriptor, for when there is more to do at once */
 };
@@ -35,7 +35,7 @@ static struct backend *engine_open(const struct settings *settings, const struct
     }
     e->backend.ops = &engine_backend;
     e->always_ready = eventfd(1, EFD_CLOEXEC);
-    e->responder = (struct responder){.settings = *settings, .listener = listener};
+    e->responder = (struct responder){.settings = *settings, .prepares = true, .listener = listener};
     return &e->backend;
 }
 
@@ -77,6 +77,7 @@ static bool engine_set_sparsity(struct backend *b, double budget, struct error *
     struct engine *e = engine_of(b);
     struct responder *r = &e->responder;
     r->settings.sparsity = budget;
+    e->preparation_tried = false;
     if (e->replying || !r->runtime) /* a reply takes it up, and tells, before its next token */
         return true;
     runtime_set_sparsity(r->runtime, budget);
@@ -106,7 +107,7 @@ static bool engine_count_tokens(struct backend *b, const char *text, int *count,
 static bool needs_preparing(const struct engine *e)
 {
     const struct responder *r = &e->responder;
-    return r->model && r->model->prepared < PREPARED_SELECTORS && r->settings.sparsity > 0 &&
+    return r->model && loader_wants_preparing(r->model, r->settings.sparsity) &&
            !e->preparation_tried;
 }
 
@@ -137,8 +138,8 @@ static int engine_idle(struct backend *b)
 {
     struct engine *e = engine_of(b);
     struct error err;
-    bool ok = e->preparer.child ? follow_preparing(e, &err)
-                                : !needs_preparing(e) || start_preparing(e, &err);
+    bool ok = (!e->preparer.child || follow_preparing(e, &err)) &&
+              (e->preparer.child || !needs_preparing(e) || start_preparing(e, &err));
     if (!ok && !err.cancelled)
         listener_notice(e->responder.listener, "Replies stay dense, because preparing failed: %s",
                         err.message);

@@ -193,14 +193,14 @@ static void measure(struct generation *g, struct event *event)
     event->layer_count = shape->layers;
     event->tallies = session_tallies(runtime->session);
     event->heat = g->heat;
-    facts_heat(shape, session_marks(runtime->session), g->heat);
+    facts_heat(runtime->model->model, session_marks(runtime->session), g->heat);
 
     struct tally all = {0};
     bool can_miss = false;
     for (int i = 0; i < shape->layers; i++) {
         tally_add(&g->responder->tallies[i], &event->tallies[i]);
         tally_add(&all, &g->responder->tallies[i]);
-        can_miss |= runtime->selectors && !selector_is_exact(&runtime->selectors[i], shape);
+        can_miss |= runtime->selectors && !selector_is_exact(&runtime->selectors[i], &runtime->model->model->layers[i]);
     }
     g->decoded++;
     g->decoded_seconds += event->seconds;

@@ -30,11 +30,13 @@ static bool chat_exists(int64_t chat)
 
 static uint64_t context_bytes(const struct runtime *runtime)
 {
-    const struct shape *shape = &runtime->model->model->shape;
-    int count;
-    session_tokens(runtime->session, &count);
-    return (uint64_t)kv_head_bytes(runtime->kv, shape->head_dim, count) * shape->kv_heads *
-           shape->layers;
+    const struct model *model = runtime->model->model;
+    struct state_size size = {.kv = runtime->kv};
+    session_tokens(runtime->session, &size.context);
+    uint64_t bytes = 0;
+    for (int l = 0; size.context && l < model->shape.layers; l++)
+        bytes += layer_state_bytes(&model->layers[l], size);
+    return bytes;
 }
 
 /* A context runs to hundreds of megabytes, so it is written only when it is about to be lost. */
@@ -104,7 +106,7 @@ bool responder_load(struct responder *r, const char *name, struct error *err)
     if (name)
         wanted.model = name;
     struct loaded_model *old = r->model;
-    struct loaded_model *fresh = loader_open(&wanted, NEED_WEIGHTS, r->listener, err);
+    struct loaded_model *fresh = loader_open(&wanted, r->prepares ? NEED_WEIGHTS : NEED_BUDGET, r->listener, err);
     if (!fresh)
         return false;
     unplace(r); /* the new model needs its room on the GPU */

@@ -8,6 +8,7 @@
 /* Starts with only `settings` and `listener` set. */
 struct responder {
     struct settings settings; /* its `sparsity` may be changed at any time, even within a reply */
+    bool prepares; /* in the background, so loading does not wait for selectors */
     const struct listener *listener;
     struct loaded_model *model; /* NULL until one is loaded */
     struct runtime *runtime;    /* NULL if the model could not be placed */

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "engine/prepare/kl_levels.h"
-#include "engine/vocabulary/shortlist.h"
 
 struct preparation {
     const struct model *model;
     struct profile *profile; /* owned */
     struct rules rules;
     struct kl_levels levels;
-    struct shortlist shortlist; /* {0} where the head is always read whole */
     struct selector *selectors; /* [layers]; NULL unless all of the above are open */
 };

@@ -29,6 +29,8 @@ void head_input(const struct model *m, const float *residual, float *out)
 static void add_reader(const struct matrix *matrix, const struct norm *norm, float weight,
                        float *scratch, float *sums)
 {
+    if (!matrix->data)
+        return;
     int width = matrix->width;
     float *row = scratch, *columns = scratch + width;
     memset(columns, 0, width * sizeof *columns);
@@ -58,8 +60,10 @@ bool importance_of_residual(const struct model *m, float *out, struct error *err
     for (int l = last; l > 0; l--) {
         const struct layer *layer = &m->layers[l];
         sums = memcpy(sums - width, sums, width * sizeof *out);
-        add_reader(&layer->v.matrix, &layer->attention_norm, 1, scratch, sums);
-        add_reader(&layer->up.matrix, &layer->ffn_norm, 1, scratch, sums);
+        const struct mixer *mixer = &layer->mixer;
+        add_reader(&mixer->attention.v.matrix, &mixer->norm, 1, scratch, sums);
+        add_reader(&mixer->recurrence.input.matrix, &mixer->norm, 1, scratch, sums);
+        add_reader(&layer->ffn.up.matrix, &layer->ffn.norm, 1, scratch, sums);
         if (m->path)
             mapping_release(m->file.data, m->file.size);
     }

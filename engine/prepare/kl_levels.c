@@ -99,6 +99,7 @@ struct climb {
     const struct recipe *recipe;
     const struct rules *rules;
     const struct shape *shape;
+    size_t marks; /* of one token */
     struct sample sample;
     int prompt_tokens, scored_tokens; /* of each sequence */
     int probe_sequences;
@@ -156,7 +157,7 @@ static void count_marks(void *context, int index, const uint8_t *marks)
 {
     (void)index;
     const struct climb *c = context;
-    for (size_t i = 0; i < (size_t)c->shape->layers * c->shape->neurons; i++)
+    for (size_t i = 0; i < c->marks; i++)
         c->pass_chosen[i] += marks[i] & MARK_CHOSEN;
 }
 
@@ -198,8 +199,11 @@ static bool run_sparse(struct climb *c, int sequence, double *divergences, uint1
     session_set_selectors(c->session, c->selectors);
     session_truncate(c->session, c->prompt_tokens);
     session_reset_tallies(c->session);
-    bool ok = session_score(c->session, sequence_tokens(c, sequence) + c->prompt_tokens,
-                            c->scored_tokens, &scoring, err);
+    int kept; /* recurrent state may have gone further back */
+    session_tokens(c->session, &kept);
+    scoring.dense_tokens = c->prompt_tokens - kept;
+    bool ok = session_score(c->session, sequence_tokens(c, sequence) + kept,
+                            c->sample.length - kept, &scoring, err);
     c->passes_done++;
     return ok;
 }
@@ -273,15 +277,14 @@ static bool weigh_bands(struct climb *c, struct error *err)
 
 static bool run_sequence(struct climb *c, int sequence, struct error *err)
 {
-    size_t layers = c->shape->layers, neurons = layers * c->shape->neurons;
+    size_t layers = c->shape->layers;
     if (!run_dense(c, sequence, err) || (sequence == 0 && !aim(c, err)))
         return false;
     for (int rung = 0; rung < KL_LEVELS_RUNGS; rung++) {
         double *divergences =
             c->divergences + rung * c->summary.tokens + (size_t)sequence * c->scored_tokens;
         kl_levels_apply(&c->summary, c->rules, rung, c->selectors);
-        if (!run_sparse(c, sequence, divergences, c->chosen ? c->chosen + rung * neurons : NULL,
-                        err))
+        if (!run_sparse(c, sequence, divergences, c->chosen + rung * c->marks, err))
             return false;
         for (size_t l = 0; l < layers; l++)
             tally_add(&c->tallies[rung * layers + l], &session_tallies(c->session)[l]);
@@ -310,9 +313,9 @@ static bool summarize(struct climb *c, struct error *err)
     return true;
 }
 
-static size_t chosen_bytes(const struct shape *shape)
+static size_t chosen_bytes(const struct model *m)
 {
-    return (size_t)KL_LEVELS_RUNGS * shape->layers * shape->neurons * sizeof(uint16_t);
+    return (size_t)KL_LEVELS_RUNGS * m->shape.layers * model_extremes(m).units * sizeof(uint16_t);
 }
 
 static bool write_levels(const struct climb *c, const char *path, struct error *err)
@@ -329,13 +332,12 @@ static bool write_levels(const struct climb *c, const char *path, struct error *
         json_pack("{s:s, s:s, s:s}", "model", c->rules->model->identity, "predictors",
                   c->rules->predictors.identity, "corpus_identity", c->recipe->corpus->identity);
     struct archive_writer *w = NULL;
-    bool ok =
-        ((metadata && !layers.failed) || fail_memory(err)) &&
-        (w = archive_create(path, KL_LEVELS_KIND, err)) &&
-        archive_add_blob(w, "summary", &c->summary, sizeof c->summary, err) &&
-        archive_add_blob(w, "layers", layers.data, layers.size, err) &&
-        (!c->chosen || archive_add_blob(w, "chosen", c->chosen, chosen_bytes(c->shape), err)) &&
-        archive_commit(w, metadata, err);
+    bool ok = ((metadata && !layers.failed) || fail_memory(err)) &&
+              (w = archive_create(path, KL_LEVELS_KIND, err)) &&
+              archive_add_blob(w, "summary", &c->summary, sizeof c->summary, err) &&
+              archive_add_blob(w, "layers", layers.data, layers.size, err) &&
+              archive_add_blob(w, "chosen", c->chosen, chosen_bytes(c->rules->model), err) &&
+              archive_commit(w, metadata, err);
     archive_writer_close(w);
     json_decref(metadata);
     buffer_free(&layers);
@@ -362,16 +364,17 @@ static bool climb_open(struct climb *c, struct error *err)
         c->summary.band_factors[band] = 1;
     c->summary.tokens = (int64_t)c->sample.sequences * c->scored_tokens;
     c->summary.margin = r->corpus->bundled ? BUNDLED_MARGIN : MARGIN;
-    c->summary.middle_level = 0.3 / sqrt((double)shape->layers * shape->neurons);
+    c->marks = (size_t)shape->layers * model_extremes(c->rules->model).units;
+    c->summary.middle_level = 0.3 / sqrt((double)c->marks);
 
     c->selectors = calloc(shape->layers, sizeof *c->selectors);
     c->reference = calloc((size_t)c->scored_tokens * shape->vocabulary, sizeof *c->reference);
     c->entropies = calloc(c->scored_tokens, sizeof *c->entropies);
     c->divergences = calloc(KL_LEVELS_RUNGS * c->summary.tokens, sizeof *c->divergences);
     c->tallies = calloc((size_t)KL_LEVELS_RUNGS * shape->layers, sizeof *c->tallies);
-    c->chosen = shape->experts ? NULL : calloc(1, chosen_bytes(shape));
+    c->chosen = calloc(1, chosen_bytes(c->rules->model));
     if (!c->selectors || !c->reference || !c->entropies || !c->divergences || !c->tallies ||
-        (!c->chosen && !shape->experts))
+        !c->chosen)
         return fail_memory(err);
     c->session = sweep_open_session(r, c->rules->model, &c->sample, false, err);
     return c->session != NULL;
@@ -421,7 +424,7 @@ bool kl_levels_open(struct kl_levels *l, const struct rules *rules, const char *
     size_t layers_bytes = sizeof *l->layers * KL_LEVELS_RUNGS * shape->layers;
     return (l->summary = archive_blob(a, "summary", sizeof *l->summary, err)) &&
            (l->layers = archive_blob(a, "layers", layers_bytes, err)) &&
-           (shape->experts || (l->chosen = archive_blob(a, "chosen", chosen_bytes(shape), err)));
+           (l->chosen = archive_blob(a, "chosen", chosen_bytes(rules->model), err));
 }
 
 void kl_levels_close(struct kl_levels *l)

@@ -22,7 +22,7 @@ struct kl_levels_summary {
 struct kl_levels {
     const struct kl_levels_summary *summary;
     const struct layer_forecast *layers; /* [rung][layers] */
-    const uint16_t *chosen; /* [rung][layers][neurons]: by how many tokens; NULL with experts */
+    const uint16_t *chosen;              /* [rung][layers][extremes.units]: by how many tokens */
     const char *corpus_identity;
     struct archive archive;
 };

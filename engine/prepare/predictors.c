@@ -38,11 +38,12 @@ struct fitter {
     float *per_neuron;    /* scratch */
 };
 
-bool predictors_wanted(const struct shape *shape, enum selector_kind selector)
+bool predictors_wanted(const struct model *model, enum selector_kind selector)
 {
-    return !shape->experts &&
-           (selector == SELECTOR_PREDICTOR ||
-            (selector == SELECTOR_DENSE && activation_is_sparse(shape->activation)));
+    bool wanted = selector == SELECTOR_PREDICTOR;
+    for (const struct layer *l = model->layers; l < model->layers + model->shape.layers; l++)
+        wanted |= selector == SELECTOR_DENSE && activation_is_sparse(l->ffn.activation);
+    return wanted;
 }
 
 static bool reads_residual(const struct model *m, int layer)
@@ -52,11 +53,11 @@ static bool reads_residual(const struct model *m, int layer)
 
 static void see_sizes(const struct fitter *f, const struct sighting *s, int first)
 {
-    const float *down_norm = f->model->layers[s->layer].down_norm;
-    for (int n = 0; n < f->model->shape.neurons; n++)
+    const struct ffn *ffn = &f->model->layers[s->layer].ffn;
+    for (int n = 0; n < ffn->neurons; n++)
         for (int t = 0; t < s->tokens; t++)
             floats_row(f->evidence.sizes, n)[first + t] =
-                fabsf(s->values[n * s->stride + t]) * down_norm[n];
+                fabsf(s->values[t * s->stride + n]) * ffn->down_norm[n];
 }
 
 static void see(void *context, const struct sighting *s)
@@ -74,7 +75,7 @@ static void see(void *context, const struct sighting *s)
                 (float)(1 / (vector_square(values, width) + 1e-20));
         /* The residual that the FFN met is worked out later, from what the FFN added to it. */
         if (s->tap == (reads_residual(f->model, s->layer) ? TAP_FFN_OUTPUT : TAP_FFN_INPUT)) {
-            if (reads_residual(f->model, s->layer) && f->model->shape.parallel)
+            if (reads_residual(f->model, s->layer) && f->model->layers[s->layer].parallel)
                 values = s->layer_input + (size_t)t * width;
             floats_fill(floats_rows(f->inputs, s->first + t, 1), values);
         }
@@ -84,8 +85,9 @@ static void see(void *context, const struct sighting *s)
 static void complete_evidence(struct fitter *f, int layer, const float *residual)
 {
     int width = f->inputs.width;
-    bool subtract = reads_residual(f->model, layer) && !f->model->shape.parallel;
+    bool subtract = reads_residual(f->model, layer) && !f->model->layers[layer].parallel;
     residual += (size_t)(f->inputs.rows - f->held_back.rows) * width;
+    f->scores.rows = f->evidence.sizes.rows = f->model->layers[layer].ffn.neurons;
     f->evidence.firing_level = f->profile->layers[layer].summary.firing_level;
     for (int t = 0; t < f->held_back.rows; t++, residual += width) {
         bool lead = t % f->samples[1].length < LEAD_TOKENS;
@@ -124,13 +126,13 @@ static bool measure(const struct fitter *f, const struct predictor *p, struct tr
 
 /* The costs below are the bytes that one token reads. */
 
-static double predictor_cost(const struct shape *shape, enum weight_type type, int rank)
+static double predictor_cost(const struct ffn *ffn, enum weight_type type, int rank)
 {
-    return (double)row_bytes(type, shape->width) * rank +
-           (double)row_bytes(type, rank) * shape->neurons;
+    return (double)row_bytes(type, ffn->up.matrix.width) * rank +
+           (double)row_bytes(type, rank) * ffn->neurons;
 }
 
-static double neurons_cost(const struct layer *l, double gate, double up, double down)
+static double neurons_cost(const struct ffn *l, double gate, double up, double down)
 {
     return gate * (double)matrix_bytes(&l->gate.matrix) + up * (double)matrix_bytes(&l->up.matrix) +
            down * (double)matrix_bytes(&l->down.matrix);
@@ -139,8 +141,8 @@ static double neurons_cost(const struct layer *l, double gate, double up, double
 static double exact_selector_cost(const struct fitter *f, int layer)
 {
     const struct layer_summary *s = &f->profile->layers[layer].summary;
-    return neurons_cost(&f->model->layers[layer], 1, f->model->shape.gated ? s->gate_share : 1,
-                        s->firing_share);
+    const struct ffn *ffn = &f->model->layers[layer].ffn;
+    return neurons_cost(ffn, 1, ffn->gated ? s->gate_share : 1, s->firing_share);
 }
 
 /* Every multiple of 32 at first, then steps of about a quarter. */
@@ -153,31 +155,31 @@ static int next_rank(int rank)
 static bool search_rank(const struct fitter *f, int layer, const struct low_rank *fit,
                         struct record_header *header, struct error *err)
 {
-    const struct shape *shape = &f->model->shape;
+    const struct ffn *ffn = &f->model->layers[layer].ffn;
     struct floats hidden = floats_new(f->held_back.rows, fit->project.rows);
     if (!hidden.data)
         return fail_memory(err);
     floats_fill(hidden, fit->project_bias);
     algebra_add_products(&f->algebra, f->held_back, fit->project, hidden);
-    for (int n = 0; n < shape->neurons; n++)
+    for (int n = 0; n < ffn->neurons; n++)
         vector_fill(floats_row(f->scores, n), hidden.rows,
-                    fit->means[n] - shape->activation_threshold);
+                    fit->means[n] - ffn->activation_threshold);
 
     double least = f->forced ? INFINITY : exact_selector_cost(f, layer);
     double budget =
-        activation_is_sparse(shape->activation) ? SPARSE_SIZING_BUDGET : SMOOTH_SIZING_BUDGET;
+        activation_is_sparse(ffn->activation) ? SPARSE_SIZING_BUDGET : SMOOTH_SIZING_BUDGET;
     for (int done = 0, rank; (rank = next_rank(done)) <= hidden.width; done = rank) {
-        double cost = predictor_cost(shape, header->type, rank);
+        double cost = predictor_cost(ffn, header->type, rank);
         if (cost >= least)
             break;
         algebra_add_products(&f->algebra, floats_columns(fit->expand, done, rank - done),
                              floats_columns(hidden, done, rank - done), f->scores);
-        for (int n = 0; n < shape->neurons; n++)
+        for (int n = 0; n < ffn->neurons; n++)
             f->per_neuron[n] = 1 / low_rank_error(fit, n, rank);
         struct tradeoff *t = &header->tradeoff;
         tradeoff_measure(t, &f->evidence, f->scores, f->per_neuron);
         double chosen = t->points[tradeoff_limit(t, budget)].chosen;
-        cost += neurons_cost(&f->model->layers[layer], chosen, chosen, chosen);
+        cost += neurons_cost(ffn, chosen, chosen, chosen);
         if (cost < least) {
             least = cost;
             header->rank = rank;
@@ -204,17 +206,16 @@ static void append_rows(struct buffer *out, enum weight_type type, struct floats
 }
 
 /* A neuron's score is its estimate, in units of that estimate's own error. */
-static void append_predictor(const struct fitter *f, struct low_rank *fit,
+static void append_predictor(const struct fitter *f, const struct ffn *ffn, struct low_rank *fit,
                              const struct record_header *header, struct buffer *out)
 {
-    const struct shape *shape = &f->model->shape;
-    for (int n = 0; n < shape->neurons; n++) {
+    for (int n = 0; n < ffn->neurons; n++) {
         float scale = 1 / low_rank_error(fit, n, header->rank);
         vector_scale(floats_row(fit->expand, n), header->rank, scale);
-        f->per_neuron[n] = (fit->means[n] - shape->activation_threshold) * scale;
+        f->per_neuron[n] = (fit->means[n] - ffn->activation_threshold) * scale;
     }
     buffer_append(out, fit->project_bias, header->rank * sizeof(float));
-    buffer_append(out, f->per_neuron, shape->neurons * sizeof(float));
+    buffer_append(out, f->per_neuron, ffn->neurons * sizeof(float));
     append_rows(out, header->type, floats_rows(fit->project, 0, header->rank));
     append_rows(out, header->type, floats_columns(fit->expand, 0, header->rank));
     append_zeros(out, WEIGHT_SLACK_BYTES);
@@ -226,17 +227,18 @@ static struct matrix take_matrix(struct reader *r, enum weight_type type, int ro
     return (struct matrix){reader_take_items(r, rows, stride), stride, type, rows, width};
 }
 
-static bool take_predictor(struct reader *r, const struct shape *shape,
-                           const struct record_header *h, struct predictor *p)
+static bool take_predictor(struct reader *r, const struct ffn *ffn, const struct record_header *h,
+                           struct predictor *p)
 {
-    if (h->rank <= 0 || h->rank > shape->width || h->rank % GROUP_WEIGHTS || h->type < 0 ||
+    int width = ffn->up.matrix.width;
+    if (h->rank <= 0 || h->rank > width || h->rank % GROUP_WEIGHTS || h->type < 0 ||
         h->type >= WEIGHT_TYPE_COUNT)
         return false;
     *p = (struct predictor){0};
     p->project.bias = (const void *)reader_take_items(r, h->rank, sizeof(float));
-    p->score.bias = (const void *)reader_take_items(r, shape->neurons, sizeof(float));
-    p->project.matrix = take_matrix(r, h->type, h->rank, shape->width);
-    p->score.matrix = take_matrix(r, h->type, shape->neurons, h->rank);
+    p->score.bias = (const void *)reader_take_items(r, ffn->neurons, sizeof(float));
+    p->project.matrix = take_matrix(r, h->type, h->rank, width);
+    p->score.matrix = take_matrix(r, h->type, ffn->neurons, h->rank);
     return reader_take(r, WEIGHT_SLACK_BYTES) != NULL;
 }
 
@@ -245,13 +247,13 @@ static bool fit_layer(const struct fitter *f, int layer, struct record_header *h
                       struct buffer *body, struct error *err)
 {
     const struct shape *shape = &f->model->shape;
-    const struct layer *l = &f->model->layers[layer];
-    const struct linear *deciding = shape->gated ? &l->gate : &l->up;
+    const struct ffn *ffn = &f->model->layers[layer].ffn;
+    const struct linear *deciding = ffn->gated ? &ffn->gate : &ffn->up;
     header->type = weight_formats[deciding->matrix.type].bits < 8 ? WEIGHT_Q5 : WEIGHT_Q6;
 
     /* A neuron that nearly always fires, or nearly never, needs little predicting. */
-    profile_firing_rates(f->profile, f->model, layer, f->per_neuron);
-    for (int n = 0; n < shape->neurons; n++)
+    profile_firing_rates(f->profile, layer, ffn->source_index, f->per_neuron);
+    for (int n = 0; n < ffn->neurons; n++)
         f->per_neuron[n] = sqrtf(f->per_neuron[n] * (1 - f->per_neuron[n])) + 0.01F;
 
     struct low_rank fit;
@@ -261,10 +263,10 @@ static bool fit_layer(const struct fitter *f, int layer, struct record_header *h
               search_rank(f, layer, &fit, header, err);
     if (ok && header->rank) {
         header->origin = FITTED_PREDICTOR;
-        append_predictor(f, &fit, header, body);
+        append_predictor(f, ffn, &fit, header, body);
         struct reader r = reader_over(body->data, body->size);
         struct predictor stored;
-        ok = (take_predictor(&r, shape, header, &stored) || fail_memory(err)) &&
+        ok = (take_predictor(&r, ffn, header, &stored) || fail_memory(err)) &&
              measure(f, &stored, &header->tradeoff, err);
     }
     low_rank_close(&fit);
@@ -279,8 +281,11 @@ static bool finish(void *context, int layer, const float *residual, struct buffe
                                        f->model->predictors ? MODELS_OWN_PREDICTOR : NO_PREDICTOR};
     struct buffer body = {0};
     complete_evidence(f, layer, residual);
-    bool ok = f->model->predictors ? measure(f, &f->model->predictors[layer], &header.tradeoff, err)
-                                   : fit_layer(f, layer, &header, &body, err);
+    bool ok = true;
+    if (f->model->predictors)
+        ok = measure(f, &f->model->predictors[layer], &header.tradeoff, err);
+    else if (f->model->layers[layer].ffn.neurons)
+        ok = fit_layer(f, layer, &header, &body, err);
     buffer_append(record, &header, sizeof header);
     buffer_append(record, buffer_text(&body), body.size);
     buffer_free(&body);
@@ -305,12 +310,13 @@ static bool fitter_open(struct fitter *f, const struct recipe *r, struct error *
 
     int first = fitting->sequences * fitting->length;
     int tokens = held_back->sequences * held_back->length;
+    int neurons = model_extremes(f->model).units;
     f->inputs = floats_new(first + tokens, shape->width);
-    f->scores = floats_new(shape->neurons, tokens);
-    f->evidence.sizes = floats_new(shape->neurons, tokens);
+    f->scores = floats_new(neurons, tokens);
+    f->evidence.sizes = floats_new(neurons, tokens);
     f->evidence.output_weights = calloc(tokens, sizeof(float));
     f->evidence.residual_weights = calloc(tokens, sizeof(float));
-    f->per_neuron = calloc(shape->neurons, sizeof(float));
+    f->per_neuron = calloc(neurons, sizeof(float));
     if (!f->inputs.data || !f->scores.data || !f->evidence.sizes.data ||
         !f->evidence.output_weights || !f->evidence.residual_weights || !f->per_neuron)
         return fail_memory(err);
@@ -337,8 +343,8 @@ bool predictors_fit(const struct recipe *r, const struct model *model,
 {
     struct fitter f = {
         .model = model, .profile = profile, .forced = r->selector == SELECTOR_PREDICTOR};
-    struct sweep sweep = {r,      model, "fitting predictors", checkpoints, f.samples, 2, see,
-                          finish, &f};
+    struct sweep sweep = {r,  model, "fitting predictors", checkpoints, f.samples, 2, see, finish,
+                          &f, NULL};
     json_t *metadata =
         json_pack("{s:s, s:s}", "model", model->identity, "corpus_identity", r->corpus->identity);
     struct archive_writer *out = NULL;
@@ -366,7 +372,7 @@ bool predictors_read(const struct archive *a, const struct model *model, int lay
     *tradeoff = h && h->origin != NO_PREDICTOR ? &h->tradeoff : NULL;
     if (h && h->origin == MODELS_OWN_PREDICTOR && model->predictors)
         *predictor = model->predictors[layer];
-    else if (!h || (*tradeoff && !take_predictor(&r, &model->shape, h, predictor)))
+    else if (!h || (*tradeoff && !take_predictor(&r, &model->layers[layer].ffn, h, predictor)))
         return fail(err, "%s is damaged; prepare the model again", a->path);
     return true;
 }

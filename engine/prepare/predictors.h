@@ -6,8 +6,8 @@
 
 #define PREDICTORS_KIND "predictors 1"
 
-/* Whether any layer of such a model might get one, under a recipe's `selector`. */
-bool predictors_wanted(const struct shape *shape, enum selector_kind selector);
+/* Whether any layer of the model might get one, under a recipe's `selector`. */
+bool predictors_wanted(const struct model *model, enum selector_kind selector);
 
 /* Writes the file, atomically. A layer gets a predictor if the recipe forces that, if the model
  * brought its own, or if it then reads fewer bytes. `checkpoints` is as in a sweep. */

@@ -3,14 +3,18 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/base/vectors.h"
 #include "engine/prepare/fitted.h"
+
+/* A gate selector that watches has this share of the firing level as its threshold. So it misses a
+ * firing only where up is over twice its usual size. */
+#define WATCHING_SHARE 0.5F
 
 void preparation_close(struct preparation *p)
 {
     if (!p)
         return;
     free(p->selectors);
-    shortlist_close(&p->shortlist);
     kl_levels_close(&p->levels);
     rules_close(&p->rules);
     profile_close(p->profile);
@@ -32,29 +36,9 @@ static bool is_sparse(const struct preparation *p, double budget)
     return p->selectors && budget > 0;
 }
 
-static struct shortlist_rung head_level(const struct preparation *p, double budget)
-{
-    return shortlist_level(&p->shortlist, p->model, is_sparse(p, budget) ? budget : 0);
-}
-
-const struct shortlist *preparation_shortlist(struct preparation *p, double budget)
-{
-    p->shortlist.level = head_level(p, budget);
-    return p->shortlist.level.cutoff > 0 ? &p->shortlist : NULL;
-}
-
-struct head_forecast preparation_head_forecast(const struct preparation *p, double budget)
-{
-    struct shortlist_rung level = head_level(p, budget);
-    if (level.cutoff == 0)
-        return (struct head_forecast){0};
-    return (struct head_forecast){shortlist_bytes(&p->shortlist, p->model, level.exact_rows),
-                                  level.exact_rows, p->shortlist.archive.file.size};
-}
-
 static double height_for(const struct preparation *p, double budget)
 {
-    return kl_levels_height(p->levels.summary, &p->rules, budget - head_level(p, budget).kl);
+    return kl_levels_height(p->levels.summary, &p->rules, budget);
 }
 
 const struct selector *preparation_selectors(struct preparation *p, double budget)
@@ -63,6 +47,26 @@ const struct selector *preparation_selectors(struct preparation *p, double budge
         return NULL;
     kl_levels_apply(p->levels.summary, &p->rules, height_for(p, budget), p->selectors);
     return p->selectors;
+}
+
+void preparation_exact_selectors(const struct preparation *p, bool watching,
+                                 struct selector *selectors)
+{
+    for (int l = 0; l < p->profile->layer_count; l++) {
+        const struct layer_profile *seen = &p->profile->layers[l];
+        const struct ffn *ffn = &p->model->layers[l].ffn;
+        struct selector *s = &selectors[l];
+        *s = (struct selector){.firing_level = seen->summary.firing_level};
+        if (ffn_has_records(ffn)) /* which have their own lengths, in another order */
+            continue;
+        s->down_norm = seen->down_norms;
+        if (watching && ffn->gated && seen->gate_weights) {
+            s->kind = SELECTOR_GATE;
+            s->watching = true;
+            s->threshold = WATCHING_SHARE * s->firing_level;
+            s->gate_weight = seen->gate_weights;
+        }
+    }
 }
 
 static bool skips_nothing(const struct preparation *p, double budget)
@@ -90,12 +94,9 @@ static double mix(struct blend b, double lower, double upper)
 
 static double dense_bytes(const struct model *m, int index)
 {
-    const struct layer *l = &m->layers[index];
-    size_t all =
-        matrix_bytes(&l->gate.matrix) + matrix_bytes(&l->up.matrix) + matrix_bytes(&l->down.matrix);
-    return m->shape.experts ? (double)all * m->shape.experts_used / m->shape.experts +
-                                  (double)matrix_bytes(&l->router)
-                            : (double)all;
+    const struct ffn *f = &m->layers[index].ffn;
+    return (double)(matrix_bytes(&f->gate.matrix) + matrix_bytes(&f->up.matrix) +
+                    matrix_bytes(&f->down.matrix));
 }
 
 struct layer_forecast preparation_layer_forecast(const struct preparation *p, double budget,
@@ -129,20 +130,21 @@ struct forecast preparation_forecast(const struct preparation *p, double budget)
         all += dense_bytes(p->model, l);
     }
     const struct kl_levels_summary *s = p->levels.summary;
-    return (struct forecast){kl_levels_interpolate(s->kl, height) + head_level(p, budget).kl,
+    return (struct forecast){kl_levels_interpolate(s->kl, height),
                              kl_levels_interpolate(s->kl_p99, height), read / all, (int)s->tokens};
 }
 
 void preparation_chosen_rates(const struct preparation *p, double budget, int layer, float *rates)
 {
-    if (!is_sparse(p, budget) || !p->levels.chosen || skips_nothing(p, budget)) {
-        profile_routing_rates(p->profile, p->model, layer, rates);
+    int neurons = p->model->layers[layer].ffn.neurons;
+    if (!is_sparse(p, budget) || skips_nothing(p, budget)) {
+        vector_fill(rates, neurons, 1);
         return;
     }
-    size_t layers = p->model->shape.layers, neurons = p->model->shape.neurons;
+    size_t layers = p->model->shape.layers, units = model_extremes(p->model).units;
     struct blend b = blend_for(p, budget);
-    const uint16_t *low = p->levels.chosen + (b.rung * layers + layer) * neurons;
-    const uint16_t *high = low + layers * neurons;
-    for (size_t n = 0; n < neurons; n++)
+    const uint16_t *low = p->levels.chosen + (b.rung * layers + layer) * units;
+    const uint16_t *high = low + layers * units;
+    for (int n = 0; n < neurons; n++)
         rates[n] = (float)(mix(b, low[n], high[n]) / (double)p->levels.summary->tokens);
 }

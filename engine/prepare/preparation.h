@@ -5,7 +5,6 @@
 #include "engine/prepare/profile.h"
 
 struct preparation;
-struct shortlist;
 
 void preparation_close(struct preparation *p);
 
@@ -15,19 +14,14 @@ bool preparation_is_fitted(const struct preparation *p);
 
 /* [layers] that spend at most `budget`, a mean KL divergence from dense. They are good until the
  * next call, which allocates nothing. NULL, which is dense, if the budget is 0 or nothing is
- * fitted. The vocabulary's part of the budget is left unspent. */
+ * fitted. */
 const struct selector *preparation_selectors(struct preparation *p, double budget);
 
-/* The other part: the hot and cold vocabulary, good until the next call. NULL is the exact head. */
-const struct shortlist *preparation_shortlist(struct preparation *p, double budget);
-
-/* What a token is expected to read for its logits. All is 0 for the exact head. */
-struct head_forecast {
-    double read_bytes, exact_rows;
-    size_t sketch_bytes; /* that stay resident */
-};
-
-struct head_forecast preparation_head_forecast(const struct preparation *p, double budget);
+/* Fills `selectors` [layers] with ones that leave nothing out, but know what fires. With
+ * `watching`, a smooth layer's gate selector shows what it would have chosen. The profile is
+ * enough. */
+void preparation_exact_selectors(const struct preparation *p, bool watching,
+                                 struct selector *selectors);
 
 /* What fitting measured on held-back text. Between the budgets that it ran, and beyond them, the
  * figures are interpolated or are the nearest ones. All is NAN while nothing is fitted. */
@@ -48,6 +42,6 @@ struct forecast {
 
 struct forecast preparation_forecast(const struct preparation *p, double budget);
 
-/* Fills `rates` [neurons], in stored order, with the share of tokens that choose each neuron. With
- * no selectors or a budget of 0, that is profile_routing_rates(). */
+/* Fills `rates` [neurons], in stored order, with the share of tokens that choose each neuron. That
+ * is 1 with no selectors, or a budget of 0. */
 void preparation_chosen_rates(const struct preparation *p, double budget, int layer, float *rates);

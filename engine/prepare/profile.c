@@ -8,70 +8,75 @@
 #include "engine/prepare/profiler.h"
 #include "engine/prepare/sweep.h"
 
-static const void *take_words(struct reader *r, int count)
+static const float *take_floats(struct reader *r, int count)
 {
-    return reader_take_items(r, count, sizeof(uint32_t));
+    return count ? (const void *)reader_take_items(r, count, sizeof(float)) : NULL;
 }
 
-static bool read_layer(struct profile *p, const struct shape *shape, int index, struct error *err)
+static bool read_layer(struct profile *p, int width, const struct layer *sizes, int index,
+                       struct error *err)
 {
     size_t size;
     const void *record = sweep_record(&p->archive, index, &size, err);
     if (!record)
         return false;
-    struct layer_profile *layer = &p->layers[index];
+    struct layer_profile *l = &p->layers[index];
     struct reader r = reader_over(record, size);
-    const void *summary = reader_take(&r, sizeof layer->summary);
-    layer->firings = take_words(&r, shape->neurons);
-    layer->mean_sizes = take_words(&r, shape->neurons);
-    layer->up_sizes = take_words(&r, shape->neurons);
-    layer->pack.order = take_words(&r, shape->neurons);
-    layer->routed = take_words(&r, MAX(shape->experts, 1));
-    layer->pack.attention_importance = take_words(&r, shape->width);
-    layer->pack.output_importance = take_words(&r, shape->heads * shape->head_dim);
-    layer->pack.ffn_importance = take_words(&r, shape->width);
+    const void *summary = reader_take(&r, sizeof l->summary);
+    int neurons = profiled_neurons(sizes);
+    l->units = layer_units(sizes);
+    l->mean_sizes = take_floats(&r, neurons);
+    l->down_norms = take_floats(&r, neurons);
+    l->gate_weights = take_floats(&r, neurons);
+    if (reader_left(&r) > l->units * sizeof *l->firings) {
+        l->importance.attention_importance = take_floats(&r, width);
+        l->importance.output_importance = take_floats(&r, mixer_mix_width(&sizes->mixer));
+        l->importance.ffn_importance = take_floats(&r, width);
+        l->importance.neuron_importance = take_floats(&r, neurons);
+    }
+    l->firings = (const void *)reader_take_items(&r, l->units, sizeof *l->firings);
     bool ok = !r.failed && reader_left(&r) == 0;
-    for (int n = 0; ok && n < shape->neurons; n++)
-        ok = layer->pack.order[n] >= 0 && layer->pack.order[n] < shape->neurons;
+    for (int n = 0; ok && n < l->units; n++)
+        ok = l->firings[n] <= p->tokens;
     if (!ok)
         return fail(err, "%s is not a profile of this model; prepare it again", p->archive.path);
-    memcpy(&layer->summary, summary, sizeof layer->summary);
+    memcpy(&l->summary, summary, sizeof l->summary);
     return true;
 }
 
-static bool read_profile(struct profile *p, const struct shape *shape, struct error *err)
+static bool read_profile(struct profile *p, const struct shape *shape, const struct layer *layers,
+                         struct error *err)
 {
     const json_t *metadata = p->archive.metadata;
     int64_t tokens;
     if (!json_get_string(metadata, "corpus", &p->corpus_name) ||
         !json_get_string(metadata, "corpus_identity", &p->corpus_identity) ||
-        !json_get_integer(metadata, "tokens", &tokens) || tokens < 1 || tokens > INT32_MAX)
+        !json_get_integer(metadata, "tokens", &tokens) || tokens < 1 || tokens > PROFILE_TOKENS)
         return fail(err, "%s is damaged; prepare the model again", p->archive.path);
     p->tokens = (int)tokens;
+    p->keeps_order = json_is_true(json_object_get(metadata, "keeps_order"));
 
     size_t row = shape->width * sizeof(float);
     const float *down = archive_blob(&p->archive, "down importance", shape->layers * row, err);
     p->head_importance = archive_blob(&p->archive, "head importance", row, err);
-    bool ok = down && p->head_importance &&
-              archive_matrix(&p->archive, "head inputs", 0, shape->width, &p->head_inputs, err);
+    bool ok = down && p->head_importance;
     for (int l = 0; ok && l < shape->layers; l++) {
-        ok = read_layer(p, shape, l, err);
-        p->layers[l].pack.down_importance = down + (size_t)l * shape->width;
+        ok = read_layer(p, shape->width, &layers[l], l, err);
+        p->layers[l].importance.down_importance = down + (size_t)l * shape->width;
     }
     return ok;
 }
 
-struct profile *profile_open(const char *path, const struct shape *shape, struct error *err)
+struct profile *profile_open(const char *path, const struct shape *shape,
+                             const struct layer *layers, struct error *err)
 {
     struct profile *p = calloc(1, sizeof *p);
     if (p) {
         p->layer_count = shape->layers;
-        p->neurons = shape->neurons;
-        p->experts = shape->experts;
         p->layers = calloc(shape->layers, sizeof *p->layers);
     }
     if (((p && p->layers) || fail_memory(err)) &&
-        archive_open(&p->archive, path, PROFILE_KIND, err) && read_profile(p, shape, err))
+        archive_open(&p->archive, path, PROFILE_KIND, err) && read_profile(p, shape, layers, err))
         return p;
     profile_close(p);
     return NULL;
@@ -86,36 +91,41 @@ void profile_close(struct profile *p)
     free(p);
 }
 
-void profile_firing_rates(const struct profile *p, const struct model *model, int layer,
-                          float *rates)
+/* `counts[f]` becomes the number of units that fired f times. */
+static void count_by_firings(const struct layer_profile *l, int counts[PROFILE_TOKENS + 1])
 {
-    const int32_t *source = model->layers[layer].source_index;
-    for (int n = 0; n < p->neurons; n++)
-        rates[n] = (float)p->layers[layer].firings[source[n]] / (float)p->tokens;
+    memset(counts, 0, (PROFILE_TOKENS + 1) * sizeof *counts);
+    for (int n = 0; n < l->units; n++)
+        counts[l->firings[n]]++;
 }
 
-void profile_routing_rates(const struct profile *p, const struct model *model, int layer,
-                           float *rates)
+void profile_order(const struct layer_profile *l, int32_t *order)
 {
-    const int32_t *source = model->layers[layer].source_index;
-    const uint32_t *routed = p->layers[layer].routed;
-    int expert_size = p->neurons / MAX(p->experts, 1);
-    for (int n = 0; n < p->neurons; n++) {
-        int expert = source[n] / expert_size;
-        rates[n] = p->experts ? (float)routed[expert] / (float)p->tokens : 1;
-    }
+    int ends[PROFILE_TOKENS + 1];
+    count_by_firings(l, ends);
+    for (int firings = PROFILE_TOKENS; firings > 0; firings--)
+        ends[firings - 1] += ends[firings];
+    for (int n = l->units - 1; n >= 0; n--)
+        order[--ends[l->firings[n]]] = n;
 }
 
-void profile_curve(const struct profile *p, int layer, double *shares, int points)
+void profile_firing_rates(const struct profile *p, int layer, const int32_t *order, float *rates)
 {
     const struct layer_profile *l = &p->layers[layer];
-    double sum = 0;
-    int n = 0;
-    for (int i = 0; i < points; i++) {
-        for (; n < (int64_t)p->neurons * (i + 1) / points; n++)
-            sum += l->firings[l->pack.order[n]];
-        shares[i] = sum;
+    for (int n = 0; n < l->units; n++)
+        rates[n] = (float)l->firings[order ? order[n] : n] / (float)p->tokens;
+}
+
+double profile_share_of_hottest(const struct layer_profile *l, int units)
+{
+    int counts[PROFILE_TOKENS + 1];
+    count_by_firings(l, counts);
+    double hottest = 0, all = 0;
+    for (int firings = PROFILE_TOKENS, left = units; firings > 0; firings--) {
+        int taken = MIN(left, counts[firings]);
+        hottest += (double)taken * firings;
+        all += (double)counts[firings] * firings;
+        left -= taken;
     }
-    for (int i = 0; i < points; i++)
-        shares[i] = sum > 0 ? shares[i] / sum : (double)(i + 1) / points;
+    return all > 0 ? hottest / all : (double)units / MAX(l->units, 1);
 }

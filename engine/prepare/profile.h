@@ -1,49 +1,51 @@
-/* A profile: how often each neuron fires, and how large the values in each layer are. */
+/* A profile: how often each unit of a layer fires, and how large the layer's values are. A unit is
+ * a neuron, or in a mixture an expert: see layer_units(). */
 #pragma once
 
 #include "engine/pack/archive.h"
 #include "engine/pack/pack.h"
 
+enum { PROFILE_TOKENS = 4096 }; /* at most */
+
 struct layer_summary {
     float firing_level;  /* see struct selector */
-    float firing_share;  /* of the neurons, on an average token */
-    float hot_share;     /* the skew: this share of the neurons gives 80% of the firings */
+    float firing_share;  /* of the units, on an average token */
+    float hot_share;     /* the skew: this share of the units gives 80% of the firings */
     float gate_share;    /* gated layers: of the neurons, those whose gate is not zero */
     float residual_size; /* the usual length of the residual after the layer */
 };
 
-/* Arrays of [neurons] go by the source's numbers: index them with a layer's `source_index`. */
+/* Arrays go by the source's numbers: see ffn_source_neuron(). Those of [neurons] are NULL in a
+ * layer with experts. */
 struct layer_profile {
     struct layer_summary summary;
-    const uint32_t *firings; /* [neurons]: on how many of the profile's tokens */
-    const float *mean_sizes; /* [neurons]: over all of its tokens */
-    const float *up_sizes;   /* [neurons]: in gated layers, the root mean square of up */
-    const uint32_t *routed;  /* [experts]: the tokens sent to each, by the source's numbers */
-    struct pack_layer pack;  /* the hottest-first order, and the importance of columns */
+    int units;
+    const uint16_t *firings;      /* [units]: on how many of the profile's tokens */
+    const float *mean_sizes;      /* [neurons]: over all of its tokens */
+    const float *down_norms;      /* [neurons]: the length of what each adds, for a value of 1 */
+    const float *gate_weights;    /* [neurons]: in gated layers, that times the usual size of up */
+    struct pack_layer importance; /* with no order; only down's if the source is already rounded */
 };
 
 struct profile {
-    int layer_count, neurons, experts;
-    int tokens;
+    int layer_count, tokens;
     const char *corpus_name, *corpus_identity;
+    bool keeps_order; /* records are sorted by statistics that came with the model, not by ours */
     struct layer_profile *layers;
     const float *head_importance; /* [width] */
-    struct matrix head_inputs;    /* [tokens][width]: what the head read */
     struct archive archive;       /* which all of this points into */
 };
 
-/* Maps a profile of a model of this shape. NULL on failure, with `err` set. */
-struct profile *profile_open(const char *path, const struct shape *shape, struct error *err);
+/* Maps a profile of a model with these `layers` [shape->layers]. NULL on failure. */
+struct profile *profile_open(const char *path, const struct shape *shape,
+                             const struct layer *layers, struct error *err);
 void profile_close(struct profile *p);
 
-/* Fills `rates` [neurons] with the share of tokens on which each neuron fires, in the order that
- * `model` stores them. */
-void profile_firing_rates(const struct profile *p, const struct model *model, int layer,
-                          float *rates);
-/* Likewise the share of tokens that are routed to each neuron's expert; 1 without experts. */
-void profile_routing_rates(const struct profile *p, const struct model *model, int layer,
-                           float *rates);
+/* Fills `order` [units] with the layer's units, hottest first. */
+void profile_order(const struct layer_profile *l, int32_t *order);
+/* Fills `rates` [units] with the share of tokens on which each unit fires. `order` [units] names
+ * the unit in each place; NULL is the source's order. */
+void profile_firing_rates(const struct profile *p, int layer, const int32_t *order, float *rates);
 
-/* The hot/cold curve: `shares[i]` becomes the share of the layer's firings that its hottest
- * (i + 1) / points of neurons give. */
-void profile_curve(const struct profile *p, int layer, double *shares, int points);
+/* The share of the layer's firings that its hottest `units` give. */
+double profile_share_of_hottest(const struct layer_profile *l, int units);

@@ -4,12 +4,10 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/vectors.h"
-#include "engine/pack/quantize.h"
 #include "engine/prepare/importance.h"
 #include "engine/prepare/sweep.h"
 
 enum {
-    PROFILE_TOKENS = 4096,
     SEQUENCE_TOKENS = 512,
     /* Sizes are counted in bins, 16 to the octave from 2^-20 to 2^12. Bin 0 holds exact zeros. */
     SIZE_BINS = 512,
@@ -23,6 +21,7 @@ enum {
 
 struct neuron_counts {
     double size_sum, up_square_sum;
+    double square_sum; /* of its value, on the leading tokens too */
     uint32_t gate_open;
     uint16_t sizes[SIZE_BINS];
 };
@@ -31,13 +30,14 @@ struct profiler {
     const struct model *model;
     struct pool *pool;
     const struct sample *sample;
-    bool keep_order; /* the draft is sorted by statistics that came with the model */
+    bool weighs_rounding; /* the source is floats, so the importance of columns is wanted */
 
     /* Of the layer in hand, by the places that its neurons are stored in. */
     struct neuron_counts *neurons;
-    uint32_t *routed;         /* [experts] */
-    float *column_squares;    /* [attention input | attention mix | FFN input] */
-    struct sighting sighting; /* of neurons, for the pool's threads */
+    float *down_norms;
+    uint16_t *firings;               /* [units], by the source's numbers */
+    float *column_squares;           /* [mixer input | mix | FFN input] */
+    const struct sighting *sighting; /* of neurons, for the pool's threads */
 };
 
 static int size_bin(float size)
@@ -51,9 +51,9 @@ static float bin_floor(int bin)
     return float_from_bits((uint32_t)(bin + LOWEST_SIZE_BIN) << SIZE_BIN_SHIFT);
 }
 
-static int column_count(const struct shape *shape)
+static size_t column_count(const struct shape *shape, const struct layer *l)
 {
-    return 2 * shape->width + shape->heads * shape->head_dim;
+    return 2 * (size_t)shape->width + mixer_mix_width(&l->mixer);
 }
 
 static int counted_tokens(const struct sample *sample)
@@ -65,42 +65,52 @@ static void count_neurons(void *context, int item, int thread)
 {
     (void)thread;
     const struct profiler *p = context;
-    const struct sighting *s = &p->sighting;
-    const float *down_norm = p->model->layers[s->layer].down_norm;
-    for (int n = item * NEURONS_PER_ITEM; n < (item + 1) * NEURONS_PER_ITEM; n++) {
-        struct neuron_counts *counts = &p->neurons[n];
-        const float *values = s->values + n * s->stride;
-        if (s->tap == TAP_GATE) {
-            for (int t = 0; t < s->tokens; t++)
-                counts->gate_open += values[t] != 0;
-        } else if (s->tap == TAP_UP) {
-            counts->up_square_sum += vector_square(values, s->tokens);
-        } else {
-            float sum = 0;
-            for (int t = 0; t < s->tokens; t++) {
-                float size = fabsf(values[t]) * down_norm[n];
-                counts->sizes[size_bin(size)]++;
-                sum += size;
+    const struct sighting *s = p->sighting;
+    for (int t = 0; t < s->tokens; t++) {
+        const float *values = s->values + t * s->stride;
+        bool counted = s->position + t >= LEAD_TOKENS;
+        for (int n = item * NEURONS_PER_ITEM; n < (item + 1) * NEURONS_PER_ITEM; n++) {
+            struct neuron_counts *counts = &p->neurons[n];
+            if (s->tap == TAP_GATE) {
+                counts->gate_open += counted && values[n] != 0;
+            } else if (s->tap == TAP_UP) {
+                counts->up_square_sum += counted ? values[n] * values[n] : 0;
+            } else {
+                float size = fabsf(values[n]) * p->down_norms[n];
+                counts->square_sum += values[n] * values[n];
+                counts->sizes[size_bin(size)] += counted;
+                counts->size_sum += counted ? size : 0;
             }
-            counts->size_sum += sum;
         }
     }
 }
 
-/* The neurons of an expert that a token was not sent to are all zero. */
-static void count_routes(struct profiler *p)
+static void count_routes(void *context, int layer, int position, const struct route *routes)
 {
-    const struct shape *shape = &p->model->shape;
-    const struct sighting *s = &p->sighting;
-    for (int e = 0; e < shape->experts; e++) {
-        int size = shape->neurons / shape->experts;
-        for (int t = 0; t < s->tokens; t++) {
-            int n = e * size;
-            while (n < (e + 1) * size && s->values[n * s->stride + t] == 0)
-                n++;
-            p->routed[e] += n < (e + 1) * size;
+    const struct profiler *p = context;
+    for (int i = 0; i < p->model->layers[layer].experts.used && position >= LEAD_TOKENS; i++)
+        p->firings[routes[i].expert]++;
+}
+
+/* Records know these lengths. In matrices they are those of down's columns. */
+static void find_down_norms(const struct ffn *f, float *norms)
+{
+    if (ffn_has_records(f)) {
+        memcpy(norms, f->down_norm, f->neurons * sizeof *norms);
+        return;
+    }
+    float *row = norms + f->neurons;
+    vector_fill(norms, f->neurons, 0);
+    for (int index = 0; index < ffn_slice_count(f); index++) {
+        struct slice s = ffn_slice(f, index);
+        for (int r = 0; r < s.down.rows; r++) {
+            row_decode(s.down.type, matrix_row(&s.down, r), s.neurons, row);
+            for (int n = 0; n < s.neurons; n++)
+                norms[s.first + n] += row[n] * row[n];
         }
     }
+    for (int n = 0; n < f->neurons; n++)
+        norms[n] = sqrtf(norms[n]);
 }
 
 static void add_squares(float *sums, int width, const struct sighting *s)
@@ -115,34 +125,30 @@ static void add_squares(float *sums, int width, const struct sighting *s)
 static void see(void *context, const struct sighting *s)
 {
     struct profiler *p = context;
-    const struct shape *shape = &p->model->shape;
-    int mix = shape->heads * shape->head_dim;
-    if (s->tap == TAP_ATTENTION_INPUT) {
-        add_squares(p->column_squares, shape->width, s);
-    } else if (s->tap == TAP_ATTENTION_MIX) {
-        add_squares(p->column_squares + shape->width, mix, s);
+    const struct layer *l = &p->model->layers[s->layer];
+    int width = p->model->shape.width, mix = mixer_mix_width(&l->mixer);
+    if (s->tap == TAP_MIXER_INPUT) {
+        add_squares(p->column_squares, width, s);
+    } else if (s->tap == TAP_MIXER_MIX) {
+        add_squares(p->column_squares + width, mix, s);
     } else if (s->tap == TAP_FFN_INPUT) {
-        add_squares(p->column_squares + shape->width + mix, shape->width, s);
+        add_squares(p->column_squares + width + mix, width, s);
     } else if (s->tap == TAP_GATE || s->tap == TAP_UP || s->tap == TAP_NEURONS) {
-        int lead = MIN(MAX(LEAD_TOKENS - s->position, 0), s->tokens);
-        p->sighting = *s;
-        p->sighting.values += lead;
-        p->sighting.tokens -= lead;
-        pool_run(p->pool, shape->neurons / NEURONS_PER_ITEM, count_neurons, p);
-        if (s->tap == TAP_NEURONS)
-            count_routes(p);
+        if (s->tap == TAP_NEURONS && s->first == 0)
+            find_down_norms(&l->ffn, p->down_norms);
+        p->sighting = s;
+        pool_run(p->pool, profiled_neurons(l) / NEURONS_PER_ITEM, count_neurons, p);
     }
 }
 
 /* The first bin whose sizes count as firing. On a few tokens a neuron can be thousands of times its
  * usual size, and would carry all of the layer's energy: none counts for more than `largest`. */
-static int firing_bin(const struct profiler *p, double largest)
+static int firing_bin(const struct profiler *p, const struct ffn *f, double largest)
 {
-    const struct shape *shape = &p->model->shape;
-    if (activation_is_sparse(shape->activation))
+    if (activation_is_sparse(f->activation))
         return 1;
     double energy[SIZE_BINS] = {0}, total = 0;
-    for (int n = 0; n < shape->neurons; n++)
+    for (int n = 0; n < f->neurons; n++)
         for (int bin = 1; bin < SIZE_BINS; bin++)
             energy[bin] += p->neurons[n].sizes[bin];
     for (int bin = 1; bin < SIZE_BINS; bin++) {
@@ -167,143 +173,97 @@ static float residual_size(const struct profiler *p, const float *residual)
     return (float)sqrt(counted_tokens(p->sample) / sum);
 }
 
-struct ranked {
-    uint32_t routed; /* to its expert */
-    int expert;
-    uint32_t firings;
-    int place;
-};
-
-static int hotter_first(const void *left, const void *right)
+/* The least share of the units that gives HOT_FIRINGS of all. */
+static float hot_share(const struct layer_profile *l)
 {
-    const struct ranked *a = left, *b = right;
-    if (a->routed != b->routed)
-        return a->routed > b->routed ? -1 : 1;
-    if (a->expert != b->expert)
-        return a->expert - b->expert;
-    if (a->firings != b->firings)
-        return a->firings > b->firings ? -1 : 1;
-    return a->place - b->place;
+    int too_few = 0, enough = l->units;
+    while (too_few + 1 < enough) {
+        int middle = (too_few + enough) / 2;
+        *(profile_share_of_hottest(l, middle) < HOT_FIRINGS ? &too_few : &enough) = middle;
+    }
+    return (float)enough / (float)MAX(l->units, 1);
 }
 
-/* The least share of the neurons that gives HOT_FIRINGS of all. It sorts `ranks` to see. */
-static float hot_share(struct ranked *ranks, int neurons, double firings)
-{
-    for (int n = 0; n < neurons; n++)
-        ranks[n].routed = ranks[n].expert = 0;
-    qsort(ranks, neurons, sizeof *ranks, hotter_first);
-    int hot = 0;
-    for (double sum = 0; sum < HOT_FIRINGS * firings; hot++)
-        sum += ranks[hot].firings;
-    return (float)hot / neurons;
-}
+/* A layer's arrays of [neurons], in the order of its record. profile.c reads the same. */
+enum { MEAN_SIZES, DOWN_NORMS, GATE_WEIGHTS, NEURON_IMPORTANCE, ARRAYS };
 
-/* A layer's record as it is made; profile.c reads the same parts in the same order. */
-struct record {
-    struct layer_summary summary;
-    uint32_t *firings, *routed;
-    float *mean_sizes, *up_sizes;
-    int32_t *order;
-};
-
-static void summarize(const struct profiler *p, int layer, struct record *r, struct ranked *ranks)
+static void summarize_neurons(const struct profiler *p, const struct ffn *f,
+                              struct layer_summary *summary, float *arrays)
 {
-    const struct shape *shape = &p->model->shape;
-    const int32_t *source = p->model->layers[layer].source_index;
-    int first_bin = firing_bin(p, r->summary.residual_size),
-        expert_size = shape->neurons / MAX(shape->experts, 1);
-    double tokens = counted_tokens(p->sample), all_firings = 0, gates_open = 0;
-    for (int n = 0; n < shape->neurons; n++) {
+    int first_bin = firing_bin(p, f, summary->residual_size), neurons = f->neurons;
+    double tokens = counted_tokens(p->sample), gates_open = 0;
+    for (int n = 0; n < neurons; n++) {
         const struct neuron_counts *counts = &p->neurons[n];
-        uint32_t firings = 0;
+        int source = ffn_source_neuron(f, n);
         for (int bin = first_bin; bin < SIZE_BINS; bin++)
-            firings += counts->sizes[bin];
-        r->firings[source[n]] = firings;
-        r->mean_sizes[source[n]] = (float)(counts->size_sum / tokens);
-        r->up_sizes[source[n]] = (float)sqrt(counts->up_square_sum / tokens);
-        r->routed[source[n] / expert_size] = p->routed[n / expert_size];
-        ranks[n] = (struct ranked){p->routed[n / expert_size], n / expert_size, firings, n};
-        all_firings += firings;
+            p->firings[source] += counts->sizes[bin];
+        arrays[MEAN_SIZES * neurons + source] = (float)(counts->size_sum / tokens);
+        arrays[DOWN_NORMS * neurons + source] = p->down_norms[n];
+        /* Never 0, or an exact selector could miss. */
+        arrays[GATE_WEIGHTS * neurons + source] =
+            fmaxf((float)sqrt(counts->up_square_sum / tokens) * p->down_norms[n], 1e-9F);
+        arrays[NEURON_IMPORTANCE * neurons + source] = (float)(counts->square_sum / tokens);
         gates_open += counts->gate_open;
     }
-    if (!p->keep_order)
-        qsort(ranks, shape->neurons, sizeof *ranks, hotter_first);
-    for (int n = 0; n < shape->neurons; n++)
-        r->order[n] = source[ranks[n].place];
-    r->summary.firing_level = first_bin > 1 ? bin_floor(first_bin) : 0;
-    r->summary.firing_share = (float)(all_firings / tokens / shape->neurons);
-    r->summary.gate_share = (float)(gates_open / tokens / shape->neurons);
-    r->summary.hot_share = hot_share(ranks, shape->neurons, all_firings);
+    summary->firing_level = first_bin > 1 ? bin_floor(first_bin) : 0;
+    summary->gate_share = (float)(gates_open / tokens / neurons);
 }
 
 static bool finish(void *context, int layer, const float *residual, struct buffer *out,
                    struct error *err)
 {
     struct profiler *p = context;
-    const struct shape *shape = &p->model->shape;
-    size_t neurons = shape->neurons, experts = MAX(shape->experts, 1);
-    struct record r = {.summary.residual_size = residual_size(p, residual)};
-    if (!isfinite(r.summary.residual_size) || !(r.summary.residual_size > 0))
+    const struct layer *l = &p->model->layers[layer];
+    struct layer_profile seen = {.units = layer_units(l), .firings = p->firings};
+    struct layer_summary *summary = &seen.summary;
+    summary->residual_size = residual_size(p, residual);
+    if (!isfinite(summary->residual_size) || !(summary->residual_size > 0))
         return fail(err, "layer %d gives values that are not numbers; download the model again",
                     layer);
-    size_t array_bytes = (4 * neurons + experts) * sizeof(uint32_t);
-    uint32_t *arrays = malloc(array_bytes);
-    struct ranked *ranks = calloc(neurons, sizeof *ranks);
-    bool ok = (arrays && ranks) || fail_memory(err);
-    if (ok) {
-        r.firings = arrays;
-        r.mean_sizes = (float *)(arrays + neurons);
-        r.up_sizes = (float *)(arrays + 2 * neurons);
-        r.order = (int32_t *)(arrays + 3 * neurons);
-        r.routed = arrays + 4 * neurons;
-        summarize(p, layer, &r, ranks);
-        for (int i = 0; i < column_count(shape); i++)
-            p->column_squares[i] /= (float)(p->sample->sequences * p->sample->length);
-        buffer_append(out, &r.summary, sizeof r.summary);
-        buffer_append(out, arrays, array_bytes);
-        buffer_append(out, p->column_squares, column_count(shape) * sizeof(float));
-    }
-    free(arrays);
-    free(ranks);
-    memset(p->neurons, 0, neurons * sizeof *p->neurons);
-    memset(p->routed, 0, experts * sizeof *p->routed);
-    memset(p->column_squares, 0, column_count(shape) * sizeof(float));
-    return ok;
-}
-
-/* Keeps what the head reads, and sets `squares` [width] to its mean square. Uses up `residual`. */
-static bool add_head_inputs(const struct profiler *p, float *residual, float *squares,
-                            struct archive_writer *out, struct error *err)
-{
-    int width = p->model->shape.width, tokens = p->sample->sequences * p->sample->length;
-    size_t stride = row_bytes(WEIGHT_F16, width);
-    uint8_t *rows = malloc(tokens * stride);
-    if (!rows)
+    size_t neurons = profiled_neurons(l), columns = column_count(&p->model->shape, l);
+    float *arrays = calloc(ARRAYS * neurons + 1, sizeof *arrays);
+    if (!arrays)
         return fail_memory(err);
-    struct matrix inputs = {rows, stride, WEIGHT_F16, 0, width};
-    vector_fill(squares, width, 0);
-    for (int t = 0; t < tokens; t++, residual += width) {
-        head_input(p->model, residual, residual);
-        for (int i = 0; i < width; i++)
-            squares[i] += residual[i] * residual[i] / (float)tokens;
-        if (t % p->sample->length >= LEAD_TOKENS)
-            row_quantize(WEIGHT_F16, residual, NULL, width, rows + inputs.rows++ * stride);
+    if (neurons)
+        summarize_neurons(p, &l->ffn, summary, arrays);
+    double firings = 0;
+    for (int n = 0; n < seen.units; n++)
+        firings += p->firings[n];
+    summary->firing_share = (float)(firings / counted_tokens(p->sample) / MAX(seen.units, 1));
+    summary->hot_share = hot_share(&seen);
+
+    buffer_append(out, summary, sizeof *summary);
+    buffer_append(out, arrays, NEURON_IMPORTANCE * neurons * sizeof *arrays);
+    if (p->weighs_rounding) {
+        vector_scale(p->column_squares, (int)columns,
+                     1.0F / (float)(p->sample->sequences * p->sample->length));
+        buffer_append(out, p->column_squares, columns * sizeof(float));
+        buffer_append(out, arrays + NEURON_IMPORTANCE * neurons, neurons * sizeof *arrays);
     }
-    bool ok = archive_add_matrix(out, "head inputs", &inputs, err);
-    free(rows);
-    return ok;
+    buffer_append(out, p->firings, seen.units * sizeof *p->firings);
+    free(arrays);
+    memset(p->neurons, 0, neurons * sizeof *p->neurons);
+    memset(p->firings, 0, seen.units * sizeof *p->firings);
+    memset(p->column_squares, 0, columns * sizeof(float));
+    return true;
 }
 
+/* Uses up `residual`, the last layer's. */
 static bool add_importance(const struct profiler *p, float *residual, struct archive_writer *out,
                            struct error *err)
 {
     const struct shape *shape = &p->model->shape;
     size_t row = shape->width * sizeof(float);
-    float *values = malloc(shape->layers * row);
+    int tokens = p->sample->sequences * p->sample->length;
+    float *values = calloc(shape->layers, row);
     if (!values)
         return fail_memory(err);
-    bool ok = add_head_inputs(p, residual, values, out, err) &&
-              archive_add_blob(out, "head importance", values, row, err) &&
+    for (int t = 0; t < tokens; t++, residual += shape->width) {
+        head_input(p->model, residual, residual);
+        for (int i = 0; i < shape->width; i++)
+            values[i] += residual[i] * residual[i] / (float)tokens;
+    }
+    bool ok = archive_add_blob(out, "head importance", values, row, err) &&
               importance_of_residual(p->model, values, err) &&
               archive_add_blob(out, "down importance", values, shape->layers * row, err);
     free(values);
@@ -314,8 +274,9 @@ static bool write_profile(struct profiler *p, const struct sweep *sweep, const c
                           struct error *err)
 {
     const struct corpus *corpus = sweep->recipe->corpus;
-    json_t *metadata = json_pack("{s:s, s:s, s:i}", "corpus", corpus->name, "corpus_identity",
-                                 corpus->identity, "tokens", counted_tokens(p->sample));
+    json_t *metadata = json_pack("{s:s, s:s, s:i, s:b}", "corpus", corpus->name, "corpus_identity",
+                                 corpus->identity, "tokens", counted_tokens(p->sample),
+                                 "keeps_order", p->model->activation_counts && corpus->bundled);
     if (!metadata)
         return fail_memory(err);
     struct archive_writer *out = archive_create(path, PROFILE_KIND, err);
@@ -337,21 +298,48 @@ bool profiler_run(const struct recipe *r, const struct model *model, const char 
     if (!sample_open(&sample, r->corpus, &r->corpus->fitting, r->tokenizer, PROFILE_TOKENS / length,
                      length, err))
         return false;
+    struct extremes most = model_extremes(model);
+    size_t units = MAX(most.units, 1);
     struct profiler p = {
         .model = model,
         .pool = r->pool,
         .sample = &sample,
-        .keep_order = model->activation_counts && r->corpus->bundled,
-        .neurons = calloc(shape->neurons, sizeof *p.neurons),
-        .routed = calloc(MAX(shape->experts, 1), sizeof *p.routed),
-        .column_squares = calloc(column_count(shape), sizeof(float)),
+        .weighs_rounding = !source_info(r->source)->quantized,
+        .neurons = calloc(units, sizeof *p.neurons),
+        .down_norms = calloc(2 * units, sizeof(float)), /* with room for a row of a slice */
+        .firings = calloc(units, sizeof *p.firings),
+        .column_squares = calloc(2 * (size_t)shape->width + most.projected, sizeof(float)),
     };
-    struct sweep sweep = {r, model, "profiling", checkpoints, &sample, 1, see, finish, &p};
-    bool ok = ((p.neurons && p.routed && p.column_squares) || fail_memory(err)) &&
+    struct sweep sweep = {r, model, "profiling", checkpoints, &sample,
+                          1, see,   finish,      &p,          most.experts ? count_routes : NULL};
+    bool ok = ((p.neurons && p.down_norms && p.firings && p.column_squares) || fail_memory(err)) &&
               write_profile(&p, &sweep, path, err);
     free(p.neurons);
-    free(p.routed);
+    free(p.down_norms);
+    free(p.firings);
     free(p.column_squares);
     sample_close(&sample);
     return ok;
+}
+
+uint64_t profiler_profile_bytes(const struct recipe *r)
+{
+    const struct source_info *info = source_info(r->source);
+    uint64_t bytes = 0;
+    for (const struct layer *l = info->layers; l < info->layers + info->shape.layers; l++) {
+        size_t neurons = profiled_neurons(l),
+               floats = info->shape.width + NEURON_IMPORTANCE * neurons;
+        if (!info->quantized)
+            floats += column_count(&info->shape, l) + neurons;
+        bytes += floats * sizeof(float) + layer_units(l) * sizeof(uint16_t);
+    }
+    return bytes;
+}
+
+/* Each layer's record in pages of its own, and the residual, whose old copy outlives the new. */
+uint64_t profiler_checkpoint_bytes(const struct recipe *r)
+{
+    const struct shape *shape = &source_info(r->source)->shape;
+    return profiler_profile_bytes(r) + (uint64_t)shape->layers * 2 * ARCHIVE_PAGE_BYTES +
+           (uint64_t)2 * PROFILE_TOKENS * shape->width * sizeof(float);
 }

@@ -7,36 +7,35 @@
 
 #define SMOOTH_ALLOWANCE 0.05
 
-static enum selector_kind plain_kind(const struct shape *shape, enum selector_kind forced)
+static enum selector_kind plain_kind(const struct ffn *ffn, enum selector_kind forced)
 {
-    if (shape->experts)
-        return SELECTOR_ROUTER;
-    return shape->gated && forced != SELECTOR_UP ? SELECTOR_GATE : SELECTOR_UP;
+    if (!ffn->neurons)
+        return SELECTOR_DENSE;
+    return ffn->gated && forced != SELECTOR_UP ? SELECTOR_GATE : SELECTOR_UP;
 }
 
 static bool open_layer(struct rules *r, const struct profile *profile, int index,
                        enum selector_kind forced, struct error *err)
 {
-    const struct shape *shape = &r->model->shape;
-    const struct layer *layer = &r->model->layers[index];
+    const struct ffn *ffn = &r->model->layers[index].ffn;
     const struct layer_profile *seen = &profile->layers[index];
     struct layer_rule *rule = &r->layers[index];
-    if (predictors_wanted(shape, forced) &&
+    if (predictors_wanted(r->model, forced) &&
         !predictors_read(&r->predictors, r->model, index, &rule->selector.predictor,
                          &rule->tradeoff, err))
         return false;
-    rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(shape, forced);
+    rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(ffn, forced);
     rule->selector.firing_level = seen->summary.firing_level;
     rule->residual_size = seen->summary.residual_size;
     if (rule->selector.kind == SELECTOR_GATE) {
-        float *weights = r->gate_weights + (size_t)index * shape->neurons;
-        for (int n = 0; n < shape->neurons; n++) /* never 0, or an exact selector could miss */
-            weights[n] = fmaxf(seen->up_sizes[layer->source_index[n]] * layer->down_norm[n], 1e-9F);
+        float *weights = r->gate_weights + (size_t)index * model_extremes(r->model).units;
+        for (int n = 0; n < ffn->neurons; n++)
+            weights[n] = seen->gate_weights[ffn_source_neuron(ffn, n)];
         rule->selector.gate_weight = weights;
     }
-    bool sparse = activation_is_sparse(shape->activation);
+    bool sparse = activation_is_sparse(ffn->activation);
     r->guarded |= sparse && rule->tradeoff;
-    r->exact &= shape->experts || (sparse && !rule->tradeoff);
+    r->exact &= !ffn->neurons || (sparse && !rule->tradeoff);
     return true;
 }
 
@@ -48,11 +47,11 @@ bool rules_open(struct rules *r, const struct model *model, const struct profile
         .model = model,
         .layers = calloc(shape->layers, sizeof *r->layers),
         .exact = true,
-        .gate_weights = calloc((size_t)shape->layers * shape->neurons, sizeof(float)),
+        .gate_weights = calloc((size_t)shape->layers * model_extremes(model).units, sizeof(float)),
     };
     if (!r->layers || !r->gate_weights)
         return fail_memory(err);
-    if (predictors_wanted(shape, forced)) {
+    if (predictors_wanted(model, forced)) {
         if (!archive_open(&r->predictors, predictors_path, PREDICTORS_KIND, err))
             return false;
         if (!json_member_is(r->predictors.metadata, "model", model->identity))
@@ -74,28 +73,28 @@ void rules_close(struct rules *r)
 
 /* In a smooth layer the neurons that score lowest are not the cheapest to lose, so the best point
  * for a price can leap across the range. Such a layer gets an allowance instead. */
-static float predictor_threshold(const struct shape *shape, const struct tradeoff *t, double level,
+static float predictor_threshold(const struct ffn *ffn, const struct tradeoff *t, double level,
                                  double budget)
 {
-    double price = level * level * (shape->gated ? 3 : 2) * shape->neurons; /* of all its rows */
-    return tradeoff_threshold(t, activation_is_sparse(shape->activation)
+    double price = level * level * (ffn->gated ? 3 : 2) * ffn->neurons; /* of all its rows */
+    return tradeoff_threshold(t, activation_is_sparse(ffn->activation)
                                      ? tradeoff_cheapest(t, price, tradeoff_limit(t, budget))
                                      : tradeoff_within(t, SMOOTH_ALLOWANCE * price));
 }
 
 struct selector rules_selector(const struct rules *r, int layer, double level, double budget)
 {
-    const struct shape *shape = &r->model->shape;
+    const struct ffn *ffn = &r->model->layers[layer].ffn;
     const struct layer_rule *rule = &r->layers[layer];
     struct selector s = rule->selector;
-    float size = activation_is_sparse(shape->activation) ? 0 : (float)(level * rule->residual_size);
+    float size = activation_is_sparse(ffn->activation) ? 0 : (float)(level * rule->residual_size);
     /* A gate's choice is final. Dropping small down rows after it would read a little less for the
      * same KL, but breaks the order of reads, and decodes a tenth slower. */
     if (s.kind == SELECTOR_GATE)
         s.threshold = size;
-    else if (s.kind != SELECTOR_ROUTER)
+    else
         s.down_threshold = size;
     if (s.kind == SELECTOR_PREDICTOR)
-        s.threshold = predictor_threshold(shape, rule->tradeoff, level, budget);
+        s.threshold = predictor_threshold(ffn, rule->tradeoff, level, budget);
     return s;
 }

@@ -18,12 +18,12 @@ struct rules {
     struct layer_rule *layers;
     bool exact;          /* no layer can miss, and the level makes no difference */
     bool guarded;        /* some layer also keeps a recall and a cosine that depend on the budget */
-    float *gate_weights; /* [layers][neurons] */
+    float *gate_weights; /* [layers][extremes.units] */
     struct archive predictors;
 };
 
-/* `predictors_path` is read only if predictors_wanted(). The rules borrow `model`, and need
- * rules_close() whatever happens. */
+/* `predictors_path` is read only if predictors_wanted(). The rules borrow `model`, whose FFNs are
+ * records, and need rules_close() whatever happens. */
 bool rules_open(struct rules *r, const struct model *model, const struct profile *profile,
                 enum selector_kind forced, const char *predictors_path, struct error *err);
 /* Accepts {0}. */

@@ -1,9 +1,10 @@
 /* The files of one precision lie in a folder of their own, and start with the source's fingerprint:
  *
- *   SOURCE.draft                     until there is a final pack
+ *   SOURCE.pack                      the only pack, where a profile cannot improve it
+ *   SOURCE.draft                     otherwise, until there is a final pack
  *   SOURCE.profile                   renaming SOURCE.next-profile to this puts a new set in use
- *   SOURCE-PROFILE.pack              the final pack, named by the profile's identity
- *   SOURCE-PROFILE.vocabulary        the sketch of the output head
+ *   SOURCE-PROFILE.pack              the final pack in matrices, named by the profile's identity
+ *   SOURCE-PROFILE.records           the same in records
  *   SOURCE-PROFILE.KIND-predictors   for each kind of selector that was asked for
  *   SOURCE-PROFILE.KIND-levels
  *   SOURCE.work-*                    checkpoints */
@@ -19,7 +20,9 @@
 #include "engine/base/numbers.h"
 #include "engine/prepare/fitted.h"
 #include "engine/prepare/profiler.h"
-#include "engine/prepare/vocabulary_fit.h"
+
+/* Of a file that is packed as it is: the most that all which is cached for it may take. */
+#define MOST_CACHED 1.03
 
 struct path {
     char text[PATH_MAX];
@@ -54,12 +57,49 @@ static struct path kind_path(const struct recipe *r, const struct profile *profi
     return path_of(r, profile, name);
 }
 
+enum model_kind prepare_model_kind(const struct source *source)
+{
+    const struct source_info *info = source_info(source);
+    enum model_kind kind = MODEL_SMOOTH;
+    for (const struct layer *l = info->layers; l < info->layers + info->shape.layers; l++) {
+        if (l->experts.count)
+            return MODEL_MIXTURE;
+        if (l->ffn.neurons && activation_is_sparse(l->ffn.activation))
+            kind = MODEL_RELU;
+    }
+    return kind;
+}
+
+static enum ffn_form usual_form(const struct recipe *r)
+{
+    return prepare_model_kind(r->source) == MODEL_RELU ? FORM_RECORDS : FORM_MATRICES;
+}
+
+bool prepare_replaces_draft(const struct recipe *r)
+{
+    return usual_form(r) == FORM_RECORDS ||
+           (!source_info(r->source)->quantized && r->precision != PRECISION_F16);
+}
+
+static struct path first_pack_path(const struct recipe *r)
+{
+    return path_of(r, NULL, prepare_replaces_draft(r) ? "draft" : "pack");
+}
+
+static struct path final_pack_path(const struct recipe *r, const struct profile *profile,
+                                   enum ffn_form form)
+{
+    if (form == FORM_RECORDS)
+        return path_of(r, profile, "records");
+    return path_of(r, prepare_replaces_draft(r) ? profile : NULL, "pack");
+}
+
 static bool starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Removes the files whose paths start with `start`, but for `profile` and what was made from it. */
+/* Removes the files whose paths start with `start`, but for `profile` and what goes with it. */
 static void remove_files(const struct recipe *r, const char *start, const struct profile *profile)
 {
     struct path folder = folder_of(r);
@@ -68,7 +108,8 @@ static void remove_files(const struct recipe *r, const char *start, const struct
         char *path = string_format("%s/%s", folder.text, entry->d_name);
         if (path && starts_with(path, start) &&
             !(profile && (starts_with(path, path_of(r, profile, "").text) ||
-                          strcmp(path, path_of(r, NULL, "profile").text) == 0)))
+                          strcmp(path, path_of(r, NULL, "profile").text) == 0 ||
+                          strcmp(path, path_of(r, NULL, "pack").text) == 0)))
             unlink(path);
         free(path);
     }
@@ -89,7 +130,8 @@ static void remove_stale_files(const struct recipe *r)
 
 static struct profile *open_profile(const struct recipe *r, const char *name, struct error *err)
 {
-    return profile_open(path_of(r, NULL, name).text, &source_info(r->source)->shape, err);
+    const struct source_info *info = source_info(r->source);
+    return profile_open(path_of(r, NULL, name).text, &info->shape, info->layers, err);
 }
 
 static bool open_rules(const struct recipe *r, struct preparation *p, struct error *err)
@@ -99,71 +141,69 @@ static bool open_rules(const struct recipe *r, struct preparation *p, struct err
                       kind_path(r, p->profile, "", "-predictors").text, err);
 }
 
-static bool open_shortlist(const struct recipe *r, struct preparation *p, struct error *err)
-{
-    const struct shape *shape = &p->model->shape;
-    shortlist_close(&p->shortlist);
-    return !shortlist_is_wanted(shape) ||
-           shortlist_open(&p->shortlist, path_of(r, p->profile, "vocabulary").text, shape, err);
-}
-
-static enum prepared open_final(const struct recipe *r, struct model **model,
-                                struct preparation **preparation)
-{
-    struct error ignored;
-    struct preparation *p = calloc(1, sizeof *p);
-    if (!p || !(p->profile = open_profile(r, "profile", &ignored)) ||
-        !(*model = model_open(path_of(r, p->profile, "pack").text, &ignored))) {
-        preparation_close(p);
-        return PREPARED_NOTHING;
-    }
-    *preparation = p;
-    p->model = *model;
-    if (open_shortlist(r, p, &ignored) && open_rules(r, p, &ignored) &&
-        kl_levels_open(&p->levels, &p->rules, kind_path(r, p->profile, "", "-levels").text,
-                       &ignored))
-        p->selectors = calloc(p->model->shape.layers, sizeof *p->selectors);
-    return p->selectors ? PREPARED_SELECTORS : PREPARED_PROFILE;
-}
-
-enum prepared prepare_open(const struct recipe *r, struct model **model,
-                           struct preparation **preparation)
-{
-    struct error ignored;
-    *model = NULL;
-    *preparation = NULL;
-    enum prepared found = open_final(r, model, preparation);
-    if (found != PREPARED_NOTHING)
-        return found;
-    if ((*model = model_open(path_of(r, NULL, "draft").text, &ignored)))
-        return PREPARED_DRAFT;
-    return open_final(r, model, preparation); /* another process may just have replaced the draft */
-}
-
 /* What is open while the steps run. */
-struct state {
+struct opened {
     enum prepared reached;
     struct model *model;
     struct preparation *preparation;
 };
 
-static void state_close(struct state *s)
+static void opened_close(struct opened *s)
 {
     preparation_close(s->preparation);
     model_close(s->model);
-    *s = (struct state){0};
+    *s = (struct opened){0};
 }
 
-static void state_reopen(struct state *s, const struct recipe *r)
+/* The profile, with the final pack of one form and any selectors for it; or {0}. */
+static struct opened open_final(const struct recipe *r, enum ffn_form form)
 {
-    state_close(s);
-    s->reached = prepare_open(r, &s->model, &s->preparation);
+    struct error ignored;
+    struct preparation *p = calloc(1, sizeof *p);
+    struct opened s = {PREPARED_PROFILE, NULL, p};
+    if (!p || !(p->profile = open_profile(r, "profile", &ignored)) ||
+        !(p->model = s.model = model_open(final_pack_path(r, p->profile, form).text, &ignored))) {
+        opened_close(&s);
+        return s;
+    }
+    if (form == FORM_RECORDS && open_rules(r, p, &ignored) &&
+        kl_levels_open(&p->levels, &p->rules, kind_path(r, p->profile, "", "-levels").text,
+                       &ignored) &&
+        (p->selectors = calloc(p->model->shape.layers, sizeof *p->selectors)))
+        s.reached = PREPARED_SELECTORS;
+    return s;
+}
+
+static void reopen(struct opened *s, const struct recipe *r)
+{
+    opened_close(s);
+    if (r->skipping && usual_form(r) != FORM_RECORDS) {
+        if ((*s = open_final(r, FORM_RECORDS)).reached == PREPARED_SELECTORS)
+            return;
+        opened_close(s);
+    }
+    if ((*s = open_final(r, usual_form(r))).model)
+        return;
+    if ((s->model = model_open(first_pack_path(r).text, &(struct error){0})))
+        s->reached = PREPARED_DRAFT;
+    else
+        *s = open_final(r, usual_form(r)); /* another process may just have replaced the draft */
+}
+
+enum prepared prepare_open(const struct recipe *r, struct model **model,
+                           struct preparation **preparation)
+{
+    struct opened s = {0};
+    reopen(&s, r);
+    *model = s.model;
+    *preparation = s.preparation;
+    return s.reached;
 }
 
 static struct model *make_draft(const struct recipe *r, struct error *err)
 {
-    struct path path = path_of(r, NULL, "draft");
-    struct pack_settings settings = {.precision = r->precision};
+    struct path path = first_pack_path(r);
+    struct pack_settings settings = {.precision = r->precision, .form = usual_form(r)};
     remove_stale_files(r);
     struct model *draft = model_open(path.text, err);
     if (!draft && pack_write(r->source, &settings, path.text, r->pool, r->progress, err))
@@ -171,18 +211,32 @@ static struct model *make_draft(const struct recipe *r, struct error *err)
     return draft;
 }
 
+/* It does nothing if a sound one is there. */
 static bool write_final_pack(const struct recipe *r, const struct profile *profile,
-                             struct error *err)
+                             enum ffn_form form, struct error *err)
 {
-    struct pack_layer *layers = calloc(profile->layer_count, sizeof *layers);
-    if (!layers)
-        return fail_memory(err);
+    struct path path = final_pack_path(r, profile, form);
+    struct model *found = model_open(path.text, err);
+    model_close(found);
+    if (found)
+        return true;
+    size_t units = 0;
     for (int l = 0; l < profile->layer_count; l++)
-        layers[l] = profile->layers[l].pack;
-    struct pack_settings settings = {r->precision, layers, profile->head_importance};
-    bool ok = pack_write(r->source, &settings, path_of(r, profile, "pack").text, r->pool,
-                         r->progress, err);
+        units += profile->layers[l].units;
+    struct pack_layer *layers = calloc(profile->layer_count + 1, sizeof *layers);
+    int32_t *orders = calloc(units + 1, sizeof *orders), *order = orders;
+    bool ok = (layers && orders) || fail_memory(err);
+    for (int l = 0; ok && l < profile->layer_count; order += profile->layers[l++].units) {
+        layers[l] = profile->layers[l].importance;
+        if (form == FORM_RECORDS && !profile->keeps_order) {
+            profile_order(&profile->layers[l], order);
+            layers[l].order = order;
+        }
+    }
+    struct pack_settings settings = {r->precision, form, layers, profile->head_importance};
+    ok = ok && pack_write(r->source, &settings, path.text, r->pool, r->progress, err);
     free(layers);
+    free(orders);
     return ok;
 }
 
@@ -200,11 +254,22 @@ static struct profile *find_profile(const struct recipe *r, const struct corpus 
     return NULL;
 }
 
-/* It always watches a draft, so that it does not depend on any earlier profile. */
+/* Beside a small file that is packed as it is there is none, and little work to lose. */
+static bool has_room_for_checkpoints(const struct recipe *r)
+{
+    const struct source_info *info = source_info(r->source);
+    uint64_t peak = pack_bytes(r->source, r->precision, usual_form(r)) + profiler_profile_bytes(r) +
+                    profiler_checkpoint_bytes(r);
+    return !info->quantized || prepare_replaces_draft(r) ||
+           (double)peak <= MOST_CACHED * (double)info->bytes;
+}
+
+/* It always watches the first pack, so that it does not depend on any earlier profile. */
 static struct profile *make_profile(const struct recipe *r, struct error *err)
 {
+    struct path work = path_of(r, NULL, "work-profile");
     struct model *draft = make_draft(r, err);
-    bool ok = draft && profiler_run(r, draft, path_of(r, NULL, "work-profile").text,
+    bool ok = draft && profiler_run(r, draft, has_room_for_checkpoints(r) ? work.text : NULL,
                                     path_of(r, NULL, "next-profile").text, err);
     model_close(draft);
     return ok ? open_profile(r, "next-profile", err) : NULL;
@@ -218,7 +283,7 @@ static bool make_final_pack(const struct recipe *r, const struct corpus *wanted,
         profile = make_profile(r, err);
     if (replacing) /* the earlier final pack serves meanwhile */
         unlink(path_of(r, NULL, "draft").text);
-    bool ok = profile && write_final_pack(r, profile, err);
+    bool ok = profile && write_final_pack(r, profile, usual_form(r), err);
     if (ok && rename(profile->archive.path, path_of(r, NULL, "profile").text) != 0)
         ok = fail_errno(err, "cannot rename %s", profile->archive.path);
     if (ok)
@@ -227,15 +292,11 @@ static bool make_final_pack(const struct recipe *r, const struct corpus *wanted,
     return ok;
 }
 
-static bool make_selectors(const struct recipe *r, struct preparation *p, struct error *err)
+static bool fit_selectors(const struct recipe *r, struct preparation *p, struct error *err)
 {
-    if (!open_shortlist(r, p, err) &&
-        !shortlist_fit(p->model, &p->profile->head_inputs, pool_threads(r->pool),
-                       path_of(r, p->profile, "vocabulary").text, r->progress, err))
-        return false;
     struct path work = kind_path(r, NULL, "work-", "");
     bool usable = open_rules(r, p, err);
-    if (predictors_wanted(&p->model->shape, r->selector) &&
+    if (predictors_wanted(p->model, r->selector) &&
         !(usable &&
           json_member_is(p->rules.predictors.metadata, "corpus_identity", r->corpus->identity))) {
         usable = predictors_fit(r, p->model, p->profile, work.text,
@@ -246,6 +307,21 @@ static bool make_selectors(const struct recipe *r, struct preparation *p, struct
         remove_files(r, work.text, NULL);
     return usable &&
            kl_levels_measure(r, &p->rules, kind_path(r, p->profile, "", "-levels").text, err);
+}
+
+static bool fail_unreadable(const struct recipe *r, struct error *err)
+{
+    return fail(err, "what was written in %s cannot be read back; check the disk",
+                folder_of(r).text);
+}
+
+static bool make_selectors(const struct recipe *r, struct opened *s, struct error *err)
+{
+    if (!write_final_pack(r, s->preparation->profile, FORM_RECORDS, err))
+        return false;
+    opened_close(s);
+    *s = open_final(r, FORM_RECORDS);
+    return s->preparation ? fit_selectors(r, s->preparation, err) : fail_unreadable(r, err);
 }
 
 /* Finds out, before anything is written, whether the corpus can give the samples. */
@@ -262,63 +338,68 @@ static bool check_corpus(const struct recipe *r, struct error *err)
 
 /* `r` has a corpus; `wanted` is that too, or NULL if it is only the default. */
 static bool run_steps(const struct recipe *r, const struct corpus *wanted, enum prepared goal,
-                      struct state *s, struct error *err)
+                      struct opened *s, struct error *err)
 {
     if (wanted && !check_corpus(r, err))
         return false;
     if (!s->preparation ||
         (wanted && strcmp(s->preparation->profile->corpus_identity, wanted->identity) != 0)) {
         bool replacing = s->preparation != NULL;
-        state_close(s);
+        opened_close(s);
         if (!make_final_pack(r, wanted, replacing, err))
             return false;
-        state_reopen(s, r);
+        reopen(s, r);
         if (!s->preparation)
-            return fail(err, "what was written in %s cannot be read back; check the disk",
-                        folder_of(r).text);
+            return fail_unreadable(r, err);
     }
     bool fitted =
         s->reached == PREPARED_SELECTORS &&
         (!wanted || strcmp(s->preparation->levels.corpus_identity, wanted->identity) == 0);
-    return goal < PREPARED_SELECTORS || fitted || make_selectors(r, s->preparation, err);
+    return goal < PREPARED_SELECTORS || fitted || make_selectors(r, s, err);
 }
 
-bool prepare_run(const struct recipe *r, enum prepared goal, struct error *err)
+bool prepare_run(const struct recipe *asked, enum prepared goal, struct error *err)
 {
-    if (!prepare_check_selector(&source_info(r->source)->shape, r->selector, err))
+    if (!prepare_check_selector(asked, err))
         return false;
-    struct state s = {0};
+    if (prepare_model_kind(asked->source) == MODEL_MIXTURE)
+        goal = MIN(goal, PREPARED_PROFILE);
+    struct opened s = {0};
     struct corpus bundled = {0};
-    state_reopen(&s, r);
-    bool done = s.reached >= goal && (goal <= PREPARED_DRAFT || !r->corpus);
-    bool ok = done || folder_create(folder_of(r).text, err);
-    if (ok && !done && goal == PREPARED_DRAFT) {
-        ok = (s.model = make_draft(r, err)) != NULL;
-    } else if (ok && !done) {
-        struct recipe complete = *r;
-        complete.corpus = r->corpus ? r->corpus : &bundled;
-        ok = corpus_bundled(&bundled, err) && run_steps(&complete, r->corpus, goal, &s, err);
-    }
+    struct recipe r = *asked;
+    r.skipping = goal == PREPARED_SELECTORS;
+    r.corpus = asked->corpus ? asked->corpus : &bundled;
+    reopen(&s, &r);
+    bool done = s.reached >= goal && (goal <= PREPARED_DRAFT || !asked->corpus);
+    bool ok = done || folder_create(folder_of(&r).text, err);
+    if (ok && !done && goal == PREPARED_DRAFT)
+        ok = (s.model = make_draft(&r, err)) != NULL;
+    else if (ok && !done)
+        ok = corpus_bundled(&bundled, err) && run_steps(&r, asked->corpus, goal, &s, err);
     corpus_close(&bundled);
-    state_close(&s);
+    opened_close(&s);
     return ok;
 }
 
-bool prepare_check_selector(const struct shape *shape, enum selector_kind selector,
-                            struct error *err)
+bool prepare_check_selector(const struct recipe *r, struct error *err)
 {
-    if (selector == SELECTOR_GATE && !shape->gated)
+    const struct source_info *info = source_info(r->source);
+    bool gated = false;
+    for (int l = 0; l < info->shape.layers; l++)
+        gated |= layer_divisible(&info->layers[l])->gated;
+    if (r->selector == SELECTOR_GATE && !gated)
         return fail_usage(err, "this model's layers have no gate; use --selector predictor or up");
     return true;
 }
 
 uint64_t prepare_peak_bytes(const struct recipe *r, enum prepared goal)
 {
-    enum { CHECKPOINT_TOKENS = 2 * 4096, BYTES_PER_NEURON = 2 * 16 };
-    const struct shape *shape = &source_info(r->source)->shape;
-    uint64_t pack = pack_bytes(r->source, r->precision);
+    uint64_t pack = pack_bytes(r->source, r->precision, usual_form(r));
     if (goal <= PREPARED_DRAFT)
         return goal == PREPARED_DRAFT ? pack : 0;
-    return 2 * pack + (uint64_t)CHECKPOINT_TOKENS * shape->width * sizeof(float) +
-           (uint64_t)BYTES_PER_NEURON * shape->layers * shape->neurons;
+    uint64_t second = prepare_replaces_draft(r) ? pack : 0;
+    if (goal == PREPARED_SELECTORS)
+        second = pack_bytes(r->source, r->precision, FORM_RECORDS);
+    return pack + second + profiler_profile_bytes(r) +
+           (has_room_for_checkpoints(r) ? profiler_checkpoint_bytes(r) : 0);
 }

@@ -1,4 +1,8 @@
-/* Preparing a model: draft pack, profile, final pack, selectors.
+/* Preparing a model: pack, profile, selectors.
+ *
+ * Where a profile improves the pack, by ordering records or by weighing the rounding of floats, the
+ * first pack is a draft and a final one replaces it. Otherwise there is only ever one. Selectors
+ * need records, so a model with smooth activations gets a second pack for them.
  *
  * Everything is cached in one folder. A step that is already done costs only opening its files; one
  * that was interrupted goes on from its last layer; one whose files are stale or damaged is done
@@ -25,6 +29,7 @@ struct recipe {
     enum precision precision;
     const char *folder;          /* the source's cache folder, which all precisions may share */
     enum selector_kind selector; /* forces one kind; SELECTOR_DENSE leaves the choice to us */
+    bool skipping; /* open a smooth model's records and selectors, if they have been made */
 
     /* The rest is needed only to run steps. */
     const struct tokenizer *tokenizer;
@@ -40,13 +45,19 @@ struct recipe {
 enum prepared {
     PREPARED_NOTHING,
     PREPARED_DRAFT,     /* a pack that runs densely */
-    PREPARED_PROFILE,   /* a profile, and the final pack that it orders and rounds */
-    PREPARED_SELECTORS, /* of the recipe's kind */
+    PREPARED_PROFILE,   /* a profile, and the final pack */
+    PREPARED_SELECTORS, /* of the recipe's kind, on records; never for a mixture */
 };
 
+/* What a model's FFNs are, which decides how it is prepared. */
+enum model_kind { MODEL_SMOOTH, MODEL_RELU, MODEL_MIXTURE };
+
+enum model_kind prepare_model_kind(const struct source *source);
+/* Whether the pack that comes with a profile is another than the first. */
+bool prepare_replaces_draft(const struct recipe *r);
+
 /* Refuses, as wrong usage, a forced selector that cannot work on such a model. */
-bool prepare_check_selector(const struct shape *shape, enum selector_kind selector,
-                            struct error *err);
+bool prepare_check_selector(const struct recipe *r, struct error *err);
 /* The most disk space that reaching `goal` from nothing takes at one time. */
 uint64_t prepare_peak_bytes(const struct recipe *r, enum prepared goal);
 

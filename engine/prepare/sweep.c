@@ -16,7 +16,10 @@ struct run {
     float *residual; /* [token][width] */
     size_t residual_bytes;
     char key[96];
-    int next_token, next_position;
+    struct archive_writer *out;
+    int layer, experts_used;
+    int sequence_start; /* the token, in the sweep, at which the sequence in hand starts */
+    int seen[TAP_HEAD_INPUT + 1]; /* the tokens of that sequence which each tap has shown */
 };
 
 struct short_name {
@@ -130,7 +133,7 @@ struct session *sweep_open_session(const struct recipe *r, const struct model *m
     struct session_options options = {
         .context = sample->length,
         .batch = MIN(sample->length, SESSION_DEFAULT_BATCH),
-        .kv = model->layers[0].up.matrix.type == WEIGHT_F16 ? KV_F16 : KV_Q8,
+        .kv = r->precision == PRECISION_F16 ? KV_F16 : KV_Q8,
         .pool = r->pool,
     };
     if (r->accelerator)
@@ -152,35 +155,51 @@ static void see(void *context, enum tap tap, int layer, const float *values, siz
                 int tokens)
 {
     struct run *run = context;
-    int first = run->next_token;
+    int position = run->seen[tap], first = run->sequence_start + position;
     const float *input = run->residual + (size_t)first * run->sweep->model->shape.width;
-    struct sighting s = {tap, layer, values, stride, tokens, first, run->next_position, input};
+    struct sighting s = {tap, layer, values, stride, tokens, first, position, input};
     run->sweep->see(run->sweep->context, &s);
-    if (tap == TAP_FFN_OUTPUT) {
-        run->next_token += tokens;
-        run->next_position += tokens;
-    }
+    run->seen[tap] += tokens;
+}
+
+static void see_routes(void *context, int index, const struct route *routes)
+{
+    const struct run *run = context;
+    run->sweep->route(run->sweep->context, run->layer, index,
+                      routes + (size_t)run->layer * run->experts_used);
 }
 
 static bool run_sample(struct run *run, int layer, const struct sample *sample, struct error *err)
 {
     const struct sweep *s = run->sweep;
     struct observer observer = {see, run};
-    struct scoring scoring = {.observer = &observer};
+    struct scoring scoring = {
+        .observer = &observer, .routes = s->route ? see_routes : NULL, .context = run};
     double tokens = sweep_tokens(s);
     struct session *session = sweep_open_session(s->recipe, s->model, sample, true, err);
     bool ok = session != NULL;
     for (int i = 0; ok && i < sample->sequences; i++) {
-        float *residual = run->residual + (size_t)run->next_token * s->model->shape.width;
+        float *residual = run->residual + (size_t)run->sequence_start * s->model->shape.width;
         const int32_t *ids = sample->tokens + (size_t)i * sample->length;
-        run->next_position = 0;
-        ok = progress_report(s->recipe->progress, s->stage, layer * tokens + run->next_token,
+        memset(run->seen, 0, sizeof run->seen);
+        ok = progress_report(s->recipe->progress, s->stage, layer * tokens + run->sequence_start,
                              s->model->shape.layers * tokens, err) &&
              (layer > 0 || session_embed(session, ids, sample->length, residual, err)) &&
              session_run_layer(session, layer, residual, sample->length, &scoring, err);
+        run->sequence_start += sample->length;
     }
     sweep_close_session(s->recipe, session);
     return ok;
+}
+
+static bool keep_record(const struct run *run, int layer, const struct buffer *record,
+                        struct error *err)
+{
+    if (!run->sweep->checkpoints)
+        return add_record(run->out, layer, record->data, record->size, err);
+    return checkpoint_write(run, layer, layer, record->data, record->size, err) &&
+           checkpoint_write(run, RESIDUAL_CHECKPOINT, layer, run->residual, run->residual_bytes,
+                            err);
 }
 
 static bool run_layer(struct run *run, int layer, struct error *err)
@@ -188,25 +207,25 @@ static bool run_layer(struct run *run, int layer, struct error *err)
     const struct sweep *s = run->sweep;
     struct buffer record = {0};
     bool ok = true;
-    run->next_token = 0;
+    run->layer = layer;
+    run->sequence_start = 0;
     for (int i = 0; ok && i < s->sample_count; i++)
         ok = run_sample(run, layer, &s->samples[i], err);
     ok = ok && s->finish(s->context, layer, run->residual, &record, err) &&
-         (!record.failed || fail_memory(err)) &&
-         checkpoint_write(run, layer, layer, record.data, record.size, err) &&
-         checkpoint_write(run, RESIDUAL_CHECKPOINT, layer, run->residual, run->residual_bytes, err);
+         (!record.failed || fail_memory(err)) && keep_record(run, layer, &record, err);
     buffer_free(&record);
     if (s->model->path)
         mapping_release(s->model->file.data, s->model->file.size);
     return ok;
 }
 
-static bool gather(const struct run *run, struct archive_writer *out, struct error *err)
+static bool gather(const struct run *run, struct error *err)
 {
     bool ok = true;
     for (int layer = 0; ok && layer < run->sweep->model->shape.layers; layer++) {
         struct checkpoint c;
-        ok = checkpoint_open(&c, run, layer, err) && add_record(out, layer, c.bytes, c.size, err);
+        ok = checkpoint_open(&c, run, layer, err) &&
+             add_record(run->out, layer, c.bytes, c.size, err);
         archive_close(&c.archive);
     }
     return ok;
@@ -215,15 +234,16 @@ static bool gather(const struct run *run, struct archive_writer *out, struct err
 float *sweep_run(const struct sweep *s, struct archive_writer *out, struct error *err)
 {
     const struct shape *shape = &s->model->shape;
-    struct run run = {.sweep = s};
+    struct run run = {
+        .sweep = s, .out = out, .experts_used = model_extremes(s->model).experts_used};
     snprintf(run.key, sizeof run.key, "%s %s", s->model->identity, s->recipe->corpus->identity);
     run.residual_bytes = (size_t)sweep_tokens(s) * shape->width * sizeof(float);
     run.residual = malloc(run.residual_bytes);
     bool ok = run.residual || fail_memory(err);
-    for (int layer = ok ? resume(&run) : 0; ok && layer < shape->layers; layer++)
+    for (int layer = ok && s->checkpoints ? resume(&run) : 0; ok && layer < shape->layers; layer++)
         ok = run_layer(&run, layer, err);
     double total = (double)shape->layers * sweep_tokens(s);
-    if (ok && gather(&run, out, err) &&
+    if (ok && (!s->checkpoints || gather(&run, err)) &&
         progress_report(s->recipe->progress, s->stage, total, total, err))
         return run.residual;
     free(run.residual);

@@ -1,7 +1,7 @@
 /* A sweep runs some text through a model a layer at a time, and makes one record of each layer.
  *
  * Memory holds one layer's weights and the text's residuals, however deep the model is. Each layer
- * leaves a checkpoint, from which a sweep with the same key goes on. */
+ * may leave a checkpoint, from which a sweep with the same key goes on. */
 #pragma once
 
 #include "engine/prepare/steps.h"
@@ -21,7 +21,7 @@ struct sweep {
     const struct recipe *recipe; /* with its corpus */
     const struct model *model;
     const char *stage;
-    const char *checkpoints;      /* how the paths of its own files start */
+    const char *checkpoints;      /* how the paths of its own files start; NULL for none */
     const struct sample *samples; /* run one after the other */
     int sample_count;
 
@@ -30,6 +30,8 @@ struct sweep {
     bool (*finish)(void *context, int layer, const float *residual, struct buffer *record,
                    struct error *err);
     void *context;
+    /* Is told a token's experts in a layer. May be NULL. */
+    void (*route)(void *context, int layer, int position, const struct route *routes);
 };
 
 /* Adds every layer's record to `out`, and returns the last residual for the caller to free. NULL

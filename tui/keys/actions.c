@@ -58,7 +58,7 @@ const struct binding bindings[] = {
     {ACTION_SYSTEM, 0, NULL, "system", "[TEXT|off]", "Show or set the system prompt"},
     {ACTION_SET, 0, NULL, "set", "[NAME VALUE]", "Show or set this chat's sampling"},
     {ACTION_THINK, 0, NULL, "think", "on|off", "Let the model think first, or not"},
-    {ACTION_SPARSITY, 0, NULL, "sparsity", "off|safe|fast", "Trade exactness for speed"},
+    {ACTION_SPARSITY, 0, NULL, "sparsity", "auto|off|safe|fast", "Trade exactness for speed"},
     {ACTION_VRAM, 0, NULL, "vram", "SIZE|auto", "Plan again for this much GPU memory"},
     {ACTION_PLAN, 0, NULL, "plan", "[MACHINE|off]", "Preview another computer's split"},
 

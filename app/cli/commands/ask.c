@@ -178,7 +178,7 @@ static bool print_json(const struct asking *a, struct error *err)
         "computed", output_number(f->computed),
         "recall", output_number(f->recall),
         "resident_bytes", json_integer((json_int_t)f->resident_bytes),
-        "layers", output_layers(&r->model->model->shape, r->placement, r->rules,
+        "layers", output_layers(r->model->model, r->placement, r->rules,
                                 a->responder.tallies)), err);
     /* clang-format on */
 }

@@ -91,7 +91,7 @@ bool command_bench(const struct settings *settings, struct error *err)
 {
     if (!settings->prompt_tokens && !settings->generate_tokens)
         return fail_usage(err, "with --prompt 0 and --generate 0 there is nothing to time");
-    struct loaded_model *model = loader_open(settings, need_for_sparsity(settings), NULL, err);
+    struct loaded_model *model = loader_open(settings, NEED_RESULTS, NULL, err);
     bool ok = model && bench(settings, model, err);
     loader_close(model);
     return ok;

@@ -36,7 +36,7 @@ struct comparison {
 /* One model, while it is open. */
 struct entrant {
     struct settings settings;
-    struct loaded_model *model;
+    struct loaded_model *model, *exact; /* skipping may take a pack of its own */
     struct dataset passages, questions;
     struct run *runs; /* [level] */
 };
@@ -100,7 +100,7 @@ static struct runtime *open_level(struct entrant *e, double sparsity, struct err
 {
     int longest = MAX(e->passages.longest, e->questions.longest);
     e->settings.sparsity = sparsity;
-    return scorer_open_runtime(&e->settings, e->model,
+    return scorer_open_runtime(&e->settings, sparsity == 0 ? e->exact : e->model,
                                MAX(speed_trial_tokens(trial_of(e)), longest), err);
 }
 
@@ -184,10 +184,12 @@ static bool for_each_model(struct comparison *c,
         struct entrant e = {.settings = *c->settings, .runs = c->runs + i * c->level_count};
         e.settings.model = c->settings->operands[i];
         e.settings.sparsity = c->levels[c->level_count - 1];
-        e.model = loader_open(&e.settings, need_for_sparsity(&e.settings), NULL, err);
-        ok = e.model && set_datasets(c, &e, err) && visit(c, &e, err);
+        e.model = loader_open(&e.settings, NEED_RESULTS, NULL, err);
+        e.settings.sparsity = 0;
+        ok = e.model && (e.exact = loader_open(&e.settings, NEED_RESULTS, NULL, err)) && set_datasets(c, &e, err) && visit(c, &e, err);
         dataset_free(&e.passages);
         dataset_free(&e.questions);
+        loader_close(e.exact);
         loader_close(e.model);
     }
     return ok;
@@ -246,7 +248,7 @@ bool command_compare(const struct settings *settings, struct error *err)
     struct comparison c = {settings, .levels = {0, SPARSITY_SAFE, SPARSITY_FAST}, .level_count = 3};
     if (settings_origin(settings, "sparsity") == ORIGIN_USER) {
         c.levels[1] = settings->sparsity;
-        c.level_count = settings->sparsity > 0 ? 2 : 1;
+        c.level_count = settings->sparsity != 0 ? 2 : 1;
     }
     /* Scoring can take hours. All speeds come first, so that they are from the same minutes. */
     bool ok = read_inputs(&c, err) && check_models(settings, err) &&

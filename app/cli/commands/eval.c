@@ -65,7 +65,7 @@ static bool evaluate(struct evaluation *e, const struct settings *settings, stru
 {
     bool against_f16 = settings->against && !strcmp(settings->against, "f16");
     if (!read_input(e, settings, err) ||
-        !(e->model = loader_open(settings, need_for_sparsity(settings), NULL, err)) ||
+        !(e->model = loader_open(settings, NEED_RESULTS, NULL, err)) ||
         !set_dataset(e, settings, err) || (against_f16 && !open_f16(e, settings, err)) ||
         !(e->runtime = scorer_open_runtime(settings, e->model, e->dataset.longest, err)))
         return false;

@@ -8,15 +8,16 @@
 #include "app/model/profile_export.h"
 #include "app/output/console.h"
 #include "app/output/json.h"
+#include "app/planning/typical.h"
 #include "engine/base/numbers.h"
 
 enum { PLOT_COLUMNS = 60, PLOT_ROWS = 10, EIGHTHS = 8, JSON_CURVE_POINTS = 20 };
 
 struct inspection {
     const struct loaded_model *model;
-    const struct shape *shape;
+    const struct layer *layers, *typical;
     const struct profile *profile;
-    const struct selector *selectors; /* NULL with --sparsity off */
+    const struct selector *selectors; /* NULL if nothing is skipped */
     double budget;
 };
 
@@ -30,51 +31,55 @@ static uint64_t predictor_bytes(const struct inspection *in, int layer)
 
 static struct layer_forecast forecast(const struct inspection *in, int layer)
 {
+    const struct experts *e = &in->layers[layer].experts;
+    if (e->count) {
+        double share = (double)e->used / e->count;
+        return (struct layer_forecast){share, share, 1, 1, share * (double)ffn_stored_bytes(&e->ffn, e->ffn.neurons)};
+    }
     return preparation_layer_forecast(in->model->preparation, in->budget, layer);
+}
+
+/* The share of a layer's firings that this share of its units gives, hottest first. */
+static double curve_point(const struct layer_profile *l, double share)
+{
+    int whole = (int)(share * l->units);
+    double below = profile_share_of_hottest(l, whole), part = share * l->units - whole;
+    return below + part * (profile_share_of_hottest(l, whole + 1) - below);
 }
 
 /* The hot/cold curve of an average layer. */
 static void mean_curve(const struct profile *profile, double *curve, int points)
 {
-    double layer_curve[PLOT_COLUMNS];
-    memset(curve, 0, points * sizeof *curve);
-    for (int l = 0; l < profile->layer_count; l++) {
-        profile_curve(profile, l, layer_curve, points);
-        for (int i = 0; i < points; i++)
-            curve[i] += layer_curve[i] / profile->layer_count;
+    for (int i = 0; i < points; i++) {
+        double sum = 0, layers = 0;
+        for (const struct layer_profile *l = profile->layers; l < profile->layers + profile->layer_count; l++) {
+            sum += l->units ? curve_point(l, (i + 1.0) / points) : 0;
+            layers += l->units > 0;
+        }
+        curve[i] = sum / fmax(layers, 1);
     }
 }
 
 /* The share of a layer's routing that goes to the busiest quarter of its experts. */
-static double busy_expert_share(const struct profile *profile, int layer)
+static double busy_expert_share(const struct inspection *in, int layer)
 {
-    const struct layer_profile *l = &profile->layers[layer];
-    double busy = 0, all = 0;
-    for (int e = 0; e < profile->experts; e++) {
-        int size = profile->neurons / profile->experts;
-        int expert = l->pack.order[e * size] / size;
-        all += l->routed[expert];
-        if (e < MAX(profile->experts / 4, 1))
-            busy += l->routed[expert];
-    }
-    return all > 0 ? busy / all : NAN;
+    int experts = in->layers[layer].experts.count;
+    return experts ? profile_share_of_hottest(&in->profile->layers[layer], MAX(experts / 4, 1)) : NAN;
 }
 
 static json_t *layer_details(const struct inspection *in, int layer)
 {
     const struct layer_summary *s = &in->profile->layers[layer].summary;
     struct layer_forecast f = forecast(in, layer);
-    double shares[JSON_CURVE_POINTS];
-    profile_curve(in->profile, layer, shares, JSON_CURVE_POINTS);
     json_t *curve = json_array();
     for (int i = 0; i < JSON_CURVE_POINTS; i++)
-        json_array_append_new(curve, output_number(shares[i]));
+        json_array_append_new(curve, output_number(curve_point(&in->profile->layers[layer], (i + 1.0) / JSON_CURVE_POINTS)));
     /* clang-format off */
     return json_pack("{so so so so so so so so so sI so}",
         "firing", output_number(s->firing_share),
         "firing_level", output_number(s->firing_level),
         "hot_share", output_number(s->hot_share),
-        "busy_expert_share", output_number(busy_expert_share(in->profile, layer)),
+        "busy_expert_share", output_number(busy_expert_share(in, layer)),
         "computed", output_number(f.computed),
         "added", output_number(f.added),
         "recall", output_number(f.recall),
@@ -87,8 +92,8 @@ static json_t *layer_details(const struct inspection *in, int layer)
 
 static bool print_json(const struct inspection *in, struct error *err)
 {
-    json_t *layers = output_layers(in->shape, NULL, in->selectors, NULL);
-    for (int l = 0; l < in->shape->layers; l++)
+    json_t *layers = output_layers(in->model->model, NULL, in->selectors, NULL);
+    for (int l = 0; l < in->profile->layer_count; l++)
         if (json_object_update_new(json_array_get(layers, l), layer_details(in, l)) != 0) {
             json_decref(layers);
             return fail_memory(err);
@@ -127,14 +132,14 @@ static void print_layer(const struct inspection *in, int layer)
     printf("%5d", layer);
     print_share(s->firing_share, 8);
     print_share(s->hot_share, 7);
-    printf("  %-9s", selector_name(in->shape->experts ? SELECTOR_ROUTER : selector->kind));
+    printf("  %-9s", selector_name(selector_for_layer(selector, &in->layers[layer]).kind));
     if (selector->kind == SELECTOR_PREDICTOR)
         printf("%6d%9s", selector->predictor.project.matrix.rows,
                format_bytes(predictor_bytes(in, layer)).text);
     else
         printf("%6s%9s", "-", "-");
     print_share(f.computed, 10);
-    if (in->selectors && selector_is_exact(selector, in->shape))
+    if (in->selectors && selector_is_exact(selector, &in->layers[layer]))
         printf("%8s", "exact");
     else
         print_share(f.recall, 8);
@@ -146,7 +151,7 @@ static void print_heading(const struct inspection *in)
 {
     console_write(stdout, in->model->title);
     printf(" %s: %d layers of %d neurons, profiled on %d tokens (", in->model->weights,
-           in->shape->layers, in->shape->neurons, in->profile->tokens);
+           in->profile->layer_count, layer_divisible(in->typical)->neurons, in->profile->tokens);
     console_write(stdout, in->profile->corpus_name);
     printf(")\n");
     if (!in->selectors)
@@ -163,26 +168,32 @@ static void print_heading(const struct inspection *in)
 static void print_table(const struct inspection *in)
 {
     printf("\nlayer  firing    hot  selector  width     size  computed  recall  precision\n");
-    for (int l = 0; l < in->shape->layers; l++)
+    for (int l = 0; l < in->profile->layer_count; l++)
         print_layer(in, l);
-    printf("\nhot: the share of the neurons that gives 80%% of the firings\n");
-    if (!in->shape->experts)
+    int experts = in->typical->experts.count, mixed = 0;
+    printf("\nhot: the share of the %s that gives 80%% of the firings\n", experts ? "experts" : "neurons");
+    if (!experts && !in->selectors)
+        printf("Nothing is skipped at this level; --sparsity safe shows what a budget would do.\n");
+    if (!experts)
         return;
     double busy = 0;
-    for (int l = 0; l < in->shape->layers; l++)
-        busy += busy_expert_share(in->profile, l) / in->shape->layers;
+    for (int l = 0; l < in->profile->layer_count; l++)
+        if (in->layers[l].experts.count) {
+            busy += busy_expert_share(in, l);
+            mixed++;
+        }
     printf("The busiest %d of a layer's %d experts get %s of the routing.\n",
-           MAX(in->shape->experts / 4, 1), in->shape->experts, format_share(busy).text);
+           MAX(experts / 4, 1), experts, format_share(busy / mixed).text);
 }
 
-static void print_plot(const struct profile *profile, bool ascii)
+static void print_plot(const struct inspection *in, bool ascii)
 {
     static const char *const cells[2][EIGHTHS + 1] = {
         {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"},
         {" ", " ", "_", "_", "-", "-", "=", "=", "#"},
     };
     double curve[PLOT_COLUMNS];
-    mean_curve(profile, curve, PLOT_COLUMNS);
+    mean_curve(in->profile, curve, PLOT_COLUMNS);
     printf("\nShare of firings, in an average layer\n");
     for (int row = PLOT_ROWS; row > 0; row--) {
         if (row % 2 == 0)
@@ -201,7 +212,7 @@ static void print_plot(const struct profile *profile, bool ascii)
     printf("\n%8s", "");
     for (int percent = 20; percent <= 100; percent += 20)
         printf("%*d%%", PLOT_COLUMNS / 5 - 1, percent);
-    printf("\n%53s\n", "Share of neurons, hottest first");
+    printf("\n%53s\n", in->typical->experts.count ? "Share of experts, hottest first" : "Share of neurons, hottest first");
 }
 
 static bool locale_is_utf8(void)
@@ -216,8 +227,8 @@ static bool locale_is_utf8(void)
 
 static bool inspect(struct loaded_model *m, const struct settings *settings, struct error *err)
 {
-    struct inspection in = {m, &m->model->shape, preparation_profile(m->preparation),
-                            loader_selectors(m, settings->sparsity), settings->sparsity};
+    struct inspection in = {m, m->model->layers, typical_of(m->model), preparation_profile(m->preparation),
+                            loader_selectors(m, settings->sparsity), loader_budget(m, settings->sparsity)};
     if (settings->export_folder) {
         if (!profile_export(m, settings->export_folder, err))
             return false;
@@ -227,14 +238,13 @@ static bool inspect(struct loaded_model *m, const struct settings *settings, str
         return print_json(&in, err);
     print_heading(&in);
     print_table(&in);
-    print_plot(in.profile, settings->ascii || !locale_is_utf8());
+    print_plot(&in, settings->ascii || !locale_is_utf8());
     return true;
 }
 
 bool command_inspect(const struct settings *settings, struct error *err)
 {
-    enum need need = settings->sparsity > 0 ? NEED_SELECTORS : NEED_PROFILE;
-    struct loaded_model *m = loader_open(settings, need, NULL, err);
+    struct loaded_model *m = loader_open(settings, NEED_PROFILE_AND_BUDGET, NULL, err);
     bool ok = m && inspect(m, settings, err);
     loader_close(m);
     return ok;

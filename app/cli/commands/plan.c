@@ -8,6 +8,7 @@
 #include "app/output/console.h"
 #include "app/planning/machine_file.h"
 #include "app/planning/report.h"
+#include "app/planning/typical.h"
 #include "cuda/gpu.h"
 #include "data/paths.h"
 
@@ -42,13 +43,21 @@ static bool find_description(const char *name, struct stored_model *stored, stru
     return store_fetch(name, STORE_DESCRIPTION, console_progress(), stored, err);
 }
 
+static enum ffn_form form_of(const struct loaded_model *m, const struct settings *settings)
+{
+    bool skips = m->kind == MODEL_SMOOTH && loader_budget(m, settings->sparsity) > 0;
+    return skips || m->kind == MODEL_RELU ? FORM_RECORDS : FORM_MATRICES;
+}
+
 /* Gives `m` the sizes of the weights, and no more. */
 static bool outline(struct loaded_model *m, const struct settings *settings, struct error *err)
 {
     enum precision precision = source_precision(m->source, loader_precision(settings));
     m->title = m->stored.label;
     m->weights = source_precision_name(m->source, precision);
-    return (m->model = pack_outline(m->source, precision, err)) &&
+    m->kind = prepare_model_kind(m->source);
+    m->selector_forced = settings->selector != NULL;
+    return (m->model = pack_outline(m->source, precision, form_of(m, settings), err)) &&
            (m->pool = pool_open(settings->threads, err));
 }
 
@@ -65,10 +74,15 @@ static struct loaded_model *open_model(const struct settings *settings, bool *fr
     *from_shape = ok && source_info(m->source)->bytes == 0;
     if (*from_shape && outline(m, settings, err))
         return m;
+    bool skips = false;
+    if (ok) {
+        m->kind = prepare_model_kind(m->source);
+        skips = m->kind != MODEL_MIXTURE && loader_budget(m, settings->sparsity) > 0;
+    }
     loader_close(m);
     if (!ok || *from_shape)
         return NULL;
-    return loader_open(settings, settings->sparsity > 0 ? NEED_PROFILE : NEED_WEIGHTS, NULL, err);
+    return loader_open(settings, skips ? NEED_PROFILE : NEED_WEIGHTS, NULL, err);
 }
 
 static struct gpu *open_gpu(const struct settings *settings, struct report *report)
@@ -137,6 +151,7 @@ bool command_plan(const struct settings *settings, struct error *err)
         return false;
     report.title = m->title;
     report.weights = m->weights;
+    report.sparsity = settings->sparsity;
     char *cache_folder = paths_machine_folder();
     struct planning_request request = runtime_request(settings, m);
     request.foresee_selectors = true;
@@ -146,7 +161,11 @@ bool command_plan(const struct settings *settings, struct error *err)
     if (settings->gpu == GPU_OFF)
         request.vram_bytes = 0;
 
-    bool ok = fill_report(&report, &request, err);
+    struct model *records = NULL; /* that a budget would have made */
+    if (form_of(m, settings) == FORM_RECORDS && !ffn_has_records(&typical_of(m->model)->ffn))
+        request.model = records = pack_outline(m->source, source_precision(m->source, loader_precision(settings)), FORM_RECORDS, err);
+
+    bool ok = request.model && fill_report(&report, &request, err);
     if (ok && settings->json)
         ok = report_print_json(&report, err);
     else if (ok)
@@ -155,6 +174,7 @@ bool command_plan(const struct settings *settings, struct error *err)
     free(report.placement.layers);
     plan_close(&report.plan);
     plan_problem_close(&report.problem);
+    model_close(records);
     gpu_close(request.gpu);
     free(cache_folder);
     loader_close(m);

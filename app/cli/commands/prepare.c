@@ -57,7 +57,7 @@ static struct loaded_model *prepare(const struct settings *s, struct error *err)
 {
     const struct listener *listener = s->report ? prepare_child_reporter() : NULL;
     if (!s->corpus_path && !s->from_chats)
-        return loader_open(s, need_for_sparsity(s), listener, err);
+        return loader_open(s, NEED_CHAT, listener, err);
     struct corpus corpus;
     if (!open_corpus(&corpus, s, err))
         return NULL;
@@ -75,7 +75,7 @@ static json_t *level_object(const struct loaded_model *m, double budget)
                      output_number(f.kl_p99), "ffn_share", output_number(f.ffn_share));
 }
 
-static bool print_json(struct loaded_model *m, double budget, struct error *err)
+static bool print_json(struct loaded_model *m, double sparsity, struct error *err)
 {
     const struct profile *profile = m->preparation ? preparation_profile(m->preparation) : NULL;
     /* clang-format off */
@@ -86,7 +86,7 @@ static bool print_json(struct loaded_model *m, double budget, struct error *err)
         "corpus", output_string(profile ? profile->corpus_name : NULL),
         "safe", level_object(m, SPARSITY_SAFE),
         "fast", level_object(m, SPARSITY_FAST),
-        "layers", output_layers(&m->model->shape, NULL, loader_selectors(m, budget), NULL)), err);
+        "layers", output_layers(m->model, NULL, loader_selectors(m, sparsity), NULL)), err);
     /* clang-format on */
 }
 
@@ -102,8 +102,8 @@ static void print_summary(const struct loaded_model *m)
 {
     console_write(stdout, m->title);
     printf(" is ready: %s weights, %s", m->weights, format_bytes(m->model->file.size).text);
-    if (m->prepared < PREPARED_SELECTORS) {
-        printf(", for dense use.\n");
+    if (!m->preparation) {
+        puts(m->kind == MODEL_MIXTURE ? "." : ", for dense use.");
         return;
     }
     const struct profile *profile = preparation_profile(m->preparation);

@@ -38,6 +38,12 @@ static struct layer_load random_layer(uint64_t *random, int most_steps)
     l.firing = random_curve(random, l.steps);
     l.chosen = random_curve(random, l.steps);
     l.fetched = random_next(random) % 4 ? l.chosen : curve_level(1, l.steps);
+    if (random_next(random) % 8 == 0) { /* a mixer alone */
+        l.steps = 1;
+        l.step_bytes = l.pinned_bytes = 0;
+        l.always_bytes = l.chosen_bytes = l.disk_bytes = l.disk_reads = 0;
+        l.firing = l.chosen = l.fetched = curve_level(0, 1);
+    }
     return l;
 }
 
@@ -52,11 +58,7 @@ void case_random(struct planning_case *c, uint64_t seed, int layers, int most_st
     }
     struct workload *w = &c->workload;
     *w = (struct workload){.layer_count = layers, .layers = c->layers};
-    w->head_gpu_read_bytes = bytes * between(random, 0.02, 0.2);
-    w->head_cpu_read_bytes = w->head_gpu_read_bytes * between(random, 0.3, 1);
-    w->head_disk_bytes = w->head_cpu_read_bytes * fmax(0, between(random, -0.1, 0.4));
-    w->head_disk_reads = w->head_disk_bytes / 4000;
-    w->head_bytes = (uint64_t)w->head_gpu_read_bytes;
+    w->head_bytes = (uint64_t)(bytes * between(random, 0.02, 0.2));
     w->ram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->vram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->disk_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
@@ -95,8 +97,6 @@ void case_opt_175b(struct planning_case *c, bool varied)
     c->workload = (struct workload){.layer_count = CASE_MAX_LAYERS,
                                     .layers = c->layers,
                                     .head_bytes = 50272 * row,
-                                    .head_gpu_read_bytes = (double)(50272 * row),
-                                    .head_cpu_read_bytes = (double)(50272 * row),
                                     .ram_scratch_bytes = 200e6,
                                     .vram_scratch_bytes = 300e6,
                                     .disk_scratch_bytes = 100e6};

@@ -54,8 +54,7 @@ Test(cost, reproduces_a_published_offload_series)
                                        .fetched = curve_level(1, 1)};
     struct workload w = {.layer_count = LAYERS,
                          .layers = loads,
-                         .head_gpu_read_bytes = head,
-                         .head_cpu_read_bytes = head};
+                         .head_bytes = (uint64_t)head};
     struct rating rating = rating_default();
     rating.vram_gb_per_s = 448;
     struct machine m = machine_from_rating(&rating);

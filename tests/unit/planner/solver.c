@@ -20,9 +20,8 @@ static bool pays(const struct layer_load *load, const struct machine *m, int ste
            bytes / m->vram_bytes_per_s + m->handoff_seconds <= bytes / m->ram_bytes_per_s;
 }
 
-static void judge(struct exhaustion *e, bool gpu_head, bool disk_head)
+static void judge(struct exhaustion *e, bool gpu_head)
 {
-    e->plan.disk_head = disk_head;
     e->plan.gpu_head = gpu_head;
     plan_evaluate(&e->plan, &e->c->workload, &e->c->machine);
     if (account_total(&e->plan.vram) > e->c->machine.vram_bytes ||
@@ -38,11 +37,9 @@ static void judge(struct exhaustion *e, bool gpu_head, bool disk_head)
 static void exhaust_from(struct exhaustion *e, int layer, int first_on_gpu)
 {
     if (layer == e->c->workload.layer_count) {
-        judge(e, false, false);
-        if (!e->c->machine.vram_bytes && e->c->workload.head_disk_bytes > 0)
-            judge(e, false, true);
+        judge(e, false);
         if (first_on_gpu < layer)
-            judge(e, true, false);
+            judge(e, true);
         return;
     }
     const struct layer_load *load = &e->c->layers[layer];
@@ -77,7 +74,7 @@ static bool solve(struct plan *p, const struct planning_case *c, enum plan_metho
 
 Test(solver, best_equals_brute_force)
 {
-    int on_disk = 0, split = 0, refused = 0, headless = 0;
+    int on_disk = 0, split = 0, refused = 0;
     for (uint64_t seed = 0; seed < 400; seed++) {
         struct planning_case c;
         case_random(&c, seed, 1 + (int)(seed % 3), 7);
@@ -92,10 +89,9 @@ Test(solver, best_equals_brute_force)
         on_disk += solved && p.disk.neurons;
         split += solved && p.vram.neurons && p.ram.neurons;
         refused += !solved;
-        headless += solved && p.disk_head;
         plan_close(&p);
     }
-    cr_assert(on_disk >= 15 && split >= 50 && refused >= 5 && headless >= 5, "%d %d %d", on_disk,
+    cr_assert(on_disk >= 15 && split >= 50 && refused >= 5, "%d %d %d", on_disk,
               split, refused);
 }
 
@@ -119,21 +115,21 @@ static void check_budgets(const struct plan *p, const struct planning_case *c, u
 {
     const struct workload *w = &c->workload;
     uint64_t held[2] = {w->ram_scratch_bytes, 0};
-    bool on_gpu = false, on_disk = p->disk_head;
+    bool on_gpu = false, on_disk = false;
     for (int i = 0; i < w->layer_count; i++) {
         const struct layer_load *l = &w->layers[i];
         struct layer_split s = p->layers[i];
         cr_assert(s.gpu_steps >= 0 && s.disk_steps >= 0 && s.gpu_steps + s.disk_steps <= l->steps);
         cr_assert(s.gpu_attention || (!s.gpu_steps && !on_gpu), "seed %lu", seed);
         on_gpu = s.gpu_attention;
-        on_disk |= s.disk_steps > 0;
+        on_disk |= s.disk_steps > 0 && l->step_bytes > 0;
         held[on_gpu] += l->attention_bytes + l->predictor_bytes + l->kv_bytes;
         for (int step = 0; step < l->steps; step++)
             held[step < s.gpu_steps] +=
                 step < l->steps - s.disk_steps ? l->step_bytes : l->pinned_bytes;
     }
     cr_assert(on_gpu || !p->gpu_head, "seed %lu", seed);
-    held[p->gpu_head] += p->disk_head ? 0 : w->head_bytes;
+    held[p->gpu_head] += w->head_bytes;
     held[0] += on_disk ? w->disk_scratch_bytes : 0;
     held[1] += on_gpu ? w->vram_scratch_bytes : 0;
     cr_assert(held[0] <= c->machine.ram_bytes && held[1] <= c->machine.vram_bytes, "seed %lu",

@@ -22,7 +22,10 @@ static void check_every_budget(struct synthetic spec)
 {
     spec.mixed_types = true;
     struct model *model = synthetic_open(&spec, &err);
-    struct selector one = typical_selector(model, 0.02), selectors[] = {one, one, one};
+    struct selector selectors[8];
+    int last = model->shape.layers - 1;
+    for (int l = 0; l <= last; l++)
+        selectors[l] = typical_selector(&model->layers[l], 0.02);
     struct planning_request request = request_for(model);
     request.machine = "pc-low";
     request.selectors = selectors;
@@ -36,7 +39,7 @@ static void check_every_budget(struct synthetic spec)
         cr_assert(planning_run(&request, &p, &err), "%s", err.message);
         job.placement = &p.placement;
         cr_assert_leq(p.vram_bytes, request.vram_bytes);
-        if (p.placement.layers[2].gpu_attention)
+        if (p.placement.layers[last].gpu_attention)
             cr_assert_eq(p.vram_bytes, gpu_job_bytes(&job), "trial %lu", trial);
         used += p.vram_bytes > 0;
         planning_close(&p);
@@ -50,6 +53,12 @@ Test(planning, counts_to_the_byte_what_a_gpu_allocates)
     check_every_budget(synthetic_swiglu());
     check_every_budget(synthetic_relu());
     check_every_budget(synthetic_experts());
+    check_every_budget(synthetic_hybrid());
+    struct synthetic uneven = synthetic_swiglu();
+    uneven.slice_neurons = 64;
+    uneven.one_block = true;
+    uneven.shape.layers = 5;
+    check_every_budget(uneven);
 }
 
 /* Measuring would need the pool, and there is none. */

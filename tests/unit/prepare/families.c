@@ -15,8 +15,8 @@ static struct synthetic small(struct synthetic spec)
 {
     spec.shape.layers = 2;
     spec.shape.width = WIDTH;
-    spec.shape.heads = spec.shape.kv_heads = 2;
-    spec.shape.neurons = NEURONS;
+    spec.heads = spec.kv_heads = 2;
+    spec.neurons = NEURONS;
     spec.shape.max_positions = CHUNK_TOKENS;
     return spec;
 }
@@ -35,10 +35,11 @@ static struct verdict judge_at(const struct subject *s, double budget)
 Test(families, the_gate_selector_on_gated_relu_equals_dense)
 {
     struct synthetic spec = small(synthetic_swiglu());
-    spec.shape.activation = ACTIVATION_RELU;
+    spec.activation = ACTIVATION_RELU;
     struct subject s = prepared(spec, SELECTOR_GATE);
     const struct selector *selectors = preparation_selectors(s.preparation, FAST);
-    cr_expect(selectors[1].kind == SELECTOR_GATE && selector_is_exact(&selectors[1], &spec.shape));
+    cr_expect(selectors[1].kind == SELECTOR_GATE &&
+              selector_is_exact(&selectors[1], &s.model->layers[1]));
     struct verdict v = judge_at(&s, FAST);
     cr_expect_leq(v.worst_logit_change, 1e-4);
     cr_expect_float_eq(tally_computed(&v.layers[1]), 0.5, 0.1); /* half of random gates are open */
@@ -81,7 +82,7 @@ Test(families, swiglu_spends_each_budget_and_no_more)
 Test(families, so_does_ungated_gelu)
 {
     struct synthetic spec = small(synthetic_relu());
-    spec.shape.activation = ACTIVATION_GELU_TANH;
+    spec.activation = ACTIVATION_GELU_TANH;
     expect_budgets_kept(spec, SELECTOR_DENSE, SELECTOR_UP);
 }
 
@@ -105,10 +106,10 @@ static void take_census(void *context, enum tap tap, int layer, const float *val
     struct census *c = context;
     if (tap != TAP_NEURONS || layer != 1)
         return;
-    const struct layer *l = &c->model->layers[layer];
+    const struct ffn *l = &c->model->layers[layer].ffn;
     for (int t = 0; t < tokens; t++, c->position++)
         for (int n = 0; n < NEURONS && c->position % CHUNK_TOKENS >= LEAD_TOKENS; n++) {
-            double size = fabsf(values[n * stride + t]) * l->down_norm[n];
+            double size = fabsf(values[t * stride + n]) * l->down_norm[n];
             c->firings[l->source_index[n]] += size > c->level;
             c->sizes[l->source_index[n]] += size;
             c->energy += size * size;
@@ -136,11 +137,12 @@ Test(families, a_profile_counts_what_a_whole_run_sees)
     }
 
     cr_expect_float_eq(c.quiet_energy / c.energy, 0.02, 0.002);
+    int32_t order[NEURONS];
+    profile_order(layer, order);
     for (int n = 0; n < NEURONS; n++) {
         cr_assert_leq(abs((int)layer->firings[n] - (int)c.firings[n]), 1, "neuron %d", n);
         cr_assert_float_eq(layer->mean_sizes[n] * profile->tokens / c.sizes[n], 1, 1e-4);
-        cr_assert(n == 0 ||
-                  layer->firings[layer->pack.order[n]] <= layer->firings[layer->pack.order[n - 1]]);
+        cr_assert(n == 0 || layer->firings[order[n]] <= layer->firings[order[n - 1]]);
     }
     session_close(session);
     sample_close(&sample);
@@ -151,9 +153,9 @@ Test(families, a_profile_counts_what_a_whole_run_sees)
 Test(families, a_rare_huge_neuron_does_not_silence_the_others)
 {
     struct synthetic spec = small(synthetic_relu());
-    spec.shape.activation = ACTIVATION_GELU_TANH;
+    spec.activation = ACTIVATION_GELU_TANH;
     struct model *model = synthetic_model(spec);
-    struct layer *layer = &model->layers[1];
+    struct ffn *layer = &model->layers[1].ffn;
     float biases[NEURONS], lengths[NEURONS];
     memcpy(biases, layer->up.bias, sizeof biases);
     memcpy(lengths, layer->down_norm, sizeof lengths);
@@ -172,31 +174,68 @@ Test(families, a_layer_whose_errors_cost_more_gets_a_lower_level)
     struct model *model = synthetic_model(spec);
     float lengths[NEURONS]; /* understated, so that the last layer's errors only look small */
     for (int n = 0; n < NEURONS; n++)
-        lengths[n] = model->layers[1].down_norm[n] / 2;
-    model->layers[1].down_norm = lengths;
+        lengths[n] = model->layers[1].ffn.down_norm[n] / 2;
+    model->layers[1].ffn.down_norm = lengths;
     struct subject s = subject_synthetic(model, SELECTOR_DENSE, NULL);
     const double *factors = s.preparation->levels.summary->band_factors;
     cr_expect_lt(factors[KL_LEVELS_BANDS / 2], 0.9 * factors[0]);
     subject_close(&s);
 }
 
-Test(families, experts_are_counted_and_ordered_whole)
+Test(families, every_routing_is_counted)
 {
     struct subject s = prepared(small(synthetic_experts()), SELECTOR_DENSE);
-    const struct shape *shape = &s.model->shape;
+    const struct experts *experts = &s.model->layers[1].experts;
     const struct profile *profile = preparation_profile(s.preparation);
-    const struct layer_profile *layer = &profile->layers[1];
-    int size = NEURONS / shape->experts, routed = 0;
-    for (int e = 0; e < shape->experts; e++) {
-        const int32_t *run = layer->pack.order + e * size;
-        routed += (int)layer->routed[e];
-        for (int n = 0; n < size; n++)
-            cr_assert_eq(run[n] / size, run[0] / size);
-        cr_expect(e == 0 || layer->routed[run[0] / size] <= layer->routed[run[-1] / size]);
+    int routed = 0;
+    for (int e = 0; e < experts->count; e++)
+        routed += profile->layers[1].firings[e];
+    cr_expect_eq(routed, profile->tokens * experts->used);
+    cr_expect_null(preparation_selectors(s.preparation, SAFE));
+    subject_close(&s);
+}
+
+Test(families, a_gate_watches_matrices_from_the_profile_and_changes_nothing)
+{
+    struct synthetic spec = small(synthetic_swiglu());
+    spec.slice_neurons = 128;
+    struct subject s = prepared(spec, SELECTOR_DENSE);
+    const struct layer_profile *seen = &preparation_profile(s.preparation)->layers[1];
+    struct slice last = ffn_slice(&s.model->layers[1].ffn, 1);
+    double square = 0;
+    for (int row = 0; row < WIDTH; row++) {
+        float values[NEURONS];
+        row_decode(last.down.type, matrix_row(&last.down, row), last.neurons, values);
+        square += values[5] * values[5];
     }
-    cr_expect_eq(routed, profile->tokens * shape->experts_used);
-    cr_expect_eq(preparation_selectors(s.preparation, SAFE)[1].kind, SELECTOR_ROUTER);
-    cr_expect_eq(judge_at(&s, FAST).worst_logit_change, 0);
+    cr_expect_float_eq(seen->down_norms[128 + 5] / sqrt(square), 1, 1e-5);
+
+    struct selector selectors[2];
+    preparation_exact_selectors(s.preparation, true, selectors);
+    struct verdict v = judge(&s, selectors, &s.unseen, 2, 192);
+    cr_expect_eq(v.worst_logit_change, 0);
+    cr_expect_eq(tally_computed(&v.layers[1]), 1);
+    cr_expect_float_eq(tally_firing(&v.layers[1]), seen->summary.firing_share, 0.05);
+    cr_expect_lt(tally_watched(&v.layers[1]), 0.9);
+    cr_expect_gt(tally_watched_recall(&v.layers[1]), 0.95);
+    subject_close(&s);
+}
+
+Test(families, recurrent_layers_and_ones_with_no_ffn_keep_the_budget)
+{
+    struct synthetic spec = small(synthetic_swiglu());
+    spec.shape.layers = 5;
+    spec.activation = ACTIVATION_RELU_SQUARED;
+    spec.gated = false;
+    spec.recurrence = MIXER_MAMBA;
+    spec.one_block = true;
+    struct subject s = prepared(spec, SELECTOR_DENSE);
+    struct verdict v = judge_at(&s, SAFE);
+    cr_expect_leq(v.kl, SAFE);
+    for (int l = 0; l < spec.shape.layers; l++)
+        cr_expect(s.model->layers[l].ffn.neurons ? v.layers[l].added < v.layers[l].offered
+                                                 : v.layers[l].offered == 0,
+                  "layer %d", l);
     subject_close(&s);
 }
 
@@ -215,7 +254,7 @@ static struct matrix rounded(struct floats rows)
 static struct predictor powerinfer_predictor(const struct layer *layer)
 {
     struct floats project = floats_new(2 * WIDTH, WIDTH), score = floats_new(NEURONS, 2 * WIDTH);
-    floats_decode(floats_columns(score, 0, WIDTH), &layer->gate.matrix, 0);
+    floats_decode(floats_columns(score, 0, WIDTH), &layer->ffn.gate.matrix, 0);
     for (int i = 0; i < WIDTH; i++) {
         floats_row(project, i)[i] = 1;
         floats_row(project, WIDTH + i)[i] = -1;
@@ -228,8 +267,8 @@ static struct predictor powerinfer_predictor(const struct layer *layer)
 static void expect_own_predictors_used(bool parallel)
 {
     struct synthetic spec = small(synthetic_swiglu());
-    spec.shape.activation = ACTIVATION_RELU;
-    spec.shape.parallel = parallel;
+    spec.activation = ACTIVATION_RELU;
+    spec.parallel = parallel;
     struct model *model = synthetic_model(spec);
     struct predictor own[2];
     for (int l = 0; l < 2; l++)
@@ -241,8 +280,7 @@ static void expect_own_predictors_used(bool parallel)
     struct subject s = subject_synthetic(model, SELECTOR_DENSE, NULL);
     struct verdict v = judge_at(&s, SAFE);
     for (int l = 0; l < 2; l++) {
-        cr_expect_arr_eq(preparation_profile(s.preparation)->layers[l].pack.order,
-                         model->layers[l].source_index, NEURONS * sizeof(int32_t));
+        cr_expect(preparation_profile(s.preparation)->keeps_order);
         cr_expect_eq(preparation_selectors(s.preparation, SAFE)[l].predictor.score.matrix.data,
                      own[l].score.matrix.data);
         cr_expect_float_eq(tally_recall(&v.layers[l]), 0.99, 0.005, "%g",

@@ -40,7 +40,7 @@ Test(low_rank, finds_the_causes_and_knows_its_own_error)
 {
     struct error err = {0};
     struct model *model = synthetic_model(synthetic_relu());
-    const struct linear *up = &model->layers[0].up;
+    const struct linear *up = &model->layers[0].ffn.up;
     int width = up->matrix.width, outputs = 40;
     struct floats inputs = draw_inputs(width, 1), others = draw_inputs(width, 2);
     struct floats weights = floats_new(outputs, width);

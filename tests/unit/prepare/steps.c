@@ -124,7 +124,7 @@ Test(steps, each_damaged_file_is_made_again)
         enum prepared left;
     } cases[] = {{"*levels", PREPARED_PROFILE},
                  {"*predictors", PREPARED_PROFILE},
-                 {"*.pack", PREPARED_NOTHING},
+                 {"*.records", PREPARED_NOTHING},
                  {"*.profile", PREPARED_NOTHING}};
     struct corpus corpus = small_corpus(0);
     struct subject s = subject_trained();

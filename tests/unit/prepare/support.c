@@ -47,8 +47,14 @@ struct subject subject_synthetic(struct model *model, enum selector_kind selecto
 
     const char *profile = scratch_path("profile"), *predictors = scratch_path("predictors");
     MUST(profiler_run(&r, model, scratch_path("profiling"), profile, &err));
-    MUST(p->profile = profile_open(profile, &model->shape, &err));
-    if (predictors_wanted(&model->shape, selector))
+    MUST(p->profile = profile_open(profile, &model->shape, model->layers, &err));
+    if (model_extremes(model).experts || model->layers[0].ffn.slice_neurons) {
+        corpus_close(&corpus);
+        free(p->selectors);
+        p->selectors = NULL;
+        return s;
+    }
+    if (predictors_wanted(model, selector))
         MUST(predictors_fit(&r, model, p->profile, scratch_path("fitting"), predictors, &err));
     MUST(rules_open(&p->rules, model, p->profile, selector, predictors, &err));
     MUST(kl_levels_measure(&r, &p->rules, scratch_path("levels"), &err));

@@ -23,7 +23,8 @@ struct subject {
 };
 
 struct subject subject_trained(void);
-/* Takes `model`, from synthetic_model(), and prepares it on the bundled text. */
+/* Takes `model`, from synthetic_model(), and prepares it on the bundled text. Only records get
+ * selectors. */
 struct subject subject_synthetic(struct model *model, enum selector_kind selector,
                                  const struct progress *progress);
 /* With a vocabulary to suit the trained OPT's tokenizer. */
