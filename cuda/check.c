@@ -1,5 +1,4 @@
-/* The self-check: small models read a prompt and decode, on the CPU alone and split with the GPU.
- */
+/* The self-check: small models read a prompt and decode, on the CPU alone and split. */
 #include <stdlib.h>
 
 #include "cuda/test_model.h"
@@ -30,13 +29,12 @@ static bool compare(struct gpu *g, enum weight_type type, const float *cpu, cons
                      g->facts.name, weight_formats[type].name, 100 * difference);
 }
 
-static bool check_one(struct check *c, enum test_model_style style, enum weight_type type,
-                      struct error *err)
+static bool check_one(struct check *c, struct test_model_kind kind, struct error *err)
 {
-    struct test_model *s = test_model_open(c->gpu, style, type, c->budget_bytes);
+    struct test_model *s = test_model_open(c->gpu, kind, c->budget_bytes);
     if (!s)
         return card_check(c->gpu, err);
-    c->complete = c->complete && !s->narrowed;
+    c->complete = c->complete && s->kind.width == kind.width;
     if (gpu_job_bytes(&s->job) > c->budget_bytes) { /* then no real model has room either */
         test_model_close(s);
         return true;
@@ -44,21 +42,30 @@ static bool check_one(struct check *c, enum test_model_style style, enum weight_
     float cpu[TEST_MODEL_RESULTS], gpu[TEST_MODEL_RESULTS];
     struct device *device = gpu_device_open(c->gpu, &s->job, NULL, err);
     bool ok = device && test_model_run(s, c->pool, NULL, cpu, err) &&
-              test_model_run(s, c->pool, device, gpu, err) && compare(c->gpu, type, cpu, gpu);
+              test_model_run(s, c->pool, device, gpu, err) && compare(c->gpu, kind.type, cpu, gpu);
     if (device)
         device->ops->close(device);
     test_model_close(s);
     return card_check(c->gpu, err) && ok;
 }
 
+/* Each width ends in a short block. 1,184 gives a team's lanes more than one turn, and the two
+ * large ones have the larger teams, as real models do. What chooses is in f16: with integer
+ * weights, rounding could tip a choice one way here and the other way there. */
 static bool check_all(struct check *c, struct error *err)
 {
-    for (int type = 0; type < WEIGHT_TYPE_COUNT; type++)
-        if (!check_one(c, TEST_MODEL_GATED, type, err))
-            return false;
-    /* With integer weights, rounding could tip a choice one way here and the other way there. */
-    return check_one(c, TEST_MODEL_RELU, WEIGHT_F16, err) &&
-           check_one(c, TEST_MODEL_EXPERTS, WEIGHT_F16, err);
+    static const struct test_model_kind others[] = {
+        {TEST_MODEL_RELU, WEIGHT_F16, 288},
+        {TEST_MODEL_HYBRID, WEIGHT_F16, 160},
+        {TEST_MODEL_GATED, WEIGHT_Q4M, 4128},
+        {TEST_MODEL_GATED, WEIGHT_Q6S, 8224},
+    };
+    bool ok = true;
+    for (int type = 0; ok && type < WEIGHT_TYPE_COUNT; type++)
+        ok = check_one(c, (struct test_model_kind){TEST_MODEL_GATED, type, 1184}, err);
+    for (size_t i = 0; ok && i < COUNT_OF(others); i++)
+        ok = check_one(c, others[i], err);
+    return ok;
 }
 
 bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,

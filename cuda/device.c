@@ -6,33 +6,50 @@
 
 enum { LEAST_BUFFER_BYTES = 2 * MAX_WIDTH, MOST_BUFFER_BYTES = 4 << 20 };
 
-static void shelve_layer(struct gpu_device *d, struct vram_weights *vram_weights, int layer)
+static bool norms_are_alike(const struct norm *a, const struct norm *b, int width)
 {
+    return a->weight && b->weight && !a->bias && !b->bias &&
+           memcmp((const void *)a->weight, (const void *)b->weight, width * sizeof *a->weight) == 0;
+}
+
+static void upload_layer(struct gpu_device *d, struct vram_weights *vram, int layer)
+{
+    const struct layer *source = gpu_source(d, layer);
     struct gpu_layer *l = &d->layers[layer];
-    l->cache = vram_weights_take(vram_weights, gpu_kv_bytes(&d->job));
-    l->attention = shelve_attention(vram_weights, &d->job, layer);
-    l->selector = shelve_selector(vram_weights, &d->job, layer);
-    l->neurons =
-        shelve_neurons(vram_weights, &d->job.model->layers[layer], 0, l->place.gpu_neurons);
+    l->held = hold_layer(vram, &d->job, layer);
+    l->selector = hold_selector(vram, &d->job, layer);
+    l->neurons = hold_neurons(vram, layer_divisible(source), 0, l->place.gpu_neurons);
+    l->shares_input =
+        norms_are_alike(&source->ffn.norm, &source->experts.ffn.norm, d->shape->width);
+    for (int i = 0; i < source->experts.count; i++)
+        l->slots[i] = (int16_t)(i * source->experts.ffn.slice_neurons < l->neurons.count ? i : -1);
 }
 
 /* What stays in VRAM need not stay in RAM too. Only a pack's pages can come back. */
-static void release_rows(const struct model *model, const struct matrix *m, int count)
+static void release(const struct model *model, const uint8_t *data, size_t bytes)
 {
-    if (model->path && m->data && count)
-        mapping_release(m->data, m->stride * count);
+    if (model->path && data && bytes)
+        mapping_release(data, bytes);
+}
+
+static void release_neurons(const struct model *model, const struct ffn *f, int count)
+{
+    if (count)
+        release(model, ffn_blob(f, 0), ffn_stored_bytes(f, count));
+    if (ffn_has_records(f) && !ffn_has_gate_in_record(f))
+        release(model, f->gate.matrix.data, f->gate.matrix.stride * count);
 }
 
 static void release_layer(const struct gpu_device *d, int layer)
 {
-    const struct layer *l = &d->job.model->layers[layer];
-    const struct linear *attention[] = {&l->q, &l->k, &l->v, &l->output};
-    const struct linear *neurons[] = {&l->gate, &l->up};
-    for (size_t i = 0; i < COUNT_OF(attention); i++)
-        release_rows(d->job.model, &attention[i]->matrix, attention[i]->matrix.rows);
-    /* Down rows lie between the up rows. */
-    for (size_t i = 0; i < COUNT_OF(neurons); i++)
-        release_rows(d->job.model, &neurons[i]->matrix, d->layers[layer].place.gpu_neurons);
+    const struct layer *l = gpu_source(d, layer);
+    for (enum part part = PART_FIRST_OF_LAYER; part < PART_END_OF_PLAIN; part++) {
+        const struct matrix *m = layer_slot((struct layer *)l, part).matrix;
+        if (m)
+            release(d->job.model, m->data, matrix_bytes(m));
+    }
+    release_neurons(d->job.model, &l->ffn, d->layers[layer].held.shared.count);
+    release_neurons(d->job.model, layer_divisible(l), d->layers[layer].neurons.count);
 }
 
 void gpu_visit(struct gpu_device *d, int layer)
@@ -40,7 +57,7 @@ void gpu_visit(struct gpu_device *d, int layer)
     if (!d->job.one_layer_at_a_time || d->visitor == layer)
         return;
     uploader_follow_work(&d->uploader);
-    shelve_layer(d, &(struct vram_weights){d->weights, d->head_bytes, &d->uploader}, layer);
+    upload_layer(d, &(struct vram_weights){d->weights, d->head_bytes, &d->uploader}, layer);
     uploader_deliver(&d->uploader);
     d->visitor = layer;
 }
@@ -57,11 +74,17 @@ void gpu_slot_release(struct gpu_device *d)
     CARD_DO(d->gpu, cuEventRecord, d->slot_freed[d->slot], d->gpu->work);
 }
 
-static const float *gpu_assist(struct device *base, int layer, const struct handoff *in, int first,
-                               int end, struct error *err)
+uint8_t *gpu_layer_state(const struct gpu_device *d, const struct state *state, int layer)
 {
-    (void)base, (void)in, (void)first, (void)end;
-    fail(err, "layer %d has neurons on the GPU, but not its attention", layer);
+    return d->job.one_layer_at_a_time ? d->state : state->layers[layer];
+}
+
+static uint8_t *gpu_state_memory(struct device *base, size_t bytes, struct error *err)
+{
+    struct gpu_device *d = as_gpu(base);
+    if (bytes <= d->state_bytes || d->job.one_layer_at_a_time)
+        return d->state;
+    fail(err, "the GPU was opened for a smaller context");
     return NULL;
 }
 
@@ -73,6 +96,7 @@ static void gpu_device_close(struct device *base)
     struct gpu *g = d->gpu;
     card_drain(g);
     card_free(g, d->weights);
+    card_free(g, d->state);
     scratch_close(&d->scratch);
     uploader_close(&d->uploader);
     for (int i = 0; i < STREAM_SLOTS; i++)
@@ -83,6 +107,10 @@ static void gpu_device_close(struct device *base)
     card_unpin(g, &d->landing);
     for (int i = 0; i < 3; i++)
         free(d->neuron_taps[i]);
+    free(d->lists.kept);
+    free(d->lists.left);
+    free(d->lists.tasks);
+    free(d->lists.pairs);
     free(d->host);
     free(d->selectors);
     free(d->layers);
@@ -92,28 +120,40 @@ static void gpu_device_close(struct device *base)
 static const struct device_ops gpu_ops = {
     .load = gpu_load,
     .store = gpu_store,
-    .attention = gpu_attention,
+    .mix = gpu_mix,
     .select = gpu_select,
     .ffn = gpu_ffn,
     .add = gpu_add,
     .head = gpu_head,
-    .send = gpu_send,
-    .collect = gpu_collect,
-    .assist = gpu_assist,
-    .kv_save = gpu_kv_save,
-    .kv_restore = gpu_kv_restore,
+    .rewind = gpu_rewind,
+    .state_memory = gpu_state_memory,
+    .state_read = gpu_state_read,
+    .state_write = gpu_state_write,
     .close = gpu_device_close,
 };
 
-static bool job_fits(struct gpu *g, const struct gpu_job *job)
+static bool is_within(struct gpu *g, int value, int most, const char *what)
+{
+    return value <= most || card_fail(g, GPU_UNSUPPORTED,
+                                      "the GPU's kernels take %s up to %d, and this model has %d",
+                                      what, most, value);
+}
+
+static bool job_is_supported(struct gpu *g, const struct gpu_job *job)
 {
     struct scratch sizes;
     scratch_open(&sizes, NULL, job);
-    if (sizes.inner_width > MAX_WIDTH || job->model->shape.experts > MAX_EXPERTS)
-        return card_fail(g, GPU_UNSUPPORTED,
-                         "the GPU's kernels take widths up to %d and up to %d experts, and this "
-                         "model has more",
-                         MAX_WIDTH, MAX_EXPERTS);
+    int key_dim = 0;
+    for (int i = 0; i < job->model->shape.layers; i++)
+        key_dim = MAX(key_dim, job->model->layers[i].mixer.recurrence.key_dim);
+    return is_within(g, sizes.inner_width, MAX_WIDTH, "widths") &&
+           is_within(g, sizes.most.experts, MAX_EXPERTS, "a layer's experts") &&
+           is_within(g, sizes.most.experts_used, MAX_EXPERTS_USED, "a token's experts") &&
+           is_within(g, key_dim, MAX_KEY_DIM, "a recurrent head's keys");
+}
+
+static bool job_fits(struct gpu *g, const struct gpu_job *job)
+{
     uint64_t needed = gpu_job_bytes(job);
     size_t available = 0, total = 0;
     /* Under WSL2 an allocation beyond what is free would succeed, and crawl. */
@@ -133,13 +173,12 @@ static struct gpu_device *device_create(struct gpu *g, const struct gpu_job *job
     struct gpu_device *d = calloc(1, sizeof *d);
     if (!d)
         return NULL;
-    *d = (struct gpu_device){.base = {&gpu_ops}, .gpu = g, .job = *job, .shape = shape};
+    *d = (struct gpu_device){
+        .base = {&gpu_ops, &gpu_sharing}, .gpu = g, .job = *job, .shape = shape};
     d->visitor = -1;
     d->layers = calloc(shape->layers, sizeof *d->layers);
     d->selectors = calloc(shape->layers, sizeof *d->selectors);
-    d->host_bytes = shape->layers * MAX((size_t)shape->neurons, sizeof(struct layer_counts));
-    d->host = malloc(d->host_bytes);
-    if (!d->layers || !d->selectors || !d->host) {
+    if (!d->layers || !d->selectors) {
         gpu_device_close(&d->base);
         return NULL;
     }
@@ -152,27 +191,42 @@ static struct gpu_device *device_create(struct gpu *g, const struct gpu_job *job
     return d;
 }
 
-/* The bytes of each pinned buffer. The uploader's and the landing are alike. */
+/* The bytes of each pinned buffer. */
 struct pinned_sizes {
-    size_t buffer, inbox, outbox;
+    size_t upload, landing, inbox, outbox;
 };
 
 static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
 {
     const struct shape *shape = &job->model->shape;
-    struct scratch scratch;
-    scratch_open(&scratch, NULL, job);
-    size_t buffer = MIN(MAX(scratch.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
-    size_t scores = shape->experts ? shape->experts : shape->neurons;
-    return (struct pinned_sizes){round_up(buffer, UPLOADER_ALIGNMENT),
-                                 sizeof(float) * job->batch * shape->width,
-                                 sizeof(float) * job->batch * (shape->width + scores)};
+    struct scratch s;
+    scratch_open(&s, NULL, job);
+    size_t upload = MIN(MAX(s.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
+    size_t report = scratch_report(&s, shape, MAX_DECODE_TOKENS).logits +
+                    sizeof(float) * MAX_DECODE_TOKENS * shape->vocabulary;
+    size_t choices =
+        MAX(s.dense_neurons * sizeof(float), s.most.experts_used * sizeof(struct route));
+    size_t vectors = sizeof(float) * s.tokens * shape->width;
+    return (struct pinned_sizes){round_up(upload, UPLOADER_ALIGNMENT), MAX(report, upload), vectors,
+                                 vectors + s.tokens * choices};
 }
 
 uint64_t gpu_pinned_bytes(const struct gpu_job *job)
 {
     struct pinned_sizes sizes = pinned_sizes(job);
-    return (UPLOADER_BUFFERS + 1) * sizes.buffer + sizes.inbox + sizes.outbox;
+    return UPLOADER_BUFFERS * sizes.upload + sizes.landing + sizes.inbox + sizes.outbox;
+}
+
+static bool allocate_lists(struct expert_lists *lists, const struct scratch *s)
+{
+    size_t pairs = (size_t)s->tokens * s->most.experts_used;
+    if (!pairs)
+        return true;
+    lists->kept = calloc(pairs, sizeof *lists->kept);
+    lists->left = calloc(pairs, sizeof *lists->left);
+    lists->tasks = calloc(s->task_count, sizeof *lists->tasks);
+    lists->pairs = calloc((size_t)s->task_count * TILE, sizeof *lists->pairs);
+    return lists->kept && lists->left && lists->tasks && lists->pairs;
 }
 
 static bool allocate(struct gpu_device *d, const struct gpu_job *job)
@@ -180,15 +234,19 @@ static bool allocate(struct gpu_device *d, const struct gpu_job *job)
     struct gpu *g = d->gpu;
     struct pinned_sizes sizes = pinned_sizes(job);
     d->weights = card_allocate(g, vram_weights_job_bytes(job));
+    d->state_bytes = vram_state_job_bytes(job);
+    d->state = card_allocate(g, d->state_bytes);
     scratch_open(&d->scratch, g, job);
-    uploader_open(&d->uploader, g, job->pool, sizes.buffer);
+    if (!allocate_lists(&d->lists, &d->scratch))
+        card_fail(g, GPU_FAILED, "out of memory");
+    uploader_open(&d->uploader, g, job->pool, sizes.upload);
     d->inbox = card_pin(g, sizes.inbox);
     d->outbox = card_pin(g, sizes.outbox);
-    d->landing = card_pin(g, sizes.buffer);
+    d->landing = card_pin(g, sizes.landing);
     d->sent = card_event(g);
     for (int i = 0; i < STREAM_SLOTS; i++)
         d->slot_freed[i] = card_event(g);
-    card_clear(g, d->scratch.arrivals, sizeof *d->scratch.arrivals);
+    card_clear(g, d->scratch.arrivals, MAX_DECODE_TOKENS * sizeof *d->scratch.arrivals);
     return !g->failed;
 }
 
@@ -197,16 +255,17 @@ static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct
 {
     double total = (double)vram_weights_job_bytes(job);
     struct vram_weights vram_weights = {.start = d->weights, .uploader = &d->uploader};
-    if (job->placement->gpu_head)
-        d->head = shelve_head(&vram_weights, job->model);
-    release_rows(job->model, &job->model->head.matrix, d->head.rows.count);
+    if (job->placement->gpu_head) {
+        d->head = hold_head(&vram_weights, job->model);
+        release(job->model, job->model->head.matrix.data, matrix_bytes(&job->model->head.matrix));
+    }
     d->head_bytes = vram_weights.used;
     for (int i = 0; i < d->shape->layers && !job->one_layer_at_a_time && !d->gpu->failed; i++) {
         if (!d->layers[i].place.gpu_attention)
             continue;
         if (!progress_report(progress, "loading the GPU", (double)vram_weights.used, total, err))
             return false;
-        shelve_layer(d, &vram_weights, i);
+        upload_layer(d, &vram_weights, i);
         release_layer(d, i);
     }
     CARD_DO(d->gpu, cuStreamSynchronize, d->gpu->copies);
@@ -217,7 +276,8 @@ struct device *gpu_device_open(struct gpu *g, const struct gpu_job *job,
                                const struct progress *progress, struct error *err)
 {
     card_begin(g);
-    struct gpu_device *d = job_fits(g, job) ? device_create(g, job) : NULL;
+    struct gpu_device *d =
+        job_is_supported(g, job) && job_fits(g, job) ? device_create(g, job) : NULL;
     if (!d)
         card_fail(g, GPU_FAILED, "out of memory");
     if (d && allocate(d, job) && upload(d, job, progress, err))

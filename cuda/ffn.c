@@ -1,233 +1,265 @@
-/* The FFN: one launch for a token whose neurons are on the card, and otherwise tiled products a
- * chunk of neurons at a time, with those that are not held streaming through two slots. */
+/* FFNs. Decoding takes the neurons that are on the card all at once. A batch takes a chunk at a
+ * time, with those that are not held streaming through two slots. */
 #include "cuda/state.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 
-static struct routing describe_routing(const struct gpu_device *d)
+struct choice gpu_plain_choice(const struct gpu_device *d, int layer, bool routed)
 {
-    const struct shape *s = d->shape;
-    if (!s->experts)
-        return (struct routing){0};
-    return (struct routing){.scores = d->scratch.scores,
-                            .experts = s->experts,
-                            .used = s->experts_used,
-                            .size = s->neurons / s->experts,
-                            .renormalized = s->experts_renormalized};
-}
-
-static const float *find_gate_weight(struct gpu_device *d, int layer, const struct selector *s)
-{
-    if (s->kind != SELECTOR_GATE)
-        return NULL;
-    if (s->gate_weight == d->selectors[layer].gate_weight)
-        return d->layers[layer].selector.gate_weight;
-    uploader_follow_work(&d->uploader);
-    uploader_send(&d->uploader, d->scratch.gate_weight, s->gate_weight,
-                  d->shape->neurons * sizeof *s->gate_weight);
-    uploader_deliver(&d->uploader);
-    return d->scratch.gate_weight;
-}
-
-/* For the whole layer. */
-static struct choice describe_choice(struct gpu_device *d, int layer)
-{
-    const struct step *step = d->step;
-    const struct scratch *s = &d->scratch;
-    struct selector selector = gpu_selector(d, layer);
-    size_t marks_start = step_is_batch(step) ? 0 : (size_t)layer * d->shape->neurons;
+    const struct layer *l = gpu_source(d, layer);
+    const struct ffn *f = routed ? &l->experts.ffn : &l->ffn;
     return (struct choice){
-        .gated = d->shape->gated,
-        .activation = d->shape->activation,
-        .activation_threshold = d->shape->activation_threshold,
-        .selector = selector.kind,
-        .threshold = selector.threshold,
-        .down_threshold = selector.down_threshold,
-        .firing_level = selector.firing_level,
-        .gate_weight = find_gate_weight(d, layer, &selector),
-        .scores = selector.kind == SELECTOR_PREDICTOR ? s->scores : NULL,
-        .marks = step->marks && step_tallies(step) ? s->marks + marks_start : NULL,
-        .stride = d->shape->neurons,
-        .counters = step->tallies && step_tallies(step) ? s->counts[layer].counters : NULL,
+        .neurons = f->neurons,
+        .gated = f->gated,
+        .activation = f->activation,
+        .activation_threshold = f->activation_threshold,
+        .down_threshold = -1,
+        .gate_bias = held_rows(d, layer, routed ? PART_EXPERT_GATE : PART_GATE).bias,
+        .up_bias = held_rows(d, layer, routed ? PART_EXPERT_UP : PART_UP).bias,
     };
 }
 
-static struct choice choice_part(struct choice c, const struct held_neurons *neurons)
+/* Uploads a vector of a selector that is not held. */
+static const float *bring(struct gpu_device *d, float *room, const float *values, int count)
 {
-    c.first = neurons->first;
-    c.count = neurons->up.count;
-    c.down_norm = neurons->down_norm;
-    c.gate_weight = c.gate_weight ? c.gate_weight + c.first : NULL;
-    c.scores = c.scores ? c.scores + c.first : NULL;
-    c.marks = c.marks ? c.marks + c.first : NULL;
+    uploader_follow_work(&d->uploader);
+    uploader_send(&d->uploader, room, values, count * sizeof *values);
+    uploader_deliver(&d->uploader);
+    return room;
+}
+
+static struct choice selected_choice(struct gpu_device *d, int layer)
+{
+    const struct gpu_layer *l = &d->layers[layer];
+    const struct selector *own = &d->selectors[layer];
+    struct selector s = gpu_selector(d, layer);
+    struct choice c = gpu_plain_choice(d, layer, false);
+    c.selector = s.kind;
+    c.watching = s.watching;
+    c.threshold = s.threshold;
+    c.down_threshold = s.down_threshold;
+    c.firing_level = s.firing_level;
+    c.scores = d->scratch.scores;
+    c.marks = gpu_marks(d, layer);
+    if (s.kind == SELECTOR_GATE)
+        c.gate_weight = s.gate_weight == own->gate_weight
+                            ? l->selector.gate_weight
+                            : bring(d, d->scratch.gate_weight, s.gate_weight, c.neurons);
+    c.down_norm = s.down_norm == gpu_source(d, layer)->ffn.down_norm ? l->held.down_norm
+                  : s.down_norm == own->down_norm
+                      ? l->selector.down_norm
+                      : bring(d, d->scratch.down_norm, s.down_norm, c.neurons);
     return c;
 }
 
-static void decode(struct gpu_device *d, int layer, int first, int end)
-{
-    struct held_neurons held = neurons_part(&d->layers[layer].neurons, first, end - first);
-    uint64_t seed = d->step->audit_seed + (uint64_t)layer;
-    struct neurons_arguments a = {
-        .rows = {d->shape->gated ? held.gate : held.up, held.up},
-        .down = held.down,
-        .input = d->scratch.ffn_input,
-        .choice = choice_part(describe_choice(d, layer), &held),
-        .routing = describe_routing(d),
-        .audit_seed = random_next(&seed),
-        .audit_share = d->step->audit_share,
-        .partials = d->scratch.partials,
-        .stopwatch = gpu_stopwatch(d, layer),
-    };
-    int most = a.routing.experts ? MIN(end - first, a.routing.used * a.routing.size) : end - first;
-    int blocks = MIN(MIN(d->gpu->facts.processors, d->scratch.partial_count), most / 8);
-    d->partial_count = MAX(blocks, (int)divide_up(most, WIDE_BLOCK));
-    launch_neurons(d->gpu, grid_line(d->partial_count), &a);
-}
-
-/* One chunk of neurons, for the tokens that use them. */
-struct chunk {
+/* Neurons in VRAM, and the tokens that use them. A chunk of records counts as one slice. */
+struct work {
+    int layer;
     struct held_neurons neurons;
-    struct choice choice;
-    struct members members;
-    const float *expert_weights;
-    struct stopwatch *stopwatch;
+    struct tasks tasks;
+    struct input input;
+    const struct choice *choice;
 };
 
-static void chunk_multiply(struct gpu_device *d, const struct chunk *c)
+static struct tasks every_slice(const struct gpu_device *d, const struct held_neurons *n)
 {
-    const struct scratch *s = &d->scratch;
-    struct multiply_arguments a = {
-        .products = {{c->neurons.up, s->up, s->stride, 1},
-                     {c->neurons.gate, s->gate, s->stride, 1}},
-        .input = s->ffn_input,
-        .members = c->members,
-    };
-    struct grid grid = {divide_up(c->choice.count, TILE), divide_up(d->step->tokens, TILE),
-                        d->shape->gated ? 2 : 1};
-    launch_multiply(d->gpu, grid, &a);
+    int count = (int)divide_up(n->count, n->up.count);
+    return (struct tasks){.count = count, .members = d->step->tokens, .per_token = count};
 }
 
-static void chunk_activate(struct gpu_device *d, const struct chunk *c,
-                           enum activation_result result)
+static struct products work_products(const struct gpu_device *d, const struct work *w,
+                                     struct input input)
+{
+    struct products p = products_of(d, input, w->layer);
+    p.tasks = w->tasks;
+    p.tasks.slot_bytes = w->neurons.slot_bytes;
+    return p;
+}
+
+static void work_gate_and_up(struct gpu_device *d, const struct work *w)
+{
+    struct products p = work_products(d, w, w->input);
+    products_add(&p, w->neurons.gate, d->scratch.gate, w->neurons.up.count);
+    products_add(&p, w->neurons.up, d->scratch.up, w->neurons.up.count);
+    products_run(d, &p, NULL);
+}
+
+static struct input work_activate(struct gpu_device *d, const struct work *w,
+                                  enum activation_result result)
 {
     const struct scratch *s = &d->scratch;
     struct activate_arguments a = {
         .gate = s->gate,
         .up = s->up,
-        .values = s->values,
-        .stride = s->stride,
+        .values = narrowed(s->values, w->neurons.up.count),
+        .tasks = w->tasks,
+        .first_neuron = w->tasks.list ? 0 : w->neurons.first,
         .result = result,
-        .members = c->members,
-        .weights = c->expert_weights,
         .dense_tokens = d->step->dense_tokens,
-        .choice = c->choice,
+        .choice = *w->choice,
     };
-    struct grid grid = {c->choice.count / (BLOCK / WARP), divide_up(d->step->tokens, WARP), 1};
-    launch_activate(d->gpu, grid, &a);
+    size_t warps = (size_t)a.tasks.count * a.tasks.members * padded_groups(a.values.width) / 4;
+    launch_activate(d->gpu, grid_line(divide_up(warps, BLOCK / WARP)), &a);
+    return a.values;
 }
 
-static void chunk_accumulate(struct gpu_device *d, const struct chunk *c, float *sums)
+static struct products work_down(const struct gpu_device *d, const struct work *w,
+                                 struct input values, float *out)
 {
-    const struct scratch *s = &d->scratch;
+    struct products p = work_products(d, w, values);
+    p.reads_pairs = true;
+    products_add(&p, w->neurons.down, out, d->shape->width);
+    return p;
+}
+
+static void work_by_pairs(struct gpu_device *d, const struct work *w)
+{
+    work_gate_and_up(d, w);
+    struct products down = work_down(d, w, work_activate(d, w, VALUES_ADDED), d->scratch.partials);
+    products_run(d, &down, NULL);
+}
+
+void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
+                   struct tasks tasks, const struct choice *choice)
+{
+    work_by_pairs(d, &(struct work){layer, *neurons, tasks, d->scratch.ffn_input, choice});
+}
+
+/* Adds a chunk to `sums` [token][width]. */
+static void work_accumulate(struct gpu_device *d, const struct work *w,
+                            enum activation_result result, float *sums)
+{
+    struct input values = work_activate(d, w, result);
+    if (w->neurons.slot_bytes) {
+        struct products down = work_down(d, w, values, sums);
+        products_multiply(d, &down, true);
+        return;
+    }
     struct grid grid = {divide_up(d->shape->width, TILE), divide_up(d->step->tokens, TILE), 1};
     launch_accumulate(d->gpu, grid,
-                      &(struct accumulate_arguments){c->neurons.down, s->values, s->stride,
-                                                     c->members, sums, c->stopwatch});
+                      &(struct accumulate_arguments){w->neurons.down, values.values,
+                                                     d->step->tokens, sums,
+                                                     gpu_stopwatch(d, w->layer)});
 }
 
-static void chunk_observe(struct gpu_device *d, const struct chunk *c)
+static void work_observe(struct gpu_device *d, const struct work *w)
 {
-    int first = c->choice.first, count = c->choice.count;
-    if (d->shape->gated && !d->shape->experts) {
-        chunk_activate(d, c, VALUES_OF_GATE);
-        gpu_keep_neurons(d, TAP_GATE, first, count);
-        chunk_activate(d, c, VALUES_OF_UP);
-        gpu_keep_neurons(d, TAP_UP, first, count);
+    static const enum activation_result shown[] = {VALUES_OF_GATE, VALUES_OF_UP, VALUES_ALL};
+    for (enum tap tap = w->choice->gated ? TAP_GATE : TAP_NEURONS; tap <= TAP_NEURONS; tap++) {
+        work_activate(d, w, shown[tap - TAP_GATE]);
+        gpu_keep_neurons(d, tap, w->neurons.first, w->tasks.count * w->neurons.up.count);
     }
-    chunk_activate(d, c, VALUES_ALL);
-    gpu_keep_neurons(d, TAP_NEURONS, first, count);
 }
 
-static void chunk_run(struct gpu_device *d, const struct chunk *c)
-{
-    chunk_multiply(d, c);
-    if (d->step->observer)
-        chunk_observe(d, c);
-    if (d->step->compare_outputs) {
-        chunk_activate(d, c, VALUES_ALL);
-        chunk_accumulate(d, c, d->scratch.spare);
-    }
-    chunk_activate(d, c, VALUES_ADDED);
-    chunk_accumulate(d, c, d->scratch.sum);
-}
-
-static void route_tokens(struct gpu_device *d)
+/* Sums the first `end` neurons of the layer's own FFN into scratch.sum. */
+static void run_chunks(struct gpu_device *d, const struct work *whole, int end)
 {
     const struct scratch *s = &d->scratch;
-    int tokens = d->step->tokens;
-    launch_route(d->gpu, grid_line(tokens),
-                 &(struct route_arguments){describe_routing(d), s->expert_weights});
-    launch_enlist(
-        d->gpu, grid_line(d->shape->experts),
-        &(struct enlist_arguments){s->expert_weights, tokens, s->expert_lists, s->expert_counts});
-}
-
-/* Sets who takes part in the chunk that starts at `first`, and returns where it must end. */
-static int chunk_find(const struct gpu_device *d, struct chunk *c, int first, int end)
-{
-    const struct scratch *s = &d->scratch;
-    int tokens = d->step->tokens;
-    c->members = (struct members){.tokens = tokens};
-    end = MIN(end, first + s->chunk);
-    if (!d->shape->experts)
-        return end;
-    int size = d->shape->neurons / d->shape->experts, expert = first / size;
-    c->members.list = s->expert_lists + (size_t)expert * tokens;
-    c->members.count = s->expert_counts + expert;
-    c->expert_weights = s->expert_weights + (size_t)expert * tokens;
-    return MIN(end, (expert + 1) * size);
-}
-
-static void run_batch(struct gpu_device *d, int layer, int first, int end)
-{
-    const struct scratch *s = &d->scratch;
-    const struct gpu_layer *l = &d->layers[layer];
-    struct choice choice = describe_choice(d, layer);
-    size_t tokens = d->step->tokens, bytes = tokens * d->shape->width * sizeof(float);
+    const struct layer *l = gpu_source(d, whole->layer);
+    bool observed = d->step->observer && !l->experts.count;
+    bool compared = d->step->compare_outputs && !l->experts.count;
+    size_t bytes = (size_t)d->step->tokens * d->shape->width * sizeof(float);
     card_clear(d->gpu, s->sum, bytes);
-    card_clear(d->gpu, s->spare, d->step->compare_outputs ? bytes : 0);
-    card_clear(d->gpu, choice.marks, choice.marks ? tokens * d->shape->neurons : 0);
-    if (d->shape->experts)
-        route_tokens(d);
-    for (int next; first < end && !d->gpu->failed; first = next) {
-        bool held = first < l->place.gpu_neurons;
-        struct chunk c = {.stopwatch = gpu_stopwatch(d, layer)};
-        next = chunk_find(d, &c, first, held ? MIN(end, l->place.gpu_neurons) : end);
+    card_clear(d->gpu, s->spare, compared ? bytes : 0);
+    int chunk = scratch_chunk_neurons(&l->ffn, false);
+    for (int first = 0, count; first < end && !d->gpu->failed; first += count) {
+        struct work w = *whole;
+        bool held = first < w.neurons.count;
+        count = MIN(chunk, (held ? w.neurons.count : end) - first);
         if (held) {
-            c.neurons = neurons_part(&l->neurons, first, next - first);
+            w.neurons = neurons_part(w.neurons, first, count);
         } else {
             struct vram_weights slot = gpu_slot_take(d);
-            c.neurons = shelve_neurons(&slot, &d->job.model->layers[layer], first, next - first);
+            w.neurons = hold_neurons(&slot, &l->ffn, first, count);
             uploader_deliver(&d->uploader);
         }
-        c.choice = choice_part(choice, &c.neurons);
-        chunk_run(d, &c);
+        w.tasks = every_slice(d, &w.neurons);
+        work_gate_and_up(d, &w);
+        if (observed)
+            work_observe(d, &w);
+        if (compared)
+            work_accumulate(d, &w, VALUES_ALL, s->spare);
+        work_accumulate(d, &w, VALUES_ADDED, s->sum);
         if (!held)
             gpu_slot_release(d);
     }
-    d->has_sum = true;
+    if (observed)
+        gpu_show_neurons(d, whole->layer);
 }
 
-void gpu_ffn(struct device *base, int layer, int first, int end)
+static int decode_records(struct gpu_device *d, const struct work *w)
+{
+    const struct held_neurons *held = &w->neurons;
+    uint64_t seed = d->step->audit_seed + (uint64_t)w->layer;
+    struct neurons_arguments a = {
+        .rows = {w->choice->gated ? held->gate : held->up, held->up},
+        .down = held->down,
+        .input = w->input,
+        .tokens = d->step->tokens,
+        .choice = *w->choice,
+        .audit_seed = random_next(&seed),
+        .audit_share = d->step->audit_share,
+        .partials = d->scratch.partials,
+        .stopwatch = gpu_stopwatch(d, w->layer),
+    };
+    int blocks = MAX(MIN(d->gpu->facts.processors, scratch_record_blocks(held->count)),
+                     (int)divide_up(held->count, WIDE_BLOCK));
+    launch_neurons(d->gpu, grid_line(blocks), &a);
+    return blocks;
+}
+
+/* Returns how many partials each token has, or 0 if the result is in scratch.sum. */
+static int run_dense(struct gpu_device *d, struct work w, int end)
+{
+    if (!d->step->decoding || end > w.neurons.count) {
+        run_chunks(d, &w, end);
+        return 0;
+    }
+    if (!w.neurons.slot_bytes)
+        return decode_records(d, &w);
+    w.tasks = every_slice(d, &w.neurons);
+    work_by_pairs(d, &w);
+    return w.tasks.count;
+}
+
+/* Leaves its finished result in scratch.spare. */
+static void run_shared_expert(struct gpu_device *d, int layer)
+{
+    const struct scratch *s = &d->scratch;
+    const struct gpu_layer *l = &d->layers[layer];
+    struct choice choice = gpu_plain_choice(d, layer, false);
+    struct work w = {layer, l->held.shared,
+                     .input = l->shares_input ? s->ffn_input : s->shared_input, &choice};
+    struct add_norm then = {
+        .result = s->sum,
+        .bias = held_rows(d, layer, PART_DOWN).bias,
+        .gate = held_rows(d, layer, PART_FFN_OUTPUT_GATE).count ? s->output_gate : NULL,
+        .own_norm = held_norm(d, layer, PART_FFN_OWN_POST_NORM),
+        .added = s->spare,
+        .width = d->shape->width,
+    };
+    int partials = run_dense(d, w, choice.neurons);
+    if (partials)
+        gpu_add_partials(d, partials, then);
+    else
+        gpu_add_norm(d, d->step->tokens, &then);
+}
+
+void gpu_ffn(struct device *base, int layer, bool all)
 {
     struct gpu_device *d = as_gpu(base);
-    if (d->gpu->failed || first >= end)
+    const struct layer *source = gpu_source(d, layer);
+    struct gpu_layer *l = &d->layers[layer];
+    if (d->gpu->failed)
         return;
-    d->layers[layer].first = first;
-    d->layers[layer].end = end;
-    if (step_is_batch(d->step) || end > d->layers[layer].place.gpu_neurons)
-        run_batch(d, layer, first, end);
-    else
-        decode(d, layer, first, end);
-    gpu_show_neurons(d, layer);
+    if (source->experts.count) {
+        if (source->ffn.neurons)
+            run_shared_expert(d, layer);
+        gpu_run_experts(d, layer, all);
+    } else if ((l->marked = all ? source->ffn.neurons : l->neurons.count)) {
+        struct choice choice = selected_choice(d, layer);
+        struct work w = {layer, l->neurons, .input = d->scratch.ffn_input, &choice};
+        d->partial_count = run_dense(d, w, l->marked);
+        d->result = d->partial_count ? RESULT_IN_PARTIALS : RESULT_IN_SUM;
+    }
 }

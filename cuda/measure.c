@@ -69,12 +69,16 @@ static struct dot_arguments describe_dot(const struct stretch *s)
                         .width = ROW_WIDTH,
                         .pitch = (int)pitch};
     return (struct dot_arguments){
-        .products = {{.rows = rows, .out = (float *)(rows.data + pitch * rows.count)}},
-        .input = {.codes = (uint32_t *)s->memory,
-                  .scales = (float *)(s->memory + ROW_WIDTH),
-                  .sums = (uint32_t *)(s->memory + ROW_WIDTH + ROW_WIDTH / 8),
-                  .width = ROW_WIDTH},
-    };
+        .products = {
+            .list = {{.rows = rows, .out = (float *)(rows.data + pitch * rows.count)}},
+            .count = 1,
+            .input = {.values = (float *)s->memory,
+                      .codes = (uint32_t *)s->memory,
+                      .scales = (float *)(s->memory + ROW_WIDTH),
+                      .sums = (uint32_t *)(s->memory + ROW_WIDTH + ROW_WIDTH / 8),
+                      .width = ROW_WIDTH},
+            .tasks = {.count = 1, .members = 1, .per_token = 1},
+        }};
 }
 
 uint64_t gpu_measured_bytes(const struct gpu *g, uint64_t budget_bytes)
@@ -93,9 +97,9 @@ static void measure_bandwidths(struct gpu *g, uint64_t budget_bytes, struct gpu_
     if (!g->failed) {
         memset(s.pinned.memory, 0, s.pinned.bytes);
         s.dot = describe_dot(&s);
-        double row_bytes = (double)s.dot.products[0].rows.count * s.dot.products[0].rows.pitch;
+        const struct rows *rows = &s.dot.products.list[0].rows;
         rates->read_bytes_per_s = (double)s.bytes / card_time(g, queue_sweep, &s);
-        rates->decode_bytes_per_s = row_bytes / card_time(g, queue_dot, &s);
+        rates->decode_bytes_per_s = (double)rows->count * rows->pitch / card_time(g, queue_dot, &s);
         rates->upload_bytes_per_s = (double)s.pinned.bytes / card_time(g, queue_upload, &s);
     }
     card_drain(g);
@@ -103,43 +107,41 @@ static void measure_bandwidths(struct gpu *g, uint64_t budget_bytes, struct gpu_
     card_free(g, s.memory);
 }
 
-struct rehearsal {
-    struct device *device;
-    const struct test_model *test_model;
-};
-
 static void queue_layer(void *context)
 {
-    const struct rehearsal *r = context;
-    r->device->ops->attention(r->device, 0);
-    r->device->ops->ffn(r->device, 0, 0, r->test_model->place.gpu_neurons);
-    r->device->ops->add(r->device, 0, NULL);
+    struct device *d = context;
+    d->ops->mix(d, 0);
+    d->ops->ffn(d, 0, false);
+    d->ops->add(d, 0, NULL);
 }
 
 /* There and back with no neurons on either side, so that nothing hides the wait. */
 static void queue_handoff(void *context)
 {
-    const struct rehearsal *r = context;
+    struct device *d = context;
     struct handoff handoff;
     struct error kept_by_card;
-    r->device->ops->send(r->device, 0);
-    if (r->device->ops->collect(r->device, &handoff, &kept_by_card))
-        r->device->ops->add(r->device, 0, handoff.input);
+    d->sharing->send(d, 0);
+    if (d->sharing->collect(d, &handoff, &kept_by_card))
+        d->ops->add(d, 0, handoff.input);
 }
 
 /* A layer with next to no weights takes only what launching it takes. */
 static void measure_latencies(struct gpu *g, const struct test_model *s, struct gpu_rates *rates)
 {
     struct error kept_by_card;
-    struct rehearsal r = {gpu_device_open(g, &s->job, NULL, &kept_by_card), s};
-    if (!r.device)
+    struct device *d = gpu_device_open(g, &s->job, NULL, &kept_by_card);
+    if (!d)
         return;
-    struct step step = {.tokens = 1};
-    r.device->ops->load(r.device, &step, s->numbers);
-    rates->launch_seconds = card_time(g, queue_layer, &r);
-    r.device->ops->attention(r.device, 0);
-    rates->handoff_seconds = card_time(g, queue_handoff, &r);
-    r.device->ops->close(r.device);
+    struct state state = {{s->job.kv, s->job.context, s->job.batch},
+                          (uint8_t *[]){d->ops->state_memory(d, 0, &kept_by_card)},
+                          0};
+    struct step step = {.tokens = 1, .decoding = true, .state = &state};
+    d->ops->load(d, &step, s->model.final_norm.weight);
+    rates->launch_seconds = card_time(g, queue_layer, d);
+    d->ops->mix(d, 0);
+    rates->handoff_seconds = card_time(g, queue_handoff, d);
+    d->ops->close(d);
 }
 
 bool gpu_measure(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates, struct error *err)
@@ -148,7 +150,8 @@ bool gpu_measure(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates, 
     if (!gpu_available_bytes(g, &available, err))
         return false;
     budget_bytes = MIN(budget_bytes, available);
-    struct test_model *s = test_model_open(g, TEST_MODEL_GATED, WEIGHT_Q4, budget_bytes);
+    struct test_model *s = test_model_open(
+        g, (struct test_model_kind){TEST_MODEL_GATED, WEIGHT_Q4, 1184}, budget_bytes);
     if (s)
         measure_latencies(g, s, rates);
     test_model_close(s);

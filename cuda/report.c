@@ -1,4 +1,4 @@
-/* What observers, tallies and marks get from the GPU. */
+/* What observers, marks, routes and tallies get from the GPU. */
 #include <stdlib.h>
 
 #include "cuda/state.h"
@@ -33,51 +33,38 @@ void gpu_show(struct gpu_device *d, enum tap tap, int layer, const float *values
         observer->see(observer->context, tap, layer, values, width, tokens);
 }
 
-void gpu_keep_neurons(struct gpu_device *d, enum tap tap, int first, int count)
+/* A short last slice comes with its padding, for which there must be room. */
+static size_t tap_stride(const struct gpu_device *d)
 {
-    size_t stride = d->scratch.stride;
-    float **kept = &d->neuron_taps[tap - TAP_GATE];
-    if (!*kept && !(*kept = calloc(stride * d->shape->neurons, sizeof **kept)))
-        card_fail(d->gpu, GPU_FAILED, "out of memory");
-    else
-        gpu_fetch(d, *kept + first * stride, d->scratch.values, count * stride * sizeof **kept);
+    return 2 * (size_t)d->scratch.dense_neurons;
 }
 
-/* An expert's values were computed for its own tokens only, and lie packed at the start. */
-static void spread_expert_values(struct gpu_device *d, float *values)
+void gpu_keep_neurons(struct gpu_device *d, enum tap tap, int first, int count)
 {
-    size_t tokens = d->step->tokens, experts = d->shape->experts;
-    const float *weights =
-        look_at(d, d->scratch.expert_weights, experts * tokens * sizeof *weights);
-    for (int n = 0; weights && n < d->shape->neurons; n++) {
-        const float *own = weights + n / (d->shape->neurons / experts) * tokens;
-        float *row = values + (size_t)n * d->scratch.stride;
-        size_t members = 0;
-        for (size_t t = 0; t < tokens; t++)
-            members += own[t] >= 0;
-        for (size_t t = tokens; t--;)
-            row[t] = own[t] >= 0 ? row[--members] : 0;
-    }
+    float **kept = &d->neuron_taps[tap - TAP_GATE];
+    if (!*kept && !(*kept = calloc(tap_stride(d) * d->scratch.tokens, sizeof **kept)))
+        card_fail(d->gpu, GPU_FAILED, "out of memory");
+    else
+        gpu_fetch_runs(d, *kept + first, tap_stride(d) * sizeof **kept, d->scratch.values.values,
+                       count * sizeof **kept, d->step->tokens);
 }
 
 void gpu_show_neurons(struct gpu_device *d, int layer)
 {
     const struct observer *observer = d->step->observer;
-    if (observer && d->shape->experts && !d->gpu->failed)
-        spread_expert_values(d, d->neuron_taps[TAP_NEURONS - TAP_GATE]);
-    for (enum tap tap = TAP_GATE; observer && tap <= TAP_NEURONS && !d->gpu->failed; tap++)
-        if (d->neuron_taps[tap - TAP_GATE])
-            observer->see(observer->context, tap, layer, d->neuron_taps[tap - TAP_GATE],
-                          d->scratch.stride, d->step->tokens);
+    enum tap tap = gpu_source(d, layer)->ffn.gated ? TAP_GATE : TAP_NEURONS;
+    for (; tap <= TAP_NEURONS && !d->gpu->failed; tap++)
+        observer->see(observer->context, tap, layer, d->neuron_taps[tap - TAP_GATE], tap_stride(d),
+                      d->step->tokens);
 }
 
-void gpu_report_cosines(struct gpu_device *d, int layer)
+void gpu_report_cosines(struct gpu_device *d, int layer, const float *dense)
 {
     const struct step *step = d->step;
     size_t width = d->shape->width, count = step->tokens * width;
     float *sparse = host_room(d, 2 * count * sizeof *sparse);
     if (!sparse || !gpu_fetch(d, sparse, d->scratch.sum, count * sizeof *sparse) ||
-        !gpu_fetch(d, sparse + count, d->scratch.spare, count * sizeof *sparse))
+        !gpu_fetch(d, sparse + count, dense, count * sizeof *sparse))
         return;
     for (int t = step->dense_tokens; t < step->tokens; t++) {
         step->tallies[layer].cosine_sum +=
@@ -86,89 +73,85 @@ void gpu_report_cosines(struct gpu_device *d, int layer)
     }
 }
 
-/* Other devices mark the layer's other neurons. */
-static void copy_marks(const struct gpu_device *d, int token, int layer, const uint8_t *marks)
+/* A layer's place among the report's marks or routes, in tokens. */
+static size_t report_row(const struct gpu_device *d, int layer)
 {
-    const struct gpu_layer *l = &d->layers[layer];
-    size_t start = ((size_t)token * d->shape->layers + layer) * d->shape->neurons;
-    memcpy(d->step->marks + start + l->first, marks + l->first, l->end - l->first);
+    return d->step->decoding ? (size_t)layer * d->step->tokens : 0;
+}
+
+static size_t marks_offset(const struct gpu_device *d, int layer)
+{
+    return d->report.marks + report_row(d, layer) * d->scratch.dense_neurons;
+}
+
+static size_t routes_offset(const struct gpu_device *d, int layer)
+{
+    return d->report.routes +
+           report_row(d, layer) * d->scratch.most.experts_used * sizeof(struct route);
+}
+
+uint8_t *gpu_marks(const struct gpu_device *d, int layer)
+{
+    return d->step->marks && step_is_scored(d->step) ? d->scratch.report + marks_offset(d, layer)
+                                                     : NULL;
+}
+
+struct route *gpu_routes(const struct gpu_device *d, int layer)
+{
+    return d->step->decoding ? (struct route *)(d->scratch.report + routes_offset(d, layer))
+                             : d->scratch.routes;
+}
+
+/* The helper marks the layer's other neurons. */
+static void copy_marks(const struct gpu_device *d, int layer, const uint8_t *marks)
+{
+    size_t neurons = gpu_source(d, layer)->ffn.neurons, layers = d->shape->layers;
+    for (int t = d->step->dense_tokens; t < d->step->tokens; t++)
+        memcpy(d->step->marks + (t * layers + layer) * d->scratch.most.units, marks + t * neurons,
+               d->layers[layer].marked);
+}
+
+void gpu_report_routes(struct gpu_device *d, int layer, const struct route *routes)
+{
+    size_t used = gpu_source(d, layer)->experts.used, layers = d->shape->layers;
+    for (int t = 0; used && d->step->routes && t < d->step->tokens; t++)
+        memcpy(d->step->routes + (t * layers + layer) * d->scratch.most.experts_used,
+               routes + t * used, used * sizeof *routes);
 }
 
 void gpu_report_batch_marks(struct gpu_device *d, int layer)
 {
-    const struct step *step = d->step;
-    if (!step->marks || !step_tallies(step) || !step_is_batch(step) || !d->layers[layer].end)
+    if (d->step->decoding || !gpu_marks(d, layer) || !d->layers[layer].marked)
         return;
-    size_t neurons = d->shape->neurons;
-    const uint8_t *marks = look_at(d, d->scratch.marks, step->tokens * neurons);
-    for (int t = step->dense_tokens; marks && t < step->tokens; t++)
-        copy_marks(d, t, layer, marks + t * neurons);
+    size_t bytes = (size_t)d->step->tokens * gpu_source(d, layer)->ffn.neurons;
+    const uint8_t *marks = look_at(d, gpu_marks(d, layer), bytes);
+    if (marks)
+        copy_marks(d, layer, marks);
 }
 
-static uint64_t one_row_bytes(const struct matrix *m)
-{
-    return m->rows ? row_bytes(m->type, m->width) : 0;
-}
-
-static uint64_t bytes_read(const struct gpu_device *d, int layer, const uint32_t *counters,
-                           uint64_t offered)
-{
-    const struct layer *l = &d->job.model->layers[layer];
-    /* A batch audits every neuron, which decoding would not read. */
-    uint64_t audited = step_is_batch(d->step) ? 0 : counters[COUNT_AUDITED];
-    uint64_t computed =
-        d->shape->experts ? counters[COUNT_CHOSEN] : offered - counters[COUNT_UNSEEN] + audited;
-    uint64_t gates = gpu_selector(d, layer).kind == SELECTOR_GATE ? offered : computed;
-    return gates * one_row_bytes(&l->gate.matrix) + computed * one_row_bytes(&l->up.matrix) +
-           counters[COUNT_ADDED] * one_row_bytes(&l->down.matrix);
-}
-
-static uint64_t scoring_bytes(const struct gpu_device *d, int layer)
-{
-    struct selector s = gpu_selector(d, layer);
-    if (s.kind == SELECTOR_PREDICTOR)
-        return matrix_bytes(&s.predictor.project.matrix) + matrix_bytes(&s.predictor.score.matrix);
-    return matrix_bytes(&d->job.model->layers[layer].router);
-}
-
-static struct tally layer_tally(const struct gpu_device *d, int layer, const struct layer_counts *c)
-{
-    uint64_t tokens = d->step->tokens - d->step->dense_tokens;
-    uint64_t offered = tokens * (d->layers[layer].end - d->layers[layer].first);
-    return (struct tally){
-        .tokens = tokens,
-        .offered = offered,
-        .chosen = c->counters[COUNT_CHOSEN],
-        .added = c->counters[COUNT_ADDED],
-        .hits = c->counters[COUNT_HITS],
-        .dropped = c->counters[COUNT_DROPPED],
-        .unseen = c->counters[COUNT_UNSEEN],
-        .audited = c->counters[COUNT_AUDITED],
-        .audited_fired = c->counters[COUNT_AUDITED_FIRED],
-        .gpu_chosen = c->counters[COUNT_CHOSEN],
-        .bytes = bytes_read(d, layer, c->counters, offered) + tokens * scoring_bytes(d, layer),
-        .gpu_seconds = (double)(c->stopwatch.end - ~c->stopwatch.inverted_start) * 1e-9,
-    };
-}
-
-void gpu_report_step(struct gpu_device *d)
+static void report_layer(struct gpu_device *d, int layer, const uint8_t *report)
 {
     const struct step *step = d->step;
-    int layers = d->shape->layers;
-    if (d->reported || !step_tallies(step))
+    const struct stopwatch *watch = (const struct stopwatch *)report + layer;
+    if (step->tallies && watch->end)
+        step->tallies[layer].gpu_seconds += (double)(watch->end - ~watch->inverted_start) * 1e-9;
+    if (!step->decoding)
         return;
+    gpu_report_routes(d, layer, (const struct route *)(report + routes_offset(d, layer)));
+    if (step->marks && d->layers[layer].marked)
+        copy_marks(d, layer, report + marks_offset(d, layer));
+}
+
+void gpu_report_step(struct gpu_device *d, float *logits, size_t count)
+{
+    bool wanted = !d->reported && step_is_scored(d->step);
+    size_t bytes = count * sizeof *logits;
+    const uint8_t *report =
+        wanted || count ? gpu_land(d, d->scratch.report, d->report.logits + bytes) : NULL;
     d->reported = true;
-    const struct layer_counts *counts =
-        step->tallies ? look_at(d, d->scratch.counts, layers * sizeof *counts) : NULL;
-    for (int i = 0; counts && i < layers; i++) {
-        if (d->layers[i].attended) {
-            struct tally tally = layer_tally(d, i, &counts[i]);
-            tally_add(&step->tallies[i], &tally);
-        }
-    }
-    size_t neurons = d->shape->neurons;
-    const uint8_t *marks =
-        step->marks && !step_is_batch(step) ? look_at(d, d->scratch.marks, layers * neurons) : NULL;
-    for (int i = 0; marks && i < layers; i++)
-        copy_marks(d, 0, i, marks + i * neurons);
+    for (int i = 0; report && wanted && i < d->shape->layers; i++)
+        if (d->layers[i].mixed)
+            report_layer(d, i, report);
+    if (report && count)
+        memcpy(logits, report + d->report.logits, bytes);
 }

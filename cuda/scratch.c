@@ -11,7 +11,9 @@ enum {
     LEAST_BLOCK_NEURONS = 8,
     LEAST_INNER_WIDTH = 128,
     MOST_CHUNK_NEURONS = 4096,
-    MOST_SLOT_BYTES = 32 << 20,
+    MOST_CHUNK_BYTES = 32 << 20,
+    DENSE_CHUNKS = 4,
+    EXPERT_CHUNKS = 16, /* however many experts there are, so that launches do not grow with them */
 };
 
 /* Each buffer is an allocation of its own, so that a stray access meets nothing useful. */
@@ -31,91 +33,168 @@ static float *take_floats(struct scratch *s, size_t count)
     return take(s, count, sizeof(float));
 }
 
-static struct input take_input(struct scratch *s, size_t tokens, int width)
+static struct input take_input(struct scratch *s, size_t rows, int width)
 {
-    size_t groups = tokens * padded_groups(width);
-    struct input input = {.values = take_floats(s, tokens * width), .width = width};
+    size_t groups = rows * padded_groups(width);
+    struct input input = {.values = take_floats(s, rows * width), .width = width};
     input.codes = take(s, groups, GROUP_WEIGHTS);
     input.scales = take_floats(s, groups);
     input.sums = take(s, groups, sizeof *input.sums);
     return input;
 }
 
-static int inner_width(const struct gpu_job *job)
+static size_t neurons_bytes(const struct ffn *f, int neurons)
 {
-    const struct shape *shape = &job->model->shape;
-    int width = MAX(MAX(shape->width, shape->heads * shape->head_dim), LEAST_INNER_WIDTH);
-    for (int i = 0; job->selectors && i < shape->layers; i++)
-        width = MAX(width, job->selectors[i].predictor.project.matrix.rows);
-    for (int i = 0; job->model->predictors && i < shape->layers; i++)
-        width = MAX(width, job->model->predictors[i].project.matrix.rows);
-    return width;
+    struct vram_weights counter = {0};
+    hold_neurons(&counter, f, 0, neurons);
+    return counter.used;
 }
 
-static void take_for_attention(struct scratch *s, const struct shape *shape, size_t batch)
+int scratch_chunk_neurons(const struct ffn *f, bool routed)
 {
-    size_t qkv_rows = (size_t)(shape->heads + 2 * shape->kv_heads) * shape->head_dim;
-    s->vectors = take_floats(s, batch * MAX(qkv_rows, (size_t)s->inner_width));
-    s->mix_count = (int)MAX(batch, MAX_SPLITS);
-    s->mixes = take_floats(s, (size_t)s->mix_count * shape->heads * shape->head_dim);
-    s->softmaxes = take(s, (size_t)s->mix_count * shape->heads, sizeof *s->softmaxes);
+    int cut = ffn_cut_neurons(f);
+    size_t cuts = divide_up(f->neurons, (size_t)cut * (routed ? EXPERT_CHUNKS : DENSE_CHUNKS));
+    if (!routed)
+        cuts = MIN(MIN(cuts, (size_t)MOST_CHUNK_NEURONS / cut),
+                   MOST_CHUNK_BYTES / neurons_bytes(f, cut));
+    return (int)MAX(cuts, 1) * cut;
 }
 
-/* A chunk is a quarter of a layer, or an expert, unless that is too large. */
-static void take_for_chunks(struct scratch *s, const struct gpu_job *job)
+int scratch_record_blocks(int neurons)
 {
-    const struct shape *shape = &job->model->shape;
-    size_t group_bytes = 1;
-    for (int i = 0; i < shape->layers; i++)
-        group_bytes = MAX(group_bytes, gpu_neuron_bytes(job, i, GROUP_WEIGHTS));
-    size_t neurons = shape->neurons / (shape->experts ? shape->experts : 4);
-    size_t groups = divide_up(MIN(neurons, MOST_CHUNK_NEURONS), GROUP_WEIGHTS);
-    groups = MAX(MIN(groups, MOST_SLOT_BYTES / group_bytes), 1);
+    return MAX(MIN(neurons / LEAST_BLOCK_NEURONS, MOST_PROCESSORS),
+               (int)divide_up(neurons, WIDE_BLOCK));
+}
 
-    s->chunk = (int)groups * GROUP_WEIGHTS;
-    s->stride = (int)round_up(job->batch, 4);
-    s->gate = take_floats(s, shape->gated ? (size_t)s->chunk * s->stride : 0);
-    s->up = take_floats(s, (size_t)s->chunk * s->stride);
-    s->values = take_floats(s, (size_t)s->chunk * s->stride);
-    /* At the least, a slot takes a few of the widest rows that a predictor can have. */
-    s->slot_bytes = MAX(groups * group_bytes, 16 * (size_t)s->inner_width + 1024);
+struct report scratch_report(const struct scratch *s, const struct shape *shape, int decoded_tokens)
+{
+    size_t rows = (size_t)shape->layers * decoded_tokens;
+    struct report r = {.routes = shape->layers * sizeof(struct stopwatch)};
+    r.marks = r.routes + rows * s->most.experts_used * sizeof(struct route);
+    r.logits = r.marks + rows * s->dense_neurons;
+    return r;
+}
+
+/* The most that any layer needs of what is not simply a multiple of the width. */
+struct needs {
+    size_t vectors; /* floats for a token */
+    size_t mix;     /* of attention, likewise */
+    size_t values;  /* of neurons in a launch, each slice's padded as an input is */
+    size_t partials;
+    bool selector_input, shared;
+};
+
+static void need_values(struct needs *n, size_t pairs, int size)
+{
+    n->values = MAX(n->values, pairs * padded_groups(size) * GROUP_WEIGHTS);
+}
+
+static void need_ffn(struct needs *n, const struct scratch *s, const struct ffn *f)
+{
+    int chunk = scratch_chunk_neurons(f, false), size = f->slice_neurons;
+    size_t partials = size ? ffn_slice_count(f) : scratch_record_blocks(f->neurons);
+    n->partials = MAX(n->partials, MAX_DECODE_TOKENS * partials);
+    if (size)
+        need_values(n, MAX((size_t)s->tokens * (chunk / size), MAX_DECODE_TOKENS * partials), size);
+    else
+        need_values(n, s->tokens, chunk);
+}
+
+static void need_layer(struct needs *n, struct scratch *s, const struct layer *l)
+{
+    const struct attention *a = &l->mixer.attention;
+    const struct recurrence *r = &l->mixer.recurrence;
+    const struct experts *e = &l->experts;
+    size_t mix = (size_t)a->heads * a->head_dim, columns = (size_t)r->heads * r->value_dim;
+    n->mix = MAX(n->mix, mix);
+    n->vectors = MAX(n->vectors, 2 * mix + 2 * (size_t)a->kv_heads * a->head_dim);
+    n->vectors = MAX(n->vectors, 2 * columns + recurrence_channels(r) + recurrence_log_floats(r));
+    s->inner_width = MAX(s->inner_width, (int)(mix + columns));
+    if (l->ffn.neurons)
+        need_ffn(n, s, &l->ffn);
+    if (e->count) {
+        need_values(n, (size_t)s->tokens * e->used, e->ffn.slice_neurons);
+        n->partials = MAX(n->partials, (size_t)s->tokens * e->used);
+    } else {
+        s->dense_neurons = MAX(s->dense_neurons, l->ffn.neurons);
+    }
+    n->selector_input |= e->count ? e->router_norm.weight != NULL : l->ffn.neurons > 0;
+    n->shared |= e->count && l->ffn.neurons;
+    const struct ffn *f = layer_divisible(l);
+    if (f->neurons)
+        s->slot_bytes = MAX(s->slot_bytes, neurons_bytes(f, scratch_chunk_neurons(f, e->count)));
+}
+
+static struct needs find_needs(struct scratch *s, const struct gpu_job *job)
+{
+    const struct model *m = job->model;
+    struct needs n = {0};
+    s->inner_width = LEAST_INNER_WIDTH;
+    for (int i = 0; i < m->shape.layers; i++) {
+        need_layer(&n, s, &m->layers[i]);
+        if (job->selectors)
+            s->inner_width = MAX(s->inner_width, job->selectors[i].predictor.project.matrix.rows);
+        if (m->predictors)
+            s->inner_width = MAX(s->inner_width, m->predictors[i].project.matrix.rows);
+    }
+    /* A predictor that is not held may be as wide as the model, and a slot takes a few rows. */
+    s->inner_width = MAX(s->inner_width, m->shape.width);
+    s->slot_bytes = MAX(s->slot_bytes, 16 * (size_t)s->inner_width + 1024);
+    n.vectors = MAX(n.vectors, (size_t)s->inner_width);
+    return n;
+}
+
+static void take_for_neurons(struct scratch *s, const struct needs *n, int width)
+{
+    size_t tokens = s->tokens, pairs = tokens * s->most.experts_used;
+    s->scores = take_floats(s, tokens * s->most.units);
+    s->gate_weight = take_floats(s, s->dense_neurons);
+    s->down_norm = take_floats(s, s->dense_neurons);
+    s->output_gate = take_floats(s, n->shared ? tokens : 0);
+    s->gate = take_floats(s, n->values);
+    s->up = take_floats(s, n->values);
+    s->values = take_input(s, n->values / (4 * (size_t)GROUP_WEIGHTS), 4 * GROUP_WEIGHTS);
+    s->partials = take_floats(s, n->partials * width);
+
+    s->routes = take(s, pairs, sizeof *s->routes);
+    s->kept = take(s, pairs, sizeof *s->kept);
+    s->left = take(s, pairs, sizeof *s->left);
+    /* In a batch each expert's last task may be short. Decoding has a task for each pair. */
+    s->task_count =
+        MAX((int)(pairs / TILE) + s->most.experts, MAX_DECODE_TOKENS * s->most.experts_used);
+    s->tasks = take(s, s->task_count, sizeof *s->tasks);
+    s->pairs = take(s, (size_t)s->task_count * TILE, sizeof *s->pairs);
     for (int i = 0; i < STREAM_SLOTS; i++)
         s->slots[i] = take(s, s->slot_bytes, 1);
-}
-
-static void take_for_choices(struct scratch *s, const struct shape *shape, size_t batch)
-{
-    size_t neurons = shape->neurons, experts = shape->experts;
-    s->score_count = MAX(batch * (experts ? experts : neurons), (size_t)shape->vocabulary);
-    s->scores = take_floats(s, s->score_count);
-    s->gate_weight = take_floats(s, shape->gated && !experts ? neurons : 0);
-    s->expert_weights = take_floats(s, experts * batch);
-    s->expert_lists = take(s, experts * batch, sizeof *s->expert_lists);
-    s->expert_counts = take(s, experts, sizeof *s->expert_counts);
-    s->marks = take(s, MAX(batch, (size_t)shape->layers), neurons);
-    s->counts = take(s, shape->layers, sizeof *s->counts);
-
-    size_t active = experts ? neurons / experts * shape->experts_used : neurons;
-    s->partial_count =
-        (int)MAX(MIN(active / LEAST_BLOCK_NEURONS, MOST_PROCESSORS), divide_up(active, WIDE_BLOCK));
-    s->partials = take_floats(s, (size_t)s->partial_count * shape->width);
 }
 
 void scratch_open(struct scratch *s, struct gpu *g, const struct gpu_job *job)
 {
     const struct shape *shape = &job->model->shape;
-    size_t batch = job->batch;
-    *s = (struct scratch){.gpu = g, .inner_width = inner_width(job)};
-    s->residual = take_floats(s, batch * shape->width);
-    s->sum = take_floats(s, batch * shape->width);
-    s->spare = take_floats(s, batch * shape->width);
-    s->normed = take_input(s, batch, s->inner_width);
-    s->ffn_input = take_input(s, batch, shape->width);
-    s->unnormed = take_input(s, shape->experts ? 0 : batch, shape->width);
-    s->arrivals = take(s, 1, sizeof *s->arrivals);
-    take_for_attention(s, shape, batch);
-    take_for_chunks(s, job);
-    take_for_choices(s, shape, batch);
+    size_t tokens = MAX(job->batch, MAX_DECODE_TOKENS);
+    *s = (struct scratch){.gpu = g, .tokens = (int)tokens, .most = model_extremes(job->model)};
+    struct needs n = find_needs(s, job);
+    s->residual = take_floats(s, tokens * shape->width);
+    s->sum = take_floats(s, tokens * shape->width);
+    s->spare = take_floats(s, tokens * shape->width);
+    s->normed = take_input(s, tokens, shape->width);
+    s->inner = take_input(s, tokens, s->inner_width);
+    s->ffn_input = take_input(s, tokens, shape->width);
+    s->selector_input = take_input(s, n.selector_input ? tokens : 0, shape->width);
+    s->shared_input = take_input(s, n.shared ? tokens : 0, shape->width);
+    s->arrivals = take(s, MAX_DECODE_TOKENS, sizeof *s->arrivals);
+
+    s->vectors = take_floats(s, tokens * n.vectors);
+    size_t splits = MIN(divide_up(job->context, SPAN), MAX_SPLITS);
+    s->mix_count = (int)MAX(tokens, MAX_DECODE_TOKENS * splits);
+    s->mixes = take_floats(s, s->mix_count * n.mix);
+    s->softmaxes = take(s, (size_t)s->mix_count * s->most.heads, sizeof *s->softmaxes);
+    take_for_neurons(s, &n, shape->width);
+
+    struct report r = scratch_report(s, shape, MAX_DECODE_TOKENS);
+    size_t decoded =
+        r.logits + sizeof(float) * MAX(MAX_DECODE_TOKENS * (size_t)shape->vocabulary, tokens);
+    s->report = take(s, MAX(decoded, r.routes + tokens * s->dense_neurons), 1);
 }
 
 void scratch_close(struct scratch *s)
@@ -133,5 +212,5 @@ uint64_t gpu_scratch_bytes(const struct gpu_job *job)
 
 uint64_t gpu_job_bytes(const struct gpu_job *job)
 {
-    return gpu_scratch_bytes(job) + vram_weights_job_bytes(job);
+    return gpu_scratch_bytes(job) + vram_weights_job_bytes(job) + vram_state_job_bytes(job);
 }

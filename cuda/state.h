@@ -6,14 +6,27 @@
 
 struct gpu_layer {
     struct layer_placement place;
-    uint8_t *cache;
-    struct held_attention attention;
+    struct held_layer held;
     struct held_selector selector;
     struct held_neurons neurons;
+    int16_t slots[MAX_EXPERTS]; /* where among those neurons each expert is, or -1 */
+    bool shares_input;          /* the shared expert's norm is the same as the experts' */
 
     /* In the current step. */
-    bool attended;
-    int first, end; /* the neurons that `ffn` was given */
+    bool mixed;
+    int marked; /* so many neurons, from the first */
+};
+
+/* Where `ffn` left the sum of layer_divisible(). */
+enum ffn_result { RESULT_NONE, RESULT_IN_SUM, RESULT_IN_PARTIALS, RESULT_BY_PAIR };
+
+/* The host's lists for a batch's experts. Each is as in scratch. */
+struct expert_lists {
+    struct route *kept, *left;
+    struct task *tasks;
+    int *pairs;
+    int count, resident; /* of tasks; those whose experts the card has come first */
+    bool made;           /* for the current layer */
 };
 
 struct gpu_device {
@@ -27,6 +40,8 @@ struct gpu_device {
     uint8_t *weights;  /* those that stay in VRAM */
     size_t head_bytes; /* at its start */
     int visitor;       /* with one layer at a time: the one that is held, or -1 */
+    uint8_t *state;
+    size_t state_bytes;
 
     struct scratch scratch;
     struct uploader uploader;
@@ -42,12 +57,15 @@ struct gpu_device {
     struct handoff handoff;
 
     const struct step *step;
+    int position; /* of the last step, for `rewind` */
+    struct report report;
     bool reported;
-    int normed_for; /* the layer whose input scratch.normed holds: `layers` for the head, or -1 */
-    int partial_count; /* where `ffn` left its result: in so many partials, */
-    bool has_sum;      /* or in scratch.sum, or nowhere */
+    int normed_for; /* the layer whose first input is made: `layers` for the head, or -1 */
+    enum ffn_result result;
+    int partial_count;
+    struct expert_lists lists;
 
-    void *host; /* for observers and reports; grown as needed, but never in decoding */
+    void *host; /* for observers and a batch's marks; grown as needed */
     size_t host_bytes;
     float *neuron_taps[3]; /* TAP_GATE, TAP_UP and TAP_NEURONS */
 };
@@ -57,57 +75,117 @@ static inline struct gpu_device *as_gpu(struct device *base)
     return (struct gpu_device *)base;
 }
 
-static inline bool step_is_batch(const struct step *step)
-{
-    return step->tokens > 1 || step->observer || step->compare_outputs;
-}
-
-static inline bool step_tallies(const struct step *step)
+static inline bool step_is_scored(const struct step *step)
 {
     return step->dense_tokens < step->tokens;
 }
 
+static inline const struct layer *gpu_source(const struct gpu_device *d, int layer)
+{
+    return &d->job.model->layers[layer];
+}
+
 static inline struct selector gpu_selector(const struct gpu_device *d, int layer)
 {
-    return step_selector(d->step, d->shape, layer);
+    return step_selector(d->step, d->job.model, layer);
+}
+
+static inline struct rows held_rows(const struct gpu_device *d, int layer, enum part part)
+{
+    return d->layers[layer].held.parts[part].rows;
+}
+
+static inline struct normalizer held_norm(const struct gpu_device *d, int layer, enum part part)
+{
+    return d->layers[layer].held.parts[part].norm;
+}
+
+static inline const float *held_vector(const struct gpu_device *d, int layer, enum part part)
+{
+    return held_norm(d, layer, part).weight;
+}
+
+static inline struct input narrowed(struct input input, int width)
+{
+    input.width = width;
+    return input;
 }
 
 /* device.c */
 void gpu_visit(struct gpu_device *d, int layer);
+uint8_t *gpu_layer_state(const struct gpu_device *d, const struct state *state, int layer);
 /* Room for weights that pass through. Release it once the work that reads them is queued. */
 struct vram_weights gpu_slot_take(struct gpu_device *d);
 void gpu_slot_release(struct gpu_device *d);
 
 /* exchange.c: what crosses between the host and the card. */
+extern const struct sharing_ops gpu_sharing;
 void gpu_load(struct device *base, const struct step *step, const float *residual);
 bool gpu_store(struct device *base, float *residual, struct error *err);
-void gpu_send(struct device *base, int layer);
-bool gpu_collect(struct device *base, struct handoff *out, struct error *err);
-bool gpu_kv_save(struct device *base, int layer, int positions, void *out, struct error *err);
-bool gpu_kv_restore(struct device *base, int layer, int positions, const void *in,
+bool gpu_state_read(struct device *base, void *to, const uint8_t *from, size_t bytes,
                     struct error *err);
+bool gpu_state_write(struct device *base, uint8_t *to, const void *from, size_t bytes,
+                     struct error *err);
 /* Puts [token][width] where the next kernel can read it, and returns that address. */
 const float *gpu_receive(struct gpu_device *d, const float *vectors);
-/* Waits for all work, and copies `count` runs of `bytes`, packed on the card, to `stride` apart. */
+/* Waits for all work, and returns a copy of at most `landing.bytes`. NULL once the card has failed.
+ */
+const uint8_t *gpu_land(struct gpu_device *d, const void *from, size_t bytes);
+/* Likewise copies `count` runs of `bytes`, packed on the card, to `stride` apart. */
 bool gpu_fetch_runs(struct gpu_device *d, void *to, size_t stride, const void *from, size_t bytes,
                     size_t count);
 bool gpu_fetch(struct gpu_device *d, void *to, const void *from, size_t bytes);
 
-/* stages.c and ffn.c */
-void gpu_attention(struct device *base, int layer);
-void gpu_select(struct device *base, int layer);
-void gpu_ffn(struct device *base, int layer, int first, int end);
-void gpu_add(struct device *base, int layer, const float *partial);
-bool gpu_head(struct device *base, int first, int count, float *logits, struct error *err);
+/* products.c */
+/* Ordinary matrices times the step's tokens, to which products_add() gives them. */
+struct products products_of(const struct gpu_device *d, struct input input, int layer);
+/* Does nothing for absent rows. */
+void products_add(struct products *p, struct rows rows, float *out, int stride);
+/* `then`, which may be NULL, follows for each token. */
+void products_run(struct gpu_device *d, const struct products *p, const struct add_norm *then);
+/* With the batches' kernel: see multiply_arguments. */
+void products_multiply(struct gpu_device *d, const struct products *p, bool adds);
+void gpu_add_norm(struct gpu_device *d, int tokens, const struct add_norm *add_norm);
+/* The same, with the sum of `count` of scratch.partials for each token as its result. */
+void gpu_add_partials(struct gpu_device *d, int count, struct add_norm then);
 struct stopwatch *gpu_stopwatch(const struct gpu_device *d, int layer);
 
-/* report.c: what observers, tallies and marks get. */
+/* attention.c and recurrence.c: from scratch.normed to the input of the mixer's output matrix. */
+struct input gpu_attend(struct gpu_device *d, int layer);
+struct input gpu_recur(struct gpu_device *d, int layer);
+void gpu_rewind(struct device *base, const struct state *state, int layer, int tokens);
+
+/* stages.c */
+void gpu_mix(struct device *base, int layer);
+void gpu_select(struct device *base, int layer);
+void gpu_add(struct device *base, int layer, const float *partial);
+bool gpu_head(struct device *base, int first, int count, float *logits, struct error *err);
+
+/* ffn.c */
+void gpu_ffn(struct device *base, int layer, bool all);
+struct choice gpu_plain_choice(const struct gpu_device *d, int layer, bool routed);
+/* Gate and up, activation, and down into scratch.partials, for each pair of the tasks. */
+void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
+                   struct tasks tasks, const struct choice *choice);
+
+/* experts.c */
+void gpu_route(struct gpu_device *d, int layer);
+/* Decides, for a batch, which routes the card takes, and lists them. It waits for the routes. */
+void gpu_list_experts(struct gpu_device *d, int layer, bool all);
+void gpu_run_experts(struct gpu_device *d, int layer, bool all);
+
+/* report.c: what observers, marks, routes and tallies get. */
 void gpu_show(struct gpu_device *d, enum tap tap, int layer, const float *values, int width,
               int tokens);
-/* Keeps scratch.values of a chunk of neurons, to be shown once the layer has them all. */
+/* Keeps [token][count] of scratch.values, to be shown once the layer has all its neurons. */
 void gpu_keep_neurons(struct gpu_device *d, enum tap tap, int first, int count);
 void gpu_show_neurons(struct gpu_device *d, int layer);
-/* Between scratch.sum and scratch.spare. */
-void gpu_report_cosines(struct gpu_device *d, int layer);
+/* Between scratch.sum and `dense`. */
+void gpu_report_cosines(struct gpu_device *d, int layer, const float *dense);
+/* Where kernels put a layer's marks, or NULL if the step wants none. */
+uint8_t *gpu_marks(const struct gpu_device *d, int layer);
+struct route *gpu_routes(const struct gpu_device *d, int layer);
+void gpu_report_routes(struct gpu_device *d, int layer, const struct route *routes);
 void gpu_report_batch_marks(struct gpu_device *d, int layer);
-void gpu_report_step(struct gpu_device *d);
+/* Reads the step's report back, with `count` floats of its logits. */
+void gpu_report_step(struct gpu_device *d, float *logits, size_t count);

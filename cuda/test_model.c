@@ -1,155 +1,256 @@
 #include "cuda/test_model.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
+#include "engine/model/parts.h"
 #include "engine/pack/quantize.h"
 #include "engine/run/session.h"
 
 enum {
-    WIDTH = 1184, /* more quartets than a team has lanes, and a short one at the end */
     NARROWED_WIDTH = 96,
-    INNER_WIDTH = 64, /* of all heads together, and of the predictor */
-    NEURONS = 128,
-    WIDE_ROWS = 2 * NEURONS,
-    NUMBERS = 2 * WIDTH + NEURONS, /* near one, near zero, and the predictor's biases */
+    NEURONS = 96,
+    RANK = 64,
+    DISTINCT_ROWS = 29, /* of a matrix: rounding every row would take longer than the check */
 };
 
-static bool make_rows(struct matrix *m, uint64_t *random)
+static void *allocate(struct test_model *s, size_t bytes)
 {
-    m->stride = row_bytes(m->type, m->width);
-    uint8_t *data = calloc(1, m->stride * m->rows + WEIGHT_SLACK_BYTES);
-    float values[WIDTH];
-    for (int r = 0; data && r < m->rows; r++) {
-        for (int i = 0; i < m->width; i++)
-            values[i] = (float)((random_unit(random) - 0.5) * sqrt(12.0 / m->width));
-        row_quantize(m->type, values, NULL, m->width, data + r * m->stride);
+    assert(s->block_count < TEST_MODEL_BLOCKS);
+    void *block = s->blocks[s->block_count++] = calloc(1, bytes + WEIGHT_SLACK_BYTES);
+    s->lacks_memory |= !block;
+    return block;
+}
+
+static float draw(struct test_model *s, float centre, float spread)
+{
+    return centre + spread * (float)(random_unit(&s->random) - 0.5);
+}
+
+static float *make_floats(struct test_model *s, int count, float centre, float spread)
+{
+    float *values = allocate(s, count * sizeof *values);
+    for (int i = 0; values && i < count; i++)
+        values[i] = draw(s, centre, spread);
+    return values;
+}
+
+/* The rows take inputs of unit size to outputs of unit size, in sums of `terms`. */
+static void fill_rows(struct test_model *s, const struct matrix *m, int terms)
+{
+    float values[MAX_WIDTH];
+    for (int r = 0; m->data && r < m->rows; r++) {
+        uint8_t *row = (uint8_t *)matrix_row(m, r);
+        for (int i = 0; r < DISTINCT_ROWS && i < m->width; i++)
+            values[i] = draw(s, 0, sqrtf(12.0F / (float)terms));
+        if (r < DISTINCT_ROWS)
+            row_quantize(m->type, values, NULL, m->width, row);
+        else
+            memcpy(row, matrix_row(m, r % DISTINCT_ROWS), row_bytes(m->type, m->width));
     }
-    return (m->data = data) != NULL;
 }
 
-static struct linear some_rows(struct matrix m, int first, int count, const float *bias)
+static struct matrix outline(const struct test_model *s, int rows, int width)
 {
-    m.data = m.data ? matrix_row(&m, first) : NULL;
-    m.rows = count;
-    return (struct linear){m, bias};
+    return (struct matrix){NULL, row_bytes(s->kind.type, width), s->kind.type, rows, width};
 }
 
-static struct shape make_shape(enum test_model_style style, int width)
+static struct matrix make_matrix(struct test_model *s, int rows, int width)
 {
-    bool relu = style == TEST_MODEL_RELU, experts = style == TEST_MODEL_EXPERTS;
-    return (struct shape){
-        .layers = 1,
-        .width = width,
-        .vocabulary = TEST_MODEL_VOCABULARY,
-        .heads = 4,
-        .kv_heads = 2,
-        .head_dim = INNER_WIDTH / 4,
-        .neurons = NEURONS,
-        .max_positions = TEST_MODEL_CONTEXT,
-        .norm = relu ? NORM_LAYER : NORM_RMS,
-        .norm_epsilon = 1e-5F,
-        .activation = relu ? ACTIVATION_RELU : ACTIVATION_SILU,
-        .gated = !relu,
-        .experts = experts ? 4 : 0,
-        .experts_used = experts ? 2 : 0,
-        .embedding_scale = 1,
-        .attention_scale = 0.25F,
-    };
+    struct matrix m = outline(s, rows, width);
+    m.data = allocate(s, m.stride * rows);
+    fill_rows(s, &m, width);
+    return m;
 }
 
-/* Points the model at the rows and numbers. Rows need not be there yet. */
-static void assemble(struct test_model *s, enum test_model_style style, int width)
+/* The list ends with PART_COUNT. */
+static void make_parts(struct test_model *s, int layer, const enum part *parts)
+{
+    for (const enum part *part = parts; *part != PART_COUNT; part++) {
+        struct slot slot = part_slot(&s->model, layer, *part);
+        struct part_size size = part_size(&s->model.shape, &s->layers[layer], *part);
+        if (size.rows && slot.matrix)
+            *slot.matrix = make_matrix(s, size.rows, size.width);
+        else if (size.rows)
+            *slot.weight = make_floats(s, size.rows, *part == PART_DECAY ? -0.3F : 1, 0.5F);
+        if (size.rows && slot.bias && s->kind.style == TEST_MODEL_RELU)
+            *slot.bias = make_floats(s, size.bias, 0, 0.125F);
+    }
+}
+
+#define MAKE_PARTS(s, layer, ...) make_parts(s, layer, (const enum part[]){__VA_ARGS__, PART_COUNT})
+
+static void make_slices(struct test_model *s, struct ffn *f, int neurons, int size)
+{
+    int width = s->kind.width;
+    *f = (struct ffn){neurons, size, ACTIVATION_SILU, .gated = true};
+    f->norm.weight = make_floats(s, width, 1, 0.5F);
+    f->gate.matrix = f->up.matrix = outline(s, size, width);
+    f->down.matrix = outline(s, width, size);
+    if (!(f->gate.matrix.data = allocate(s, ffn_stored_bytes(f, neurons))))
+        return;
+    for (int i = ffn_slice_count(f) - 1; i >= 0; i--) {
+        struct slice slice = ffn_slice(f, i);
+        fill_rows(s, &slice.gate.matrix, width);
+        fill_rows(s, &slice.up.matrix, width);
+        fill_rows(s, &slice.down, size);
+        f->up = slice.up;
+        f->down.matrix = slice.down;
+    }
+}
+
+static void make_records(struct test_model *s, int layer, enum activation activation)
+{
+    struct ffn *f = &s->layers[layer].ffn;
+    *f = (struct ffn){NEURONS, 0, activation, .gated = !activation_is_sparse(activation)};
+    MAKE_PARTS(s, layer, PART_FFN_NORM, PART_GATE);
+    f->down_norm = make_floats(s, NEURONS, 1, 0);
+    f->up.matrix = make_matrix(s, 2 * NEURONS, s->kind.width);
+    f->down.matrix = f->up.matrix;
+    f->down.matrix.data = f->up.matrix.data ? matrix_row(&f->up.matrix, 1) : NULL;
+    f->up.matrix.rows = f->down.matrix.rows = NEURONS;
+    f->up.matrix.stride = f->down.matrix.stride *= 2;
+}
+
+static void make_attention(struct test_model *s, int layer, int heads, int head_dim)
 {
     static const float frequencies[] = {1, 0.5F, 0.2F, 0.1F, 0.05F, 0.02F, 0.01F, 0.005F};
-    const float *ones = s->numbers, *bias = style == TEST_MODEL_RELU ? s->numbers + WIDTH : NULL;
-    s->wide.width = width;
-    s->narrow.rows = MAX(width, NEURONS);
-    s->layer = (struct layer){
-        .attention_norm = {ones, bias},
-        .q = some_rows(s->wide, 3, INNER_WIDTH, bias),
-        .k = some_rows(s->wide, 70, INNER_WIDTH / 2, bias),
-        .v = some_rows(s->wide, 110, INNER_WIDTH / 2, bias),
-        .output = some_rows(s->narrow, 0, width, bias),
-        .rotary = {.dims = 16, .frequencies = frequencies, .magnitude = 1},
-        .ffn_norm = {ones, bias},
-        .up = some_rows(s->wide, NEURONS, NEURONS, bias),
-        .down = some_rows(s->wide, 61, NEURONS, bias),
-        .down_norm = ones,
+    s->layers[layer].mixer = (struct mixer){
+        .kind = MIXER_ATTENTION,
+        .attention = {heads, heads / 2, head_dim, .scale = 1 / sqrtf((float)head_dim),
+                      .rotary = {.dims = 16, .frequencies = frequencies, .magnitude = 1}},
     };
-    if (style != TEST_MODEL_RELU)
-        s->layer.gate = some_rows(s->wide, 0, NEURONS, NULL);
-    if (style == TEST_MODEL_EXPERTS)
-        s->layer.router = some_rows(s->wide, 200, 4, NULL).matrix;
-    if (style == TEST_MODEL_RELU)
-        s->selector = (struct selector){
-            .kind = SELECTOR_PREDICTOR,
-            .predictor = {.project = some_rows(s->wide, 9, INNER_WIDTH, bias),
-                          .score = some_rows(s->narrow, 0, NEURONS, bias + WIDTH)},
-        };
-    s->model = (struct model){
-        .shape = make_shape(style, width),
-        .embedding = some_rows(s->wide, 150, TEST_MODEL_VOCABULARY, NULL).matrix,
-        .layers = &s->layer,
-        .final_norm = {ones, bias},
-        .head = some_rows(s->wide, 30, TEST_MODEL_VOCABULARY, NULL),
-    };
+    MAKE_PARTS(s, layer, PART_MIXER_NORM, PART_Q, PART_K, PART_V, PART_OUTPUT);
 }
 
-static bool build(struct test_model *s, enum test_model_style style)
+static void make_recurrence(struct test_model *s, int layer, enum mixer_kind kind)
 {
-    uint64_t random = 1;
-    if (!(s->numbers = malloc(NUMBERS * sizeof *s->numbers)))
-        return false;
-    for (int i = 0; i < NUMBERS; i++)
-        s->numbers[i] = (float)(i < WIDTH) + (float)(random_unit(&random) - 0.5) / 8;
+    s->layers[layer].mixer = (struct mixer){kind, .recurrence = {2, 1, 128, 32}};
+    MAKE_PARTS(s, layer, PART_MIXER_NORM, PART_RECURRENT_INPUT, PART_RECURRENT_GATE, PART_RATE,
+               PART_STRENGTH, PART_RECURRENT_OUTPUT, PART_CONVOLUTION, PART_DECAY, PART_RATE_BIAS,
+               PART_SKIP, PART_RECURRENT_NORM);
+}
+
+static void make_gated(struct test_model *s)
+{
+    s->model.shape.layers = 2;
+    make_attention(s, 0, 4, 16);
+    make_slices(s, &s->layers[0].ffn, NEURONS, 64);
+    make_records(s, 1, ACTIVATION_SILU);
+    s->places[0].gpu_neurons = s->places[1].gpu_neurons = 64;
+}
+
+static void make_relu(struct test_model *s)
+{
+    s->model.shape.layers = 1;
+    s->model.shape.norm = NORM_LAYER;
+    make_attention(s, 0, 2, 128);
+    make_records(s, 0, ACTIVATION_RELU);
+    s->places[0].gpu_neurons = 64;
     /* These leave no score near the threshold, where the devices might round to different sides. */
-    for (int n = 0; n < NEURONS; n++)
-        s->numbers[2 * WIDTH + n] = n % 3 ? -8 : 8;
-    assemble(s, style, WIDTH);
-    s->narrowed = gpu_job_bytes(&s->job) > s->job.budget_bytes;
-    assemble(s, style, s->narrowed ? NARROWED_WIDTH : WIDTH);
-    if (!make_rows(&s->wide, &random) || !make_rows(&s->narrow, &random))
-        return false;
-    assemble(s, style, s->wide.width);
-    return true;
+    float *bias = make_floats(s, NEURONS, 8, 0);
+    for (int n = 0; bias && n < NEURONS; n++)
+        bias[n] *= n % 3 ? -1 : 1;
+    s->selectors[0].kind = SELECTOR_PREDICTOR;
+    s->selectors[0].predictor.project.matrix = make_matrix(s, RANK, s->kind.width);
+    s->selectors[0].predictor.score = (struct linear){make_matrix(s, NEURONS, RANK), bias};
 }
 
-struct test_model *test_model_open(struct gpu *g, enum test_model_style style,
-                                   enum weight_type type, uint64_t budget_bytes)
+static void make_hybrid(struct test_model *s)
 {
+    s->model.shape.layers = 3;
+    make_recurrence(s, 0, MIXER_DELTA_NET);
+    make_recurrence(s, 1, MIXER_MAMBA);
+    make_attention(s, 2, 2, MAX_HEAD_DIM);
+    struct layer *l = &s->layers[2];
+    l->mixer.attention.window = 20;
+    l->experts = (struct experts){4, 2, ROUTING_SOFTMAX, .renormalized = true, .scale = 1};
+    make_slices(s, &l->experts.ffn, 4 * 32, 32);
+    make_slices(s, &l->ffn, 32, 32);
+    MAKE_PARTS(s, 2, PART_ATTENTION_GATE, PART_SINKS, PART_V_NORM, PART_ROUTER,
+               PART_FFN_OUTPUT_GATE);
+    s->places[2].gpu_neurons = 2 * 32;
+}
+
+static struct test_model *build(struct test_model_kind kind, uint64_t budget_bytes)
+{
+    static void (*const styles[])(struct test_model *) = {make_gated, make_relu, make_hybrid};
     struct test_model *s = calloc(1, sizeof *s);
-    if (s) {
-        s->wide = (struct matrix){.type = type, .rows = WIDE_ROWS};
-        s->narrow = (struct matrix){.type = type, .width = INNER_WIDTH};
-        s->place = (struct layer_placement){.gpu_attention = true, .gpu_neurons = NEURONS / 2};
-        s->placement = (struct placement){.layers = &s->place, .gpu_head = true};
-        s->job = (struct gpu_job){
-            .model = &s->model,
-            .selectors = &s->selector,
-            .context = TEST_MODEL_CONTEXT,
-            .batch = TEST_MODEL_BATCH,
-            .kv = type == WEIGHT_F16 ? KV_F16 : KV_Q8,
-            .placement = &s->placement,
-            .budget_bytes = budget_bytes,
-        };
+    if (!s)
+        return NULL;
+    s->kind = kind;
+    s->random = 1;
+    s->model.layers = s->layers;
+    s->model.shape = (struct shape){.width = kind.width,
+                                    .vocabulary = TEST_MODEL_VOCABULARY,
+                                    .max_positions = TEST_MODEL_CONTEXT,
+                                    .norm_epsilon = 1e-5F,
+                                    .embedding_scale = sqrtf((float)kind.width),
+                                    .logit_scale = 1};
+    for (int i = 0; i < TEST_MODEL_LAYERS; i++) {
+        s->layers[i].branch_scale = s->layers[i].output_scale = 1;
+        s->places[i].gpu_attention = true;
     }
-    if (s && build(s, style))
+    styles[kind.style](s);
+    MAKE_PARTS(s, 0, PART_EMBEDDING, PART_FINAL_NORM, PART_HEAD);
+    s->placement = (struct placement){.layers = s->places, .gpu_head = true};
+    s->job = (struct gpu_job){
+        .model = &s->model,
+        .selectors = s->selectors,
+        .context = TEST_MODEL_CONTEXT,
+        .batch = TEST_MODEL_BATCH,
+        .kv = kind.type == WEIGHT_F16 ? KV_F16 : KV_Q8,
+        .placement = &s->placement,
+        .budget_bytes = budget_bytes,
+    };
+    if (!s->lacks_memory)
         return s;
     test_model_close(s);
-    card_fail(g, GPU_FAILED, "out of memory");
     return NULL;
+}
+
+struct test_model *test_model_open(struct gpu *g, struct test_model_kind kind,
+                                   uint64_t budget_bytes)
+{
+    struct test_model *s = build(kind, budget_bytes);
+    if (s && gpu_job_bytes(&s->job) > budget_bytes) {
+        test_model_close(s);
+        kind.width = NARROWED_WIDTH;
+        s = build(kind, budget_bytes);
+    }
+    if (!s)
+        card_fail(g, GPU_FAILED, "out of memory");
+    return s;
 }
 
 void test_model_close(struct test_model *s)
 {
-    if (!s)
-        return;
-    free((void *)s->wide.data);
-    free((void *)s->narrow.data);
-    free(s->numbers);
+    while (s && s->block_count)
+        free(s->blocks[--s->block_count]);
     free(s);
+}
+
+static bool converse(struct session *session, float *logits, struct error *err)
+{
+    enum { ROW = TEST_MODEL_VOCABULARY };
+    int32_t tokens[TEST_MODEL_BATCH];
+    for (int i = 0; i < TEST_MODEL_BATCH; i++)
+        tokens[i] = i * 37 % TEST_MODEL_VOCABULARY;
+    if (!session_sync(session, tokens, TEST_MODEL_BATCH, NULL, err))
+        return false;
+    memcpy(logits, session_logits(session), sizeof(float[ROW]));
+    const float *tried = session_try(session, (int32_t[]){1, 2, 3}, 3, err);
+    if (!tried)
+        return false;
+    memcpy(logits + ROW, tried, sizeof(float[3][ROW]));
+    session_accept(session);
+    session_accept(session);
+    if (!session_decode(session, 4, err))
+        return false;
+    memcpy(logits + 4 * ROW, session_logits(session), sizeof(float[ROW]));
+    return true;
 }
 
 bool test_model_run(const struct test_model *s, struct pool *pool, struct device *device,
@@ -162,20 +263,9 @@ bool test_model_run(const struct test_model *s, struct pool *pool, struct device
                                       .placement = device ? &s->placement : NULL,
                                       .gpu = device};
     struct session *session = session_open(&s->model, &options, err);
-    if (!session)
-        return false;
-    int32_t tokens[TEST_MODEL_BATCH];
-    for (int i = 0; i < TEST_MODEL_BATCH; i++)
-        tokens[i] = i * 37 % TEST_MODEL_VOCABULARY;
-    session_set_selectors(session, &s->selector);
-    bool ok = true;
-    for (int i = 0; ok && i <= TEST_MODEL_DECODED; i++) {
-        ok = i ? session_decode(session, i, err)
-               : session_sync(session, tokens, TEST_MODEL_BATCH, NULL, err);
-        if (ok)
-            memcpy(logits + i * TEST_MODEL_VOCABULARY, session_logits(session),
-                   TEST_MODEL_VOCABULARY * sizeof *logits);
-    }
+    if (session)
+        session_set_selectors(session, s->selectors);
+    bool ok = session && converse(session, logits, err);
     session_close(session);
     return ok;
 }

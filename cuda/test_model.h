@@ -1,40 +1,50 @@
-/* A random model of one layer, half of whose neurons are on the GPU, to check and time a card. */
+/* Small random models, half of whose neurons are on the GPU, to check and time a card. */
 #pragma once
 
 #include "cuda/card.h"
 
 enum {
+    TEST_MODEL_LAYERS = 3,
     TEST_MODEL_CONTEXT = 48,
-    TEST_MODEL_BATCH = 36,
+    TEST_MODEL_BATCH = 34,
     TEST_MODEL_VOCABULARY = 96,
-    TEST_MODEL_DECODED = 2,
-    TEST_MODEL_RESULTS = (1 + TEST_MODEL_DECODED) * TEST_MODEL_VOCABULARY,
+    TEST_MODEL_RESULTS = 5 * TEST_MODEL_VOCABULARY,
+    TEST_MODEL_BLOCKS = 96,
 };
 
 enum test_model_style {
-    TEST_MODEL_GATED,   /* as Llama, run densely */
-    TEST_MODEL_RELU,    /* as OPT, with a predictor */
-    TEST_MODEL_EXPERTS, /* as Mixtral */
+    TEST_MODEL_GATED,  /* as Llama, in slices; and then an FFN in records */
+    TEST_MODEL_RELU,   /* as OPT, with a predictor */
+    TEST_MODEL_HYBRID, /* DeltaNet, Mamba-2, and the widest attention before a mixture */
+};
+
+struct test_model_kind {
+    enum test_model_style style;
+    enum weight_type type;
+    int width;
 };
 
 struct test_model {
+    struct test_model_kind kind;
     struct model model;
-    struct layer layer;
-    struct selector selector;
-    struct layer_placement place;
+    struct layer layers[TEST_MODEL_LAYERS];
+    struct selector selectors[TEST_MODEL_LAYERS];
+    struct layer_placement places[TEST_MODEL_LAYERS];
     struct placement placement;
     struct gpu_job job;
-    bool narrowed; /* to fit the budget, so that it leaves some of the kernels' loops untried */
-    struct matrix wide, narrow; /* every matrix is some rows of these */
-    float *numbers;
+    uint64_t random;
+    void *blocks[TEST_MODEL_BLOCKS]; /* all that it owns */
+    int block_count;
+    bool lacks_memory;
 };
 
-/* NULL, failing the card, if memory ran out. */
-struct test_model *test_model_open(struct gpu *g, enum test_model_style style,
-                                   enum weight_type type, uint64_t budget_bytes);
+/* If the budget is too small it is made narrower, which leaves some of the kernels' loops untried;
+ * even that may not fit. NULL, failing the card, if memory ran out. */
+struct test_model *test_model_open(struct gpu *g, struct test_model_kind kind,
+                                   uint64_t budget_bytes);
 void test_model_close(struct test_model *s);
 
-/* Reads a prompt and decodes, keeping TEST_MODEL_RESULTS logits. With no device the CPU does all.
- */
+/* Reads a prompt, tries three tokens, accepts two and decodes another, keeping TEST_MODEL_RESULTS
+ * logits. With no device the CPU does all. */
 bool test_model_run(const struct test_model *s, struct pool *pool, struct device *device,
                     float *logits, struct error *err);

@@ -49,14 +49,15 @@ static uint8_t *put(uint8_t *to, const uint8_t *from, size_t bytes, size_t room)
     return to + room;
 }
 
-static void pack_row(uint8_t *to, const uint8_t *row, const struct matrix *m, size_t pitch)
+static void pack_row(uint8_t *to, const uint8_t *row, const struct matrix *m, int width,
+                     size_t pitch)
 {
     if (m->type == WEIGHT_F16) {
-        memcpy(to, row, pitch);
+        put(to, row, 2 * (size_t)m->width, pitch);
         return;
     }
     const struct weight_format *f = &weight_formats[m->type];
-    size_t groups = (size_t)m->width / GROUP_WEIGHTS, padded = (size_t)padded_groups(m->width);
+    size_t groups = (size_t)m->width / GROUP_WEIGHTS, padded = (size_t)padded_groups(width);
     size_t factors = factor_bytes(f->scaling, groups);
     uint8_t *end = to + pitch;
     for (int line = 0; line < f->bits; line++, row += 4 * groups)
@@ -70,15 +71,20 @@ struct packing {
     uint8_t *to;
     const struct matrix *matrix;
     size_t pitch;
-    int first, count, item_rows;
+    int first, count, width, item_rows;
 };
 
 static void pack_rows(void *context, int item, int thread)
 {
     (void)thread;
     const struct packing *p = context;
-    for (int r = item * p->item_rows; r < MIN((item + 1) * p->item_rows, p->count); r++)
-        pack_row(p->to + r * p->pitch, matrix_row(p->matrix, p->first + r), p->matrix, p->pitch);
+    for (int r = item * p->item_rows; r < MIN((item + 1) * p->item_rows, p->count); r++) {
+        uint8_t *to = p->to + r * p->pitch;
+        if (p->first + r < p->matrix->rows)
+            pack_row(to, matrix_row(p->matrix, p->first + r), p->matrix, p->width, p->pitch);
+        else
+            memset(to, 0, p->pitch);
+    }
 }
 
 /* The free part of a buffer, of at least `least` bytes. NULL once the card has failed. */
@@ -112,9 +118,10 @@ void uploader_send(struct uploader *c, void *to, const void *from, size_t bytes)
 }
 
 void uploader_send_rows(struct uploader *c, uint8_t *to, const struct matrix *m, int first,
-                        int count)
+                        int count, int width)
 {
-    struct packing p = {.matrix = m, .pitch = uploader_pitch(m->type, m->width), .first = first};
+    struct packing p = {
+        .matrix = m, .pitch = uploader_pitch(m->type, width), .first = first, .width = width};
     p.item_rows = (int)divide_up(ITEM_BYTES, p.pitch);
     size_t room;
     for (; p.first < first + count && (p.to = find_room(c, p.pitch, &room)); p.first += p.count) {

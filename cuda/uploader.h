@@ -25,8 +25,9 @@ size_t uploader_pitch(enum weight_type type, int width);
 
 /* Each has finished with the host's memory when it returns. */
 void uploader_send(struct uploader *c, void *to, const void *from, size_t bytes);
+/* Rows become `width` wide. Weights and rows past the matrix's own are zeros. */
 void uploader_send_rows(struct uploader *c, uint8_t *to, const struct matrix *m, int first,
-                        int count);
+                        int count, int width);
 
 /* What is sent from now on waits for the work queued so far. */
 void uploader_follow_work(struct uploader *c);

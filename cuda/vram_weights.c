@@ -2,180 +2,234 @@
 
 #include "engine/base/numbers.h"
 
-void *vram_weights_take(struct vram_weights *s, size_t bytes)
+static void *take(struct vram_weights *s, size_t bytes)
 {
     void *address = s->start ? s->start + s->used : NULL;
     s->used += round_up(bytes, VRAM_WEIGHTS_ALIGNMENT);
     return address;
 }
 
-static const float *shelve_floats(struct vram_weights *s, const float *values, int first, int count)
+static const float *hold_floats(struct vram_weights *s, const float *values, int first, int count)
 {
     if (!values || !count)
         return NULL;
-    float *address = vram_weights_take(s, count * sizeof *values);
+    float *address = take(s, count * sizeof *values);
     if (address)
         uploader_send(s->uploader, address, values + first, count * sizeof *values);
     return address;
 }
 
-struct rows shelve_rows(struct vram_weights *s, const struct linear *linear, int first, int count)
+static struct rows hold_matrix(struct vram_weights *s, const struct matrix *m, int first, int count,
+                               int width)
 {
-    const struct matrix *m = &linear->matrix;
     if (!m->rows || !count)
         return (struct rows){0};
-    size_t pitch = uploader_pitch(m->type, m->width);
-    uint8_t *data = vram_weights_take(s, pitch * count);
+    size_t pitch = uploader_pitch(m->type, width);
+    uint8_t *data = take(s, pitch * count);
     if (data)
-        uploader_send_rows(s->uploader, data, m, first, count);
+        uploader_send_rows(s->uploader, data, m, first, count, width);
     return (struct rows){
         .data = data,
-        .bias = shelve_floats(s, linear->bias, first, count),
         .type = m->type,
         .bits = weight_formats[m->type].bits,
         .scaling = weight_formats[m->type].scaling,
         .count = count,
-        .width = m->width,
+        .width = width,
         .pitch = (int)pitch,
     };
 }
 
-static struct rows shelve_linear(struct vram_weights *s, const struct linear *linear)
+struct rows hold_rows(struct vram_weights *s, const struct linear *linear, int first, int count)
 {
-    return shelve_rows(s, linear, 0, linear->matrix.rows);
+    struct rows rows = hold_matrix(s, &linear->matrix, first, count, linear->matrix.width);
+    rows.bias = hold_floats(s, linear->bias, first, rows.count);
+    return rows;
 }
 
-static struct normalizer shelve_norm(struct vram_weights *s, const struct shape *shape,
-                                     const struct norm *norm, int width)
+static struct rows hold_linear(struct vram_weights *s, const struct linear *linear)
 {
-    struct normalizer held = {.epsilon = shape->norm_epsilon, .centred = shape->norm == NORM_LAYER};
-    held.weight = shelve_floats(s, norm->weight, 0, width);
-    held.bias = shelve_floats(s, norm->bias, 0, width);
+    return hold_rows(s, linear, 0, linear->matrix.rows);
+}
+
+/* A short last slice is filled up with zeros, so that kernels know only one size. */
+struct held_neurons hold_slice(struct vram_weights *s, const struct ffn *f, int index,
+                               const uint8_t *blob)
+{
+    struct slice slice = {.gate = f->gate, .up = f->up, .down = f->down.matrix};
+    if (s->start)
+        slice = ffn_slice_at(f, index, blob);
+    int size = f->slice_neurons, width = f->up.matrix.width;
+    size_t before = s->used;
+    struct held_neurons held = {.first = index * size, .count = size};
+    held.gate = hold_matrix(s, &slice.gate.matrix, 0, f->gated ? size : 0, width);
+    held.up = hold_matrix(s, &slice.up.matrix, 0, size, width);
+    held.down = hold_matrix(s, &slice.down, 0, width, size);
+    held.slot_bytes = s->used - before;
     return held;
 }
 
-struct held_attention shelve_attention(struct vram_weights *s, const struct gpu_job *job, int layer)
+struct held_neurons hold_neurons(struct vram_weights *s, const struct ffn *f, int first, int count)
 {
-    const struct shape *shape = &job->model->shape;
+    struct held_neurons held = {0};
+    int size = f->slice_neurons, width = f->up.matrix.width;
+    if (!size) {
+        held.gate = hold_matrix(s, &f->gate.matrix, first, f->gated ? count : 0, width);
+        held.up = hold_matrix(s, &f->up.matrix, first, count, width);
+        held.down = hold_matrix(s, &f->down.matrix, first, count, width);
+    }
+    for (int at = first; size && at < first + count; at += size) {
+        struct held_neurons slot =
+            hold_slice(s, f, at / size, s->start ? ffn_blob(f, at / size) : NULL);
+        held = at == first ? slot : held;
+    }
+    held.first = first;
+    held.count = count;
+    return held;
+}
+
+static struct held_part hold_part(struct vram_weights *s, const struct model *m, int layer,
+                                  enum part part)
+{
+    struct slot slot = part_slot((struct model *)m, layer, part);
+    struct part_size size = part_size(&m->shape, &m->layers[layer], part);
+    const float *bias = slot.bias ? *slot.bias : NULL;
+    struct held_part held = {
+        .norm = {.epsilon = m->shape.norm_epsilon, .centred = m->shape.norm == NORM_LAYER}};
+    if (part_is_floats(part)) {
+        held.norm.weight = hold_floats(s, *slot.weight, 0, size.rows);
+        held.norm.bias = hold_floats(s, bias, 0, size.bias);
+    } else if (part < PART_FIRST_OF_NEURONS) {
+        held.rows = hold_linear(s, &(struct linear){*slot.matrix, bias});
+    } else {
+        held.rows.bias = hold_floats(s, bias, 0, size.bias);
+    }
+    return held;
+}
+
+struct held_layer hold_layer(struct vram_weights *s, const struct gpu_job *job, int layer)
+{
     const struct layer *l = &job->model->layers[layer];
-    const struct rotary *rotary = &l->rotary;
+    const struct rotary *rotary = &l->mixer.attention.rotary;
     bool is_long = rotary->long_frequencies && job->context > rotary->long_context;
-    struct held_attention held;
-    held.norm = shelve_norm(s, shape, &l->attention_norm, shape->width);
-    held.q_norm = shelve_norm(s, shape, &l->q_norm, shape->head_dim);
-    held.k_norm = shelve_norm(s, shape, &l->k_norm, shape->head_dim);
-    held.post_norm = shelve_norm(s, shape, &l->attention_post_norm, shape->width);
-    held.ffn_norm = shelve_norm(s, shape, &l->ffn_norm, shape->width);
-    held.ffn_post_norm = shelve_norm(s, shape, &l->ffn_post_norm, shape->width);
-    held.q = shelve_linear(s, &l->q);
-    held.k = shelve_linear(s, &l->k);
-    held.v = shelve_linear(s, &l->v);
-    held.output = shelve_linear(s, &l->output);
-    held.router = shelve_linear(s, &(struct linear){.matrix = l->router});
-    held.frequencies = shelve_floats(s, is_long ? rotary->long_frequencies : rotary->frequencies, 0,
-                                     rotary->dims / 2);
-    held.down_bias = shelve_floats(s, l->down.bias, 0, shape->width);
+    struct held_layer held = {0};
+    for (enum part part = PART_FIRST_OF_LAYER; part < PART_COUNT; part++)
+        if (part < PART_END_OF_PLAIN || part >= PART_FIRST_OF_NEURONS)
+            held.parts[part] = hold_part(s, job->model, layer, part);
+    held.frequencies = hold_floats(s, is_long ? rotary->long_frequencies : rotary->frequencies, 0,
+                                   rotary->dims / 2);
+    held.down_norm = hold_floats(s, l->ffn.down_norm, 0, l->ffn.neurons);
+    if (l->experts.count)
+        held.shared = hold_neurons(s, &l->ffn, 0, l->ffn.neurons);
     return held;
 }
 
-struct held_selector shelve_selector(struct vram_weights *s, const struct gpu_job *job, int layer)
+struct held_selector hold_selector(struct vram_weights *s, const struct gpu_job *job, int layer)
 {
     struct held_selector held = {0};
     if (!job->selectors)
         return held;
     const struct selector *selector = &job->selectors[layer];
-    held.project = shelve_linear(s, &selector->predictor.project);
-    held.score = shelve_linear(s, &selector->predictor.score);
-    held.gate_weight = shelve_floats(s, selector->gate_weight, 0, job->model->shape.neurons);
+    int neurons = job->model->layers[layer].ffn.neurons;
+    held.project = hold_linear(s, &selector->predictor.project);
+    held.score = hold_linear(s, &selector->predictor.score);
+    held.gate_weight = hold_floats(s, selector->gate_weight, 0, neurons);
+    held.down_norm = hold_floats(s, selector->down_norm, 0, neurons);
     return held;
 }
 
-struct held_neurons shelve_neurons(struct vram_weights *s, const struct layer *layer, int first,
-                                   int count)
-{
-    struct held_neurons held = {.first = first};
-    held.gate = shelve_rows(s, &layer->gate, first, count);
-    held.up = shelve_rows(s, &layer->up, first, count);
-    held.down = shelve_rows(s, &(struct linear){.matrix = layer->down.matrix}, first, count);
-    held.down_norm = shelve_floats(s, layer->down_norm, first, count);
-    return held;
-}
-
-struct held_head shelve_head(struct vram_weights *s, const struct model *m)
+struct held_head hold_head(struct vram_weights *s, const struct model *m)
 {
     struct held_head held;
-    held.norm = shelve_norm(s, &m->shape, &m->final_norm, m->shape.width);
-    held.rows = shelve_linear(s, &m->head);
+    held.norm = hold_part(s, m, 0, PART_FINAL_NORM).norm;
+    held.rows = hold_part(s, m, 0, PART_HEAD).rows;
     return held;
+}
+
+static struct rows rows_moved(struct rows rows, size_t bytes)
+{
+    rows.data = rows.count ? rows.data + bytes : NULL;
+    return rows;
 }
 
 struct rows rows_part(struct rows rows, int first, int count)
 {
-    if (!rows.count)
-        return rows;
-    rows.data += (size_t)first * rows.pitch;
+    rows = rows_moved(rows, (size_t)first * rows.pitch);
     rows.bias = rows.bias ? rows.bias + first : NULL;
-    rows.count = count;
+    rows.count = rows.count ? count : 0;
     return rows;
 }
 
-struct held_neurons neurons_part(const struct held_neurons *held, int first, int count)
+struct held_neurons neurons_part(struct held_neurons held, int first, int count)
 {
-    int skipped = first - held->first;
-    return (struct held_neurons){
-        .gate = rows_part(held->gate, skipped, count),
-        .up = rows_part(held->up, skipped, count),
-        .down = rows_part(held->down, skipped, count),
-        .down_norm = held->down_norm + skipped,
-        .first = first,
-    };
+    int skipped = first - held.first;
+    struct rows *all[] = {&held.gate, &held.up, &held.down};
+    size_t bytes = skipped / held.up.count * held.slot_bytes;
+    for (int i = 0; i < 3; i++)
+        *all[i] = held.slot_bytes ? rows_moved(*all[i], bytes) : rows_part(*all[i], skipped, count);
+    held.first = first;
+    held.count = count;
+    return held;
 }
 
 uint64_t gpu_attention_bytes(const struct gpu_job *job, int layer)
 {
     struct vram_weights counter = {0};
-    shelve_attention(&counter, job, layer);
+    hold_layer(&counter, job, layer);
     return counter.used;
 }
 
 uint64_t gpu_predictor_bytes(const struct gpu_job *job, int layer)
 {
     struct vram_weights counter = {0};
-    shelve_selector(&counter, job, layer);
+    hold_selector(&counter, job, layer);
     return counter.used;
 }
 
-uint64_t gpu_kv_bytes(const struct gpu_job *job)
+uint64_t gpu_state_bytes(const struct gpu_job *job, int layer)
 {
-    const struct shape *shape = &job->model->shape;
-    return round_up(shape->kv_heads * kv_head_bytes(job->kv, shape->head_dim, job->context),
-                    VRAM_WEIGHTS_ALIGNMENT);
+    return layer_state_bytes(&job->model->layers[layer],
+                             (struct state_size){job->kv, job->context, job->batch});
 }
 
 uint64_t gpu_neuron_bytes(const struct gpu_job *job, int layer, int neurons)
 {
+    const struct ffn *f = layer_divisible(&job->model->layers[layer]);
     struct vram_weights counter = {0};
-    shelve_neurons(&counter, &job->model->layers[layer], 0, neurons);
-    return counter.used;
+    hold_neurons(&counter, f, 0, ffn_cut_neurons(f));
+    return counter.used * divide_up(neurons, ffn_cut_neurons(f));
 }
 
 uint64_t gpu_head_bytes(const struct gpu_job *job)
 {
     struct vram_weights counter = {0};
-    shelve_head(&counter, job->model);
+    hold_head(&counter, job->model);
     return counter.used;
+}
+
+/* Over the layers whose home is the GPU: the sum, or if they take turns the most. */
+static uint64_t layers_bytes(const struct gpu_job *job,
+                             uint64_t (*count)(const struct gpu_job *, int layer))
+{
+    uint64_t total = 0;
+    for (int i = 0; i < job->model->shape.layers; i++) {
+        uint64_t bytes = job->placement->layers[i].gpu_attention ? count(job, i) : 0;
+        total = job->one_layer_at_a_time ? MAX(total, bytes) : total + bytes;
+    }
+    return total;
+}
+
+static uint64_t placed_bytes(const struct gpu_job *job, int layer)
+{
+    return gpu_attention_bytes(job, layer) + gpu_predictor_bytes(job, layer) +
+           gpu_neuron_bytes(job, layer, job->placement->layers[layer].gpu_neurons);
 }
 
 uint64_t vram_weights_job_bytes(const struct gpu_job *job)
 {
-    uint64_t layers = 0;
-    for (int i = 0; i < job->model->shape.layers; i++) {
-        const struct layer_placement *place = &job->placement->layers[i];
-        if (!place->gpu_attention)
-            continue;
-        uint64_t bytes = gpu_kv_bytes(job) + gpu_attention_bytes(job, i) +
-                         gpu_predictor_bytes(job, i) + gpu_neuron_bytes(job, i, place->gpu_neurons);
-        layers = job->one_layer_at_a_time ? MAX(layers, bytes) : layers + bytes;
-    }
-    return layers + (job->placement->gpu_head ? gpu_head_bytes(job) : 0);
+    return layers_bytes(job, placed_bytes) + (job->placement->gpu_head ? gpu_head_bytes(job) : 0);
+}
+
+uint64_t vram_state_job_bytes(const struct gpu_job *job)
+{
+    return layers_bytes(job, gpu_state_bytes);
 }

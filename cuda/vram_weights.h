@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/uploader.h"
+#include "engine/model/parts.h"
 
 enum { VRAM_WEIGHTS_ALIGNMENT = 128 };
 
@@ -12,22 +13,29 @@ struct vram_weights {
     struct uploader *uploader;
 };
 
-struct held_attention {
-    struct normalizer norm, q_norm, k_norm, post_norm, ffn_norm, ffn_post_norm;
-    struct rows q, k, v, output, router;
-    const float *frequencies, *down_bias;
+/* A matrix, or a norm; a vector is a norm's weight alone. Of an FFN's matrices, only the bias. */
+struct held_part {
+    struct rows rows;
+    struct normalizer norm;
+};
+
+/* A run of an FFN's neurons. Slices lie in slots of one size, and the rows are the first slot's. */
+struct held_neurons {
+    struct rows gate, up, down;
+    int first, count;
+    size_t slot_bytes; /* 0 for records */
+};
+
+/* What a layer's home holds, whoever has the neurons. */
+struct held_layer {
+    struct held_part parts[PART_COUNT];
+    const float *frequencies, *down_norm;
+    struct held_neurons shared; /* the shared expert */
 };
 
 struct held_selector {
     struct rows project, score;
-    const float *gate_weight;
-};
-
-/* A run of neurons from `first`. */
-struct held_neurons {
-    struct rows gate, up, down;
-    const float *down_norm;
-    int first;
+    const float *gate_weight, *down_norm;
 };
 
 struct held_head {
@@ -35,19 +43,20 @@ struct held_head {
     struct rows rows;
 };
 
-void *vram_weights_take(struct vram_weights *s, size_t bytes);
-struct rows shelve_rows(struct vram_weights *s, const struct linear *linear, int first, int count);
-
-struct held_attention shelve_attention(struct vram_weights *s, const struct gpu_job *job,
-                                       int layer);
-struct held_selector shelve_selector(struct vram_weights *s, const struct gpu_job *job, int layer);
-struct held_neurons shelve_neurons(struct vram_weights *s, const struct layer *layer, int first,
-                                   int count);
-struct held_head shelve_head(struct vram_weights *s, const struct model *m);
+struct rows hold_rows(struct vram_weights *s, const struct linear *linear, int first, int count);
+/* From one cut of the FFN to another. */
+struct held_neurons hold_neurons(struct vram_weights *s, const struct ffn *f, int first, int count);
+/* Fills one slot from the slice's blob, wherever that lies. */
+struct held_neurons hold_slice(struct vram_weights *s, const struct ffn *f, int index,
+                               const uint8_t *blob);
+struct held_layer hold_layer(struct vram_weights *s, const struct gpu_job *job, int layer);
+struct held_selector hold_selector(struct vram_weights *s, const struct gpu_job *job, int layer);
+struct held_head hold_head(struct vram_weights *s, const struct model *m);
 
 /* Part of what is held. */
 struct rows rows_part(struct rows rows, int first, int count);
-struct held_neurons neurons_part(const struct held_neurons *held, int first, int count);
+struct held_neurons neurons_part(struct held_neurons held, int first, int count);
 
-/* All that a job keeps in VRAM: everything but scratch. */
+/* All that a job keeps in VRAM, but for scratch. */
 uint64_t vram_weights_job_bytes(const struct gpu_job *job);
+uint64_t vram_state_job_bytes(const struct gpu_job *job);

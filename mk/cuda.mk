@@ -8,8 +8,7 @@ NVCC ?= $(firstword $(wildcard $(firstword $(BUILT_WITH))) $(shell command -v nv
 	$(wildcard /usr/local/cuda/bin/nvcc) $(lastword $(sort $(wildcard /usr/local/cuda-*/bin/nvcc))))
 NVCC := $(NVCC)
 NVCCFLAGS ?=
-KERNEL_SOURCES := $(wildcard cuda/kernels/*) engine/model/model.h engine/model/weights.h \
-	engine/model/kv.h engine/model/selector.h
+KERNEL_SOURCES := $(wildcard cuda/kernels/* engine/model/*.h) engine/device/device.h
 
 ifneq ($(NVCC),)
 CUDA_TOOLKIT := $(shell $(NVCC) --version | awk -F '[ .,]+' '/release/ { print $$5 * 1000 + $$6 * 10 }')

@@ -59,7 +59,9 @@ static bool place(struct placement *placement, const struct gpu_job *job)
     if (gpu_job_bytes(job) > job->budget_bytes)
         placement->gpu_head = false;
     for (int layer = first; layer < shape->layers; layer++)
-        try_layer(job, layer, (struct layer_placement){true, shape->neurons, 0});
+        try_layer(job, layer,
+                  (struct layer_placement){
+                      true, layer_divisible(&job->model->layers[layer])->neurons, 0});
     return true;
 }
 

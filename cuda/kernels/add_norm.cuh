@@ -51,15 +51,23 @@ DEVICE int add_norm_column(int round)
     return 4 * (round * WIDE_BLOCK + thread_number());
 }
 
-DEVICE void add_norm_add(struct floats *x, const float *vector, size_t offset, int width)
+DEVICE void add_norm_add(struct floats *x, float factor, const float *vector, size_t offset,
+                         int width)
 {
     if (!vector)
         return;
     UNROLLED
     for (int round = 0; round < ADD_NORM_ROUNDS; round++)
         if (add_norm_column(round) < width)
-            x[round] = floats_add(x[round], 1,
+            x[round] = floats_add(x[round], factor,
                                   load_floats_fresh(vector + offset + add_norm_column(round)));
+}
+
+DEVICE void add_norm_scale(struct floats *x, float factor)
+{
+    UNROLLED
+    for (int round = 0; round < ADD_NORM_ROUNDS; round++)
+        x[round] = floats_add(floats_zero(), factor, x[round]);
 }
 
 DEVICE void add_norm_store(const struct floats *x, float *vector, size_t offset, int width)
@@ -102,24 +110,35 @@ DEVICE void add_norm_norm(struct floats *x, const struct normalizer *norm, int w
         for (int i = 0; i < 4; i++)
             x[round].at[i] = (x[round].at[i] - mean) * scale * weight.at[i];
     }
-    add_norm_add(x, norm->bias, 0, width);
+    add_norm_add(x, 1, norm->bias, 0, width);
 }
 
-DEVICE void add_norm_token(const struct add_norm *s, int token)
+DEVICE void add_norm_clear(struct floats *x)
 {
-    size_t offset = (size_t)token * s->width;
-    struct floats x[ADD_NORM_ROUNDS];
     UNROLLED
     for (int round = 0; round < ADD_NORM_ROUNDS; round++)
         x[round] = floats_zero();
+}
 
-    add_norm_add(x, s->result, offset, s->width);
-    add_norm_add(x, s->partial, offset, s->width);
-    add_norm_add(x, s->bias, 0, s->width);
+/* Goes on from what `x` has. */
+DEVICE void add_norm_finish(struct floats *x, const struct add_norm *s, int token)
+{
+    size_t offset = (size_t)token * s->width;
+    add_norm_add(x, 1, s->result, offset, s->width);
+    add_norm_add(x, 1, s->partial, offset, s->width);
+    add_norm_add(x, 1, s->bias, 0, s->width);
+    add_norm_norm(x, &s->own_norm, s->width);
+    if (s->gate)
+        add_norm_scale(x, sigmoid(s->gate[token]));
+    add_norm_add(x, 1, s->other, offset, s->width);
     add_norm_norm(x, &s->post_norm, s->width);
     add_norm_store(x, s->added, offset, s->width);
-    add_norm_add(x, s->residual, offset, s->width);
-    add_norm_store(x, s->residual, offset, s->width);
+    if (s->residual) {
+        add_norm_scale(x, s->branch_scale);
+        add_norm_add(x, 1, s->residual, offset, s->width);
+        add_norm_scale(x, s->output_scale);
+        add_norm_store(x, s->residual, offset, s->width);
+    }
     if (!s->input.values)
         return;
     add_norm_norm(x, &s->norm, s->width);
@@ -129,8 +148,50 @@ DEVICE void add_norm_token(const struct add_norm *s, int token)
             input_store(&s->input, token, add_norm_column(round), x[round]);
 }
 
+DEVICE void add_norm_token(const struct add_norm *s, int token)
+{
+    struct floats x[ADD_NORM_ROUNDS];
+    add_norm_clear(x);
+    add_norm_finish(x, s, token);
+}
+
 /* Grid: tokens. */
 KERNEL(add_norm, WIDE_BLOCK)
 {
-    add_norm_token(&a.add_norm, (int)blockIdx.x);
+    int token = (int)blockIdx.x, width = a.add_norm.width;
+    struct floats x[ADD_NORM_ROUNDS];
+    add_norm_clear(x);
+    for (int pair = token * a.used; pair < (token + 1) * a.used; pair++) {
+        struct route route = a.routes[pair];
+        if (route.expert < 0)
+            continue;
+        add_norm_add(x, route.weight, a.by_pair, (size_t)pair * width, width);
+        add_norm_add(x, route.weight, a.expert_biases, (size_t)route.expert * width, width);
+    }
+    add_norm_finish(x, &a.add_norm, token);
+}
+
+/* Sums partial results, always in the same order, then adds and norms. Grid: groups of columns,
+ * tokens. */
+KERNEL(add, WIDE_BLOCK)
+{
+    SHARED float parts[WIDE_BLOCK / 8][GROUP_WEIGHTS];
+    int phase = thread_number() / 8, quad = thread_number() % 8, token = (int)blockIdx.y;
+    size_t width = a.then.width, column = (size_t)blockIdx.x * GROUP_WEIGHTS;
+    const float *partials = a.partials + token * width * a.count + column + 4 * quad;
+    struct floats sum = floats_zero();
+    UNROLLED_BY_4
+    for (int i = phase; i < a.count; i += WIDE_BLOCK / 8)
+        sum = floats_add(sum, 1, load_floats_fixed(partials + i * width));
+    store_floats(parts[phase] + 4 * quad, sum);
+    block_sync();
+    if (thread_number() < GROUP_WEIGHTS) {
+        float total = 0;
+        UNROLLED
+        for (int i = 0; i < WIDE_BLOCK / 8; i++)
+            total += parts[i][thread_number()];
+        a.sum[token * width + column + thread_number()] = total;
+    }
+    if (block_is_last(a.arrivals + token))
+        add_norm_token(&a.then, token);
 }

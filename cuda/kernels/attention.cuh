@@ -44,7 +44,19 @@ DEVICE void head_turn(float *head, int stride, const struct heads *h, int positi
 
 DEVICE uint8_t *tile_start(const struct heads *h, int kv_head, int position)
 {
-    return h->cache + kv_head * h->head_bytes + (size_t)(position / KV_TILE) * h->tile_bytes;
+    return h->cache + (size_t)(kv_head * h->tiles + position / KV_TILE % h->tiles) * h->tile_bytes;
+}
+
+/* Tiles that follow each other in a ring, without a division for each. */
+struct span {
+    const uint8_t *ring;
+    uint32_t first, tiles, tile_bytes;
+};
+
+DEVICE const uint8_t *span_tile(const struct span *s, uint32_t index)
+{
+    index += s->first;
+    return s->ring + (size_t)(index < s->tiles ? index : index - s->tiles) * s->tile_bytes;
 }
 
 /* Where the parts of an 8-bit tile begin. */
@@ -89,32 +101,28 @@ DEVICE void store_bytes(uint8_t *tile, int slot, const float *key, const float *
         tile[values_offset(size) + slot * size + d] = (uint8_t)round_to_byte(value[d], scale);
 }
 
-/* One warp puts a token's key and value in the cache. `key` is shared memory to work in. */
-DEVICE void head_kv_append(const struct heads *h, int token, int kv_head, float *key)
+/* Fills the cache. Grid: a warp for each token and KV head. */
+KERNEL(kv_append, BLOCK)
 {
-    int size = h->head_dim, position = h->position + token, slot = position % KV_TILE;
-    size_t offset = ((size_t)token * h->kv_heads + kv_head) * size;
-    head_normalize(key, 1, h->k + offset, size, &h->k_norm);
+    SHARED float heads[BLOCK / WARP][2][MAX_HEAD_DIM];
+    const struct heads *h = &a.heads;
+    int index = (int)blockIdx.x * (BLOCK / WARP) + warp_number(), size = h->head_dim;
+    if (index >= h->tokens * h->kv_heads)
+        return;
+    int position = h->position + index / h->kv_heads, slot = position % KV_TILE;
+    float *key = heads[warp_number()][0], *value = heads[warp_number()][1];
+    head_normalize(key, 1, h->k + (size_t)index * size, size, &h->k_norm);
     head_turn(key, 1, h, position);
-    uint8_t *tile = tile_start(h, kv_head, position);
+    head_normalize(value, 1, h->v + (size_t)index * size, size, &h->v_norm);
+    uint8_t *tile = tile_start(h, index % h->kv_heads, position);
     if (h->kv == KV_Q8) {
-        store_bytes(tile, slot, key, h->v + offset, size);
+        store_bytes(tile, slot, key, value, size);
         return;
     }
     for (int d = lane_number(); d < size; d += WARP) {
         ((uint16_t *)tile)[d * KV_TILE + slot] = to_half(key[d]);
-        ((uint16_t *)tile)[(KV_TILE + slot) * size + d] = to_half(h->v[offset + d]);
+        ((uint16_t *)tile)[(KV_TILE + slot) * size + d] = to_half(value[d]);
     }
-}
-
-/* Fills the cache. Grid: a warp for each token and KV head. */
-KERNEL(kv_append, BLOCK)
-{
-    SHARED float keys[BLOCK / WARP][MAX_HEAD_DIM];
-    int index = (int)blockIdx.x * (BLOCK / WARP) + warp_number();
-    if (index < a.heads.tokens * a.heads.kv_heads)
-        head_kv_append(&a.heads, index / a.heads.kv_heads, index % a.heads.kv_heads,
-                       keys[warp_number()]);
 }
 
 /* Four of the 16 dimensions from `first`, for two neighbouring positions: keys[dimension][2]. */
@@ -206,20 +214,22 @@ DEVICE void value_mix(struct floats *mixes, uint64_t stored, const float *weight
     }
 }
 
-/* A thread adds four dimensions of every so many values to each query's mix. */
-DEVICE void span_mix(struct floats *mixes, const struct heads *h, const uint8_t *tiles, int count,
-                     const float *weights, int kv)
+/* A thread adds four dimensions of every so many values to each query's mix. It reads only those
+ * from `oldest` to `count` - 1: other slots may hold NaNs, which a weight of zero would not hide.
+ */
+DEVICE void span_mix(struct floats *mixes, const struct heads *h, const struct span *span,
+                     int oldest, int count, const float *weights, int kv)
 {
     int quads = h->head_dim / 4, phases = BLOCK / quads, column = thread_number() % quads * 4;
     if (thread_number() >= phases * quads)
         return;
-    for (int first = thread_number() / quads; first < count; first += 8 * phases) {
+    for (int first = oldest + thread_number() / quads; first < count; first += 8 * phases) {
         uint64_t stored[8];
         UNROLLED
         for (int i = 0; i < 8; i++) {
             uint32_t p = (uint32_t)smaller(first + i * phases, count - 1);
-            stored[i] = value_load(tiles + p / KV_TILE * (uint32_t)h->tile_bytes,
-                                   (int)(p % KV_TILE), column, h->head_dim, kv);
+            stored[i] = value_load(span_tile(span, p / KV_TILE), (int)(p % KV_TILE), column,
+                                   h->head_dim, kv);
         }
         loads_issue();
         UNROLLED
@@ -232,7 +242,7 @@ DEVICE void span_mix(struct floats *mixes, const struct heads *h, const uint8_t 
 /* A block's share of the work. Queries are numbered token by token within their KV head. */
 struct share {
     int kv_head, group, first_query, queries;
-    int first, end; /* positions; the first is that of a tile */
+    int first, end, oldest; /* positions; the first is that of a tile */
 };
 
 DEVICE int oldest_seen(const struct heads *h, int position)
@@ -240,17 +250,23 @@ DEVICE int oldest_seen(const struct heads *h, int position)
     return h->window ? larger(position + 1 - h->window, 0) : 0;
 }
 
-DEVICE struct share share_find(const struct heads *h)
+/* Where a token's past is split depends on its own position alone, not on the grid. */
+DEVICE struct share share_find(const struct attend_arguments *a)
 {
+    const struct heads *h = &a->heads;
     struct share s;
     s.kv_head = (int)blockIdx.y;
     s.group = h->heads / h->kv_heads;
-    s.first_query = (int)blockIdx.x * BLOCK_QUERIES;
-    s.queries = smaller(h->tokens * s.group - s.first_query, BLOCK_QUERIES);
-    int first_tile = oldest_seen(h, h->position + s.first_query / s.group) / KV_TILE;
+    int run = a->tokens_apart ? s.group : h->tokens * s.group;
+    int run_blocks = (run + BLOCK_QUERIES - 1) / BLOCK_QUERIES;
+    int before = (int)blockIdx.x % run_blocks * BLOCK_QUERIES;
+    s.first_query = (int)blockIdx.x / run_blocks * run + before;
+    s.queries = smaller(run - before, BLOCK_QUERIES);
+    s.oldest = oldest_seen(h, h->position + s.first_query / s.group);
+    int first_tile = s.oldest / KV_TILE;
     int end = h->position + (s.first_query + s.queries - 1) / s.group + 1;
     int tiles = (end - 1) / KV_TILE + 1 - first_tile;
-    int each = (tiles + (int)gridDim.z - 1) / (int)gridDim.z;
+    int each = larger((tiles + a->most_splits - 1) / a->most_splits, SPAN / KV_TILE);
     s.first = (first_tile + (int)blockIdx.z * each) * KV_TILE;
     s.end = smaller(s.first + each * KV_TILE, end);
     return s;
@@ -289,11 +305,11 @@ DEVICE void mixes_store(const struct floats *mixes, const struct share *s, const
             break;
         store_floats(parts + 4 * thread_number(), mixes[query]);
         block_sync();
-        if (thread_number() < size) {
+        for (int d = thread_number(); d < size; d += BLOCK) {
             float sum = 0;
             for (int phase = 0; phase < phases; phase++)
-                sum += parts[phase * size + thread_number()];
-            out[share_result(s, h, query) * size + thread_number()] = sum;
+                sum += parts[phase * size + d];
+            out[share_result(s, h, query) * size + d] = sum;
         }
         block_sync();
     }
@@ -305,10 +321,11 @@ DEVICE void span_attend(struct floats *mixes, struct softmax *softmax, const str
 {
     SHARED float scores[SPAN * BLOCK_QUERIES];
     SHARED float shrinks[BLOCK_QUERIES];
-    const uint8_t *tiles = tile_start(h, s->kv_head, first);
+    struct span span = {tile_start(h, s->kv_head, 0), (uint32_t)(first / KV_TILE % h->tiles),
+                        (uint32_t)h->tiles, (uint32_t)h->tile_bytes};
     int count = smaller(s->end - first, SPAN), warp = warp_number();
     if (warp * KV_TILE < count)
-        tile_score(scores + warp * KV_TILE * BLOCK_QUERIES, tiles + warp * h->tile_bytes, queries,
+        tile_score(scores + warp * KV_TILE * BLOCK_QUERIES, span_tile(&span, warp), queries,
                    h->head_dim, kv);
     block_sync();
     int position = h->position + (s->first_query + warp) / s->group;
@@ -321,21 +338,16 @@ DEVICE void span_attend(struct floats *mixes, struct softmax *softmax, const str
     UNROLLED
     for (int query = 0; query < BLOCK_QUERIES; query++)
         mixes[query] = floats_add(floats_zero(), shrinks[query], mixes[query]);
-    span_mix(mixes, h, tiles, count, scores, kv);
+    span_mix(mixes, h, &span, larger(s->oldest - first, 0), count, scores, kv);
     block_sync();
 }
 
-/* Grid: eights of queries, KV heads, splits. It can append a token to the cache only if the grid is
- * one wide: then the block that stores the key and value is the only one to read them. */
+/* Grid: eights of queries, KV heads, splits. */
 KERNEL(attend, BLOCK)
 {
     SHARED float queries[MAX_HEAD_DIM * BLOCK_QUERIES];
-    SHARED float key[MAX_HEAD_DIM];
     const struct heads *h = &a.heads;
-    struct share s = share_find(h);
-    bool has_newest = s.first <= h->position && h->position < s.end;
-    if (a.appends && has_newest && warp_number() == BLOCK_QUERIES - 1)
-        head_kv_append(h, 0, s.kv_head, key);
+    struct share s = share_find(&a);
     queries_prepare(queries, &s, h);
     block_sync();
 
@@ -364,17 +376,24 @@ KERNEL(merge, BLOCK)
     if (column < width) {
         size_t first = (size_t)token * a.splits;
         const struct softmax *parts = a.softmaxes + first * heads + column / a.head_dim;
-        float largest = parts[0].largest, sum = 0;
+        float sink = a.sinks ? a.sinks[column / a.head_dim] : -1e30F, largest = sink;
         UNROLLED_BY_4
-        for (int split = 1; split < a.splits; split++)
+        for (int split = 0; split < a.splits; split++)
             largest = fmaxf(largest, parts[split * heads].largest);
+        float sum = expf(sink - largest);
         UNROLLED_BY_4
         for (int split = 0; split < a.splits; split++) {
             float weight = expf(parts[split * heads].largest - largest);
-            sum += weight * parts[split * heads].sum;
-            mix = floats_add(mix, weight, load_floats(a.mixes + (first + split) * width + column));
+            struct floats part = load_floats(a.mixes + (first + split) * width + column);
+            /* Spelt out, so that the loop rounds alike however much of it the compiler unrolls. */
+            sum = fmaf(weight, parts[split * heads].sum, sum);
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                mix.at[i] = fmaf(weight, part.at[i], mix.at[i]);
         }
-        mix = floats_add(floats_zero(), 1 / sum, mix);
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            mix.at[i] *= (a.gate ? sigmoid(a.gate[(size_t)token * width + column + i]) : 1) / sum;
     }
     input_store(&a.input, token, column, mix);
 }

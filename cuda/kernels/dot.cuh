@@ -1,11 +1,27 @@
-/* Rows times one token. A team of lanes shares a row, and each lane takes four groups at a time
- * with 16-byte loads. A lane asks for 80 to 128 bytes before it uses any, which keeps
- * 40 KB or more in flight on each multiprocessor: enough to cover the latency of any card's memory.
- */
+/* Rows times the tokens of a decoding step. A team of lanes shares a row, and each lane takes four
+ * groups at a time with 16-byte loads. A lane asks for 80 to 128 bytes before it uses any, which
+ * keeps 40 KB or more in flight on each multiprocessor: enough to cover the latency of any card's
+ * memory. Every token then runs the same instructions on them, so its sum does not depend on which
+ * other tokens there are. */
 #pragma once
 
 #include "cuda/kernels/add_norm.cuh"
 #include "cuda/kernels/rows.cuh"
+#include "cuda/kernels/tasks.cuh"
+
+/* The tokens that a row is for. Token t is row `pairs[t]` of the input, or else `t * step`. */
+struct readers {
+    uint32_t tokens;
+    const int *pairs;
+    int step;
+    struct input input;
+    float *sums; /* this lane's, WIDE_BLOCK apart: registers cannot be indexed by a token */
+};
+
+DEVICE struct input reader_input(const struct readers *r, int token)
+{
+    return input_from(r->input, r->pairs ? r->pairs[token] : token * r->step);
+}
 
 /* Four groups of a row. */
 struct quartet {
@@ -66,26 +82,35 @@ DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int
     return dot;
 }
 
-DEVICE float integer_dot(const uint8_t *row, const struct input *input, int lane, int lanes,
-                         int bits, int scaling)
+DEVICE void quartet_add(const struct quartet *q, const struct readers *r, int groups, int bits,
+                        int scaling)
 {
-    int groups = padded_groups(input->width), quartets = groups / 4;
-    float dot = 0;
+    ROLLED
+    for (uint32_t left = r->tokens; left; left &= left - 1) {
+        int token = lowest_bit(left);
+        struct input input = reader_input(r, token);
+        r->sums[token * WIDE_BLOCK] += quartet_dot(q, &input, groups, bits, scaling);
+    }
+}
+
+DEVICE void integer_dot(const uint8_t *row, const struct readers *r, int lane, int lanes, int bits,
+                        int scaling)
+{
+    int groups = padded_groups(r->input.width), quartets = groups / 4;
     struct quartet one, other;
     for (; bits == 4 && lane + lanes < quartets; lane += 2 * lanes) {
         quartet_load(&one, row, groups, bits, scaling, lane);
         quartet_load(&other, row, groups, bits, scaling, lane + lanes);
         loads_issue();
-        dot += quartet_dot(&one, input, groups, bits, scaling);
+        quartet_add(&one, r, groups, bits, scaling);
         loads_issue();
-        dot += quartet_dot(&other, input, groups, bits, scaling);
+        quartet_add(&other, r, groups, bits, scaling);
     }
     for (; lane < quartets; lane += lanes) {
         quartet_load(&one, row, groups, bits, scaling, lane);
         loads_issue();
-        dot += quartet_dot(&one, input, groups, bits, scaling);
+        quartet_add(&one, r, groups, bits, scaling);
     }
-    return dot;
 }
 
 /* Eight weights times eight values. */
@@ -103,76 +128,98 @@ DEVICE float piece_dot(struct words halves, const float *values)
     return dot;
 }
 
-DEVICE float half_dot(const uint8_t *row, const struct input *input, int lane, int lanes)
+/* Takes `count` pieces, `lanes` apart. */
+DEVICE void pieces_add(const uint8_t *row, const struct readers *r, int first, int lanes, int count)
 {
-    int pieces = input->width / 8;
-    float dot = 0;
-    for (; lane + 7 * lanes < pieces; lane += 8 * lanes) {
-        struct words halves[8];
+    struct words halves[4];
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        halves[i] = load_words_once(row + 16 * (first + i * lanes));
+    loads_issue();
+    ROLLED
+    for (uint32_t left = r->tokens; left; left &= left - 1) {
+        int token = lowest_bit(left);
+        const float *values = reader_input(r, token).values;
+        float dot = 0;
         UNROLLED
-        for (int i = 0; i < 8; i++)
-            halves[i] = load_words_once(row + 16 * (lane + i * lanes));
-        loads_issue();
-        UNROLLED
-        for (int i = 0; i < 8; i++) {
-            dot += piece_dot(halves[i], input->values + 8 * (lane + i * lanes));
-            if (i == 3)
-                loads_issue();
-        }
+        for (int i = 0; i < count; i++)
+            dot += piece_dot(halves[i], values + 8 * (first + i * lanes));
+        r->sums[token * WIDE_BLOCK] += dot;
     }
-    for (; lane < pieces; lane += lanes)
-        dot += piece_dot(load_words_once(row + 16 * lane), input->values + 8 * lane);
-    return dot;
 }
 
-/* Enough lanes to a row that each has two quartets, and never fewer than read a cache line. */
+DEVICE void half_dot(const uint8_t *row, const struct readers *r, int lane, int lanes)
+{
+    int pieces = r->input.width / 8;
+    for (; lane + 3 * lanes < pieces; lane += 4 * lanes)
+        pieces_add(row, r, lane, lanes, 4);
+    for (; lane < pieces; lane += lanes)
+        pieces_add(row, r, lane, lanes, 1);
+}
+
+/* Enough lanes to a row that each has two quartets, and as many as read a cache line, unless the
+ * row is too short for that: a slice's part of a down row. */
 DEVICE int team_lanes(int width)
 {
-    return width >= 8192 ? 32 : width >= 4096 ? 16 : 8;
+    return width >= 8192 ? 32 : width >= 4096 ? 16 : width > 512 ? 8 : width > 256 ? 4 : 2;
 }
 
-/* The row times the input, plus its bias. Every lane of the warp calls; a team with no work
- * passes a negative row. */
-DEVICE float team_dot(const struct rows *rows, int row, const struct input *input, int lanes)
+/* Leaves this lane's part of the row times each reader in its sums. */
+DEVICE void lane_dot(const struct rows *rows, size_t offset, int row, struct readers r, int lanes)
 {
-    int lane = thread_number() & (lanes - 1);
-    float dot = 0;
-    if (row >= 0) {
-        const uint8_t *start = row_start(rows, row);
-        struct input x = *input;
-        x.width = tied_to(x.width, row);
-        int first = tied_to(lane, row), step = tied_to(lanes, row);
-        float bias = rows->bias && lane == 0 ? rows->bias[row] : 0;
-#define TYPED(bits, scaling) dot = integer_dot(start, &x, first, step, bits, scaling)
-        switch (rows->type) {
-            FOR_INTEGER_TYPE
-        default:
-            dot = half_dot(start, &x, first, step);
-        }
-#undef TYPED
-        dot += bias;
+    for (uint32_t left = r.tokens; left; left &= left - 1)
+        r.sums[lowest_bit(left) * WIDE_BLOCK] = 0;
+    const uint8_t *start = row_start(rows, row) + offset;
+    r.input.width = tied_to(r.input.width, row);
+    int first = tied_to(thread_number() & (lanes - 1), row), step = tied_to(lanes, row);
+#define TYPED(bits, scaling) integer_dot(start, &r, first, step, bits, scaling)
+    switch (rows->type) {
+        FOR_INTEGER_TYPE
+    default:
+        half_dot(start, &r, first, step);
     }
-    return team_sum(dot, lanes);
+#undef TYPED
 }
 
-/* Grid: any. Consecutive rows go to different blocks, so that the last few use the whole card. */
+/* Grid: any. Consecutive rows go to different blocks, so that the last few use the whole card.
+ * Where there are several tasks their rows are a multiple of 32, so a warp has one at a time. */
 KERNEL(dot, WIDE_BLOCK)
 {
-    stopwatch_touch(a.stopwatch);
-    int lanes = team_lanes(a.input.width), warp_teams = WARP / lanes;
-    int second = a.products[0].rows.count, third = second + a.products[1].rows.count;
-    int end = third + a.products[2].rows.count;
-    int first = (warp_number() * (int)gridDim.x + (int)blockIdx.x) * warp_teams;
-    for (; first < end; first += (int)gridDim.x * (WIDE_BLOCK / lanes)) {
-        int index = first + lane_number() / lanes;
-        int which = index < second ? 0 : index < third ? 1 : 2;
-        int row = index >= end ? -1 : index - (which == 0 ? 0 : which == 1 ? second : third);
-        const struct product product = a.products[which];
-        float value = team_dot(&product.rows, row, &a.input, lanes);
-        if (row >= 0 && (lane_number() & (lanes - 1)) == 0)
-            product.out[row] = a.rectified ? fmaxf(value, 0) : value;
+    SHARED float sums[MAX_DECODE_TOKENS * WIDE_BLOCK];
+    const struct tasks *tasks = &a.products.tasks;
+    stopwatch_touch(a.products.stopwatch);
+    int lanes = team_lanes(a.products.input.width), task_rows = 0;
+    UNROLLED
+    for (int i = 0; i < MAX_PRODUCTS; i++)
+        task_rows += a.products.list[i].rows.count;
+    int first = (warp_number() * (int)gridDim.x + (int)blockIdx.x) * (WARP / lanes);
+    for (; first < tasks->count * task_rows; first += (int)gridDim.x * (WIDE_BLOCK / lanes)) {
+        int index = first / task_rows, row = first % task_rows + lane_number() / lanes, which = 0;
+        bool exists = row < task_rows;
+        while (exists && row >= a.products.list[which].rows.count)
+            row -= a.products.list[which++].rows.count;
+        const struct product product = a.products.list[which];
+        struct task task = task_find(tasks, index);
+        struct readers readers = {task.tokens, NULL, 1, a.products.input, sums + thread_number()};
+        if (a.products.reads_pairs && tasks->list) {
+            readers.pairs = tasks->pairs + index * tasks->members;
+        } else if (a.products.reads_pairs) {
+            readers.input = input_from(readers.input, index);
+            readers.step = tasks->per_token;
+        }
+        if (exists && task.tokens)
+            lane_dot(&product.rows, task.slot * tasks->slot_bytes, row, readers, lanes);
+        for (uint32_t left = task.tokens; left; left &= left - 1) {
+            int token = lowest_bit(left);
+            float value = team_sum(exists ? readers.sums[token * WIDE_BLOCK] : 0, lanes);
+            if (exists && (lane_number() & (lanes - 1)) == 0)
+                product_store(&product, task_pair(tasks, index, token), row, value,
+                              a.products.rectified);
+        }
     }
     if (a.arrivals && block_is_last(a.arrivals))
-        add_norm_token(&a.then, 0);
-    stopwatch_touch(a.stopwatch);
+        ROLLED
+    for (int token = 0; token < tasks->members; token++)
+        add_norm_token(&a.then, token);
+    stopwatch_touch(a.products.stopwatch);
 }

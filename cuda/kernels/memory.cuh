@@ -7,10 +7,10 @@
 KERNEL(hand_over, BLOCK)
 {
     size_t first = (size_t)blockIdx.x * BLOCK + threadIdx.x, step = (size_t)gridDim.x * BLOCK;
-    for (size_t i = first; i < a.input_count; i += step)
+    for (size_t i = first; i < a.input_words; i += step)
         a.out[i] = a.input[i];
-    for (size_t i = first; i < a.score_count; i += step)
-        a.out[a.input_count + i] = a.scores[i];
+    for (size_t i = first; i < a.choice_words; i += step)
+        a.out[a.input_words + i] = a.choices[i];
 }
 
 /* A plain read: the yardstick for the other kernels. Grid: any. */

@@ -1,71 +1,66 @@
-/* The FFN for one token, in one launch. Neurons are dealt out to the blocks in turn, so that each
- * gets as many hot ones, and a thread keeps one neuron's books. Three times the block lists the
- * neurons that are still wanted and reads only their rows: gate, up, down. */
+/* Records for a decoding step, in one launch. Neurons are dealt out to the blocks in turn, so that
+ * each gets as many hot ones, and a thread keeps one neuron's books. The block lists the neurons
+ * that any token still wants and reads only their rows: gate, then up. Down rows are listed for
+ * one token at a time, since one token's sums fill the registers. */
 #pragma once
 
 #include "cuda/kernels/choice.cuh"
 #include "cuda/kernels/dot.cuh"
 
 struct neuron_list {
-    int neurons[WIDE_BLOCK];
-    float values[WIDE_BLOCK];
+    int owners[WIDE_BLOCK]; /* the threads that keep their books */
+    uint32_t tokens[WIDE_BLOCK];
+    float values[MAX_DECODE_TOKENS][WIDE_BLOCK]; /* by owner */
+    float room[MAX_DECODE_TOKENS * WIDE_BLOCK];  /* for each thread's sums */
 };
 
-/* This thread's neuron, or -1. */
-DEVICE int neuron_deal(const struct neurons_arguments *a, struct neuron_list *list, float *weight)
+DEVICE int dealt_neuron(int thread)
 {
-    int index = thread_number() * (int)gridDim.x + (int)blockIdx.x, size = a->routing.size;
-    *weight = 1;
-    if (!a->routing.experts)
-        return index < a->choice.count ? index : -1;
-
-    float own = expert_weight(&a->routing, 0);
-    int first = thread_number() * size - a->choice.first, rank;
-    bool here = own >= 0 && first >= 0 && first < a->choice.count;
-    int experts = block_rank(here, &rank);
-    if (here) {
-        list->neurons[rank] = first;
-        list->values[rank] = own;
-    }
-    block_sync();
-    if (index >= experts * size)
-        return -1;
-    *weight = list->values[index / size];
-    return list->neurons[index / size] + index % size;
+    return thread * (int)gridDim.x + (int)blockIdx.x;
 }
 
-/* Lists the neurons of the threads that take part, and returns how many they are. */
-DEVICE int list_build(struct neuron_list *list, bool takes_part, int neuron, float value, int *rank)
+/* Lists the threads that have any tokens, and returns how many they are. */
+DEVICE int list_build(struct neuron_list *list, uint32_t tokens)
 {
-    int count = block_rank(takes_part, rank);
-    if (takes_part) {
-        list->neurons[*rank] = neuron;
-        list->values[*rank] = value;
+    int rank, count = block_rank(tokens, &rank);
+    if (tokens) {
+        list->owners[rank] = thread_number();
+        list->tokens[rank] = tokens;
     }
     block_sync();
     return count;
 }
 
-/* Gives each thread that takes part its neuron's row times the input. */
-DEVICE float list_dot(struct neuron_list *list, const struct rows *rows, const struct input *input,
-                      bool takes_part, int neuron)
+/* Brings a row of each listed neuron into its values: first the gate, or else up. */
+DEVICE void list_dot(struct neuron_list *list, int count, const struct rows *rows,
+                     const struct neurons_arguments *a, bool is_first)
 {
-    int rank, count = list_build(list, takes_part, neuron, 0, &rank);
-    int lanes = team_lanes(input->width);
+    int lanes = team_lanes(a->input.width);
     for (int first = warp_number() * (WARP / lanes); first < count; first += WIDE_BLOCK / lanes) {
-        int index = first + lane_number() / lanes;
-        float dot = team_dot(rows, index < count ? list->neurons[index] : -1, input, lanes);
-        if (index < count && (lane_number() & (lanes - 1)) == 0)
-            list->values[index] = dot;
+        int index = first + lane_number() / lanes, owner = index < count ? list->owners[index] : 0;
+        int neuron = dealt_neuron(owner);
+        struct readers readers = {index < count ? list->tokens[index] : 0, NULL, 1, a->input,
+                                  list->room + thread_number()};
+        if (readers.tokens)
+            lane_dot(rows, 0, neuron, readers, lanes);
+        ROLLED
+        for (int token = 0; token < a->tokens; token++) {
+            bool reads = readers.tokens >> token & 1;
+            float dot = team_sum(reads ? readers.sums[token * WIDE_BLOCK] : 0, lanes);
+            float *value = &list->values[token][owner];
+            if (reads && (lane_number() & (lanes - 1)) == 0)
+                *value = is_first ? activated(&a->choice, neuron, dot)
+                                  : *value * activated_up(&a->choice, neuron, dot);
+        }
     }
     block_sync();
-    return takes_part ? list->values[rank] : 0;
 }
 
 /* In the sums that follow a thread owns 32 columns, as eight quads, and takes every `step`th row
  * of the list. It asks for several rows before it uses one. */
 struct column_work {
-    const struct neuron_list *list;
+    const int *owners;
+    const float *values;
     int first, step, count;
     int group;
 };
@@ -80,9 +75,9 @@ struct down_group {
 DEVICE const uint8_t *down_row(const struct rows *down, const struct column_work *w, int index,
                                float *value)
 {
-    int listed = smaller(index, w->count - 1);
-    *value = index < w->count ? w->list->values[listed] : 0;
-    return row_start(down, w->list->neurons[listed]);
+    int owner = w->owners[smaller(index, w->count - 1)];
+    *value = index < w->count ? w->values[owner] : 0;
+    return row_start(down, dealt_neuron(owner));
 }
 
 DEVICE void down_group_add(struct floats *sums, const struct down_group *g, int group, int bits,
@@ -154,12 +149,15 @@ DEVICE void half_add(struct floats *sums, const struct rows *down, const struct 
 }
 
 /* Sums the listed rows, each times its value, into `out`. */
-DEVICE void list_add(const struct neuron_list *list, int count, const struct rows *down, float *out)
+DEVICE void list_add(struct neuron_list *list, int count, int token, const struct rows *down,
+                     float *out)
 {
-    SHARED float parts[WIDE_BLOCK][8];
+    float(*parts)[8] = (float(*)[8])list->room;
     int groups = down->width / GROUP_WEIGHTS, teams = WIDE_BLOCK / groups;
     int team = thread_number() / groups;
-    struct column_work w = {list, team, teams, team < teams ? count : 0, thread_number() % groups};
+    struct column_work w = {
+        list->owners, list->values[token],      team,
+        teams,        team < teams ? count : 0, tied_to(thread_number() % groups, token)};
     struct floats sums[8];
     UNROLLED
     for (int k = 0; k < 8; k++)
@@ -201,47 +199,30 @@ KERNEL(neurons, WIDE_BLOCK)
 {
     SHARED struct neuron_list list;
     const struct choice *c = &a.choice;
-    float weight, value = 0;
-    int neuron = neuron_deal(&a, &list, &weight), rank;
-    bool wanted = neuron >= 0 && predictor_wants(c, 0, neuron);
-    bool drawn = neuron >= 0 && audit_draws(a.audit_seed, c->first + neuron, a.audit_share);
+    int neuron = dealt_neuron(thread_number()), tokens = neuron < a.down.count ? a.tokens : 0;
+    uint32_t wanted = 0, regardless = 0;
+    if (c->watching || audit_draws(a.audit_seed, neuron, a.audit_share))
+        regardless = (1U << tokens) - 1;
+    for (int token = 0; token < tokens; token++)
+        wanted |= (uint32_t)predictor_wants(c, token, neuron) << token;
 
     for (int pass = 0; pass < (c->gated ? 2 : 1); pass++) {
         const struct rows rows = a.rows[pass];
-        float dot = list_dot(&list, &rows, &a.input, wanted || drawn, neuron);
-        value = pass == 0 ? activated(c, dot) : value * activated_up(c, dot);
-        wanted = wanted && (pass == 1 || gate_wants(c, neuron, value));
+        list_dot(&list, list_build(&list, wanted | regardless), &rows, &a, pass == 0);
+        for (int token = 0; pass == 0 && c->selector == SELECTOR_GATE && token < tokens; token++)
+            wanted ^= (uint32_t)!gate_wants(c, neuron, list.values[token][thread_number()])
+                      << token;
     }
-    value *= weight;
-    uint32_t unseen = neuron >= 0 ? 1U << COUNT_UNSEEN : 0;
-    uint32_t verdict = wanted || drawn ? neuron_judge(c, neuron, value, wanted) : unseen;
-    verdict_record(c, 0, neuron, verdict);
-
-    int count = list_build(&list, verdict_has(verdict, COUNT_ADDED), neuron, value, &rank);
-    list_add(&list, count, &a.down, a.partials + (size_t)blockIdx.x * a.down.width);
+    ROLLED
+    for (int token = 0; token < a.tokens; token++) {
+        uint32_t marks = 0;
+        if ((wanted | regardless) >> token & 1)
+            marks =
+                neuron_judge(c, neuron, list.values[token][thread_number()], wanted >> token & 1);
+        if (tokens && c->marks)
+            c->marks[token * c->neurons + neuron] = (uint8_t)marks;
+        list_add(&list, list_build(&list, marks & MARK_ADDED), token, &a.down,
+                 a.partials + ((size_t)token * gridDim.x + blockIdx.x) * a.down.width);
+    }
     stopwatch_touch(a.stopwatch);
-}
-
-/* Sums the blocks' results, always in the same order, then adds and norms. Grid: groups of columns.
- */
-KERNEL(add, WIDE_BLOCK)
-{
-    SHARED float parts[WIDE_BLOCK / 8][GROUP_WEIGHTS];
-    int slice = thread_number() / 8, quad = thread_number() % 8;
-    const float *partials = a.partials + blockIdx.x * GROUP_WEIGHTS + 4 * quad;
-    struct floats sum = floats_zero();
-    UNROLLED_BY_4
-    for (int block = slice; block < a.count; block += WIDE_BLOCK / 8)
-        sum = floats_add(sum, 1, load_floats_fixed(partials + (size_t)block * a.then.width));
-    store_floats(parts[slice] + 4 * quad, sum);
-    block_sync();
-    if (thread_number() < GROUP_WEIGHTS) {
-        float total = 0;
-        UNROLLED
-        for (int i = 0; i < WIDE_BLOCK / 8; i++)
-            total += parts[i][thread_number()];
-        a.sum[blockIdx.x * GROUP_WEIGHTS + thread_number()] = total;
-    }
-    if (block_is_last(a.arrivals))
-        add_norm_token(&a.then, 0);
 }

@@ -8,6 +8,7 @@
 #define SHARED __shared__ __align__(16)
 #define UNROLLED _Pragma("unroll")
 #define UNROLLED_BY_4 _Pragma("unroll 4")
+#define ROLLED _Pragma("unroll 1") /* so that every turn of the loop rounds alike */
 #define KERNEL(name, threads)                                                                      \
     extern "C" __global__ __launch_bounds__(threads, WIDE_BLOCK / threads) void name(              \
         const struct name##_arguments a)

@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/add_norm.cuh"
 #include "cuda/kernels/rows.cuh"
+#include "cuda/kernels/tasks.cuh"
 
 struct float_panels {
     float weights[GROUP_WEIGHTS][TILE], inputs[GROUP_WEIGHTS][TILE];
@@ -37,16 +38,25 @@ DEVICE int tile_token(void)
     return thread_number() / 16 * 4;
 }
 
-DEVICE int members_count(const struct members *m)
+/* What a block multiplies. Tiles hang over the ends; what they compute there, from the last row or
+ * member again, is not kept. */
+struct tile {
+    struct rows rows;
+    const struct products *products;
+    int index, members; /* of its task */
+};
+
+DEVICE int tile_row(const struct tile *t, int slot)
 {
-    return m->list ? *m->count : m->tokens;
+    return smaller((int)blockIdx.x * TILE + slot, t->rows.count - 1);
 }
 
-/* Tiles hang over the end; what they compute there, from the last member again, is not kept. */
-DEVICE int member_token(const struct members *m, int index)
+DEVICE struct input tile_input(const struct tile *t, int slot)
 {
-    index = smaller(index, members_count(m) - 1);
-    return m->list ? m->list[index] : index;
+    const struct products *p = t->products;
+    int pair =
+        task_pair(&p->tasks, t->index, smaller((int)blockIdx.y * TILE + slot, t->members - 1));
+    return input_from(p->input, p->reads_pairs ? pair : pair / p->tasks.per_token);
 }
 
 /* In a short batch most warps have no token, and only help to fill the panels. */
@@ -70,15 +80,13 @@ DEVICE void float_panels_multiply(struct floats *sums, const struct float_panels
     block_sync();
 }
 
-DEVICE void half_tile(struct floats *sums, struct float_panels *p, const struct rows *rows,
-                      const struct input *input, const struct members *members)
+DEVICE void half_tile(struct floats *sums, struct float_panels *p, const struct tile *t)
 {
     int slot = thread_number() % TILE, k = thread_number() / TILE * 8;
-    const uint8_t *row = row_start(rows, smaller((int)blockIdx.x * TILE + slot, rows->count - 1));
-    const float *values =
-        input->values + (size_t)member_token(members, (int)blockIdx.y * TILE + slot) * rows->width;
-    bool busy = has_tokens(members_count(members));
-    for (int column = k; column < rows->width; column += GROUP_WEIGHTS) {
+    const uint8_t *row = row_start(&t->rows, tile_row(t, slot));
+    const float *values = tile_input(t, slot).values;
+    bool busy = has_tokens(t->members);
+    for (int column = k; column < t->rows.width; column += GROUP_WEIGHTS) {
         struct words halves = load_words_fixed(row + 2 * column);
         struct floats x[2] = {load_floats_fixed(values + column),
                               load_floats_fixed(values + column + 4)};
@@ -107,15 +115,14 @@ DEVICE void weight_panel_fill(struct byte_panel *p, int slot, const struct rows 
     p->offset[slot] = s.minimum;
 }
 
-DEVICE void input_panel_fill(struct byte_panel *p, int slot, const struct input *input, int token,
-                             int group)
+DEVICE void input_panel_fill(struct byte_panel *p, int slot, const struct input *input, int group)
 {
     int groups = padded_groups(input->width);
     UNROLLED
     for (int k = 0; k < 8; k++)
-        p->codes[k][slot] = input->codes[((size_t)token * 8 + k) * groups + group];
-    uint32_t sums = input->sums[token * groups + group];
-    float scale = input->scales[token * groups + group];
+        p->codes[k][slot] = input->codes[k * groups + group];
+    uint32_t sums = input->sums[group];
+    float scale = input->scales[group];
     p->first[slot] = scale;
     p->offset[slot] = scale * (float)(input_first_sum(sums) + input_second_sum(sums));
 }
@@ -163,80 +170,85 @@ DEVICE void byte_panel_multiply(struct floats *sums, const struct byte_panel *we
     }
 }
 
-DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struct rows *rows,
-                         const struct input *input, const struct members *members)
+DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struct tile *t)
 {
-    int slot = thread_number() / 4, panel = thread_number() % 4;
-    int row = smaller((int)blockIdx.x * TILE + slot, rows->count - 1);
-    int token = member_token(members, (int)blockIdx.y * TILE + slot);
-    bool busy = has_tokens(members_count(members));
-    for (int group = 0; group < padded_groups(rows->width); group += 4) {
-        weight_panel_fill(&p->weights[panel], slot, rows, row, group + panel);
-        input_panel_fill(&p->inputs[panel], slot, input, token, group + panel);
+    int slot = thread_number() / 4, panel = thread_number() % 4, row = tile_row(t, slot);
+    struct input input = tile_input(t, slot);
+    bool busy = has_tokens(t->members);
+    for (int group = 0; group < padded_groups(t->rows.width); group += 4) {
+        weight_panel_fill(&p->weights[panel], slot, &t->rows, row, group + panel);
+        input_panel_fill(&p->inputs[panel], slot, &input, group + panel);
         block_sync();
         for (int i = 0; busy && i < 4; i++)
-            byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], rows->scaling);
+            byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], t->rows.scaling);
         block_sync();
     }
 }
 
-/* Rows times tokens. Grid: tiles of rows, tiles of tokens, products. */
+/* Rows times tokens. Grid: tiles of rows, tiles of members, and each product of each task; or, if
+ * it adds the tasks together, only 1. */
 KERNEL(multiply, BLOCK)
 {
     SHARED union panels panels;
-    const struct product product = a.products[blockIdx.z];
-    int members = members_count(&a.members);
-    if ((int)blockIdx.x * TILE >= product.rows.count || (int)blockIdx.y * TILE >= members)
+    const struct products *p = &a.products;
+    const struct product product = a.products.list[blockIdx.z % p->count];
+    int first = (int)blockIdx.z / p->count;
+    struct tile t = {product.rows, p, first, task_find(&p->tasks, first).count};
+    if ((int)blockIdx.x * TILE >= product.rows.count)
         return;
-    stopwatch_touch(a.stopwatch);
+    stopwatch_touch(p->stopwatch);
     struct floats sums[4] = {floats_zero(), floats_zero(), floats_zero(), floats_zero()};
-    if (product.rows.type == WEIGHT_F16)
-        half_tile(sums, &panels.floats, &product.rows, &a.input, &a.members);
-    else
-        integer_tile(sums, &panels.bytes, &product.rows, &a.input, &a.members);
+    for (; t.index < (a.adds ? p->tasks.count : first + 1); t.index++) {
+        t.rows.data = product.rows.data + task_find(&p->tasks, t.index).slot * p->tasks.slot_bytes;
+        if (product.rows.type == WEIGHT_F16)
+            half_tile(sums, &panels.floats, &t);
+        else
+            integer_tile(sums, &panels.bytes, &t);
+    }
 
     UNROLLED
     for (int i = 0; i < 16; i++) {
         int row = (int)blockIdx.x * TILE + tile_output() + i % 4;
         int member = (int)blockIdx.y * TILE + tile_token() + i / 4;
-        if (row >= product.rows.count || member >= members)
+        float value = sums[i / 4].at[i % 4];
+        if (row >= product.rows.count || member >= t.members)
             continue;
-        float value = sums[i / 4].at[i % 4] + (product.rows.bias ? product.rows.bias[row] : 0);
-        product.out[(size_t)row * product.row_stride + (size_t)member * product.token_stride] =
-            a.rectified ? fmaxf(value, 0) : value;
+        if (a.adds)
+            product.out[(size_t)member * product.stride + row] += value;
+        else
+            product_store(&product, task_pair(&p->tasks, first, member), row, value, p->rectified);
     }
-    stopwatch_touch(a.stopwatch);
+    stopwatch_touch(p->stopwatch);
 }
 
-/* Adds rows, each scaled by its neuron's value, to every token's sum. Grid: tiles of columns,
- * tiles of tokens. */
+/* Adds records' down rows, each scaled by its neuron's value, to every token's sum. Grid: tiles of
+ * columns, tiles of tokens. */
 KERNEL(accumulate, BLOCK)
 {
     SHARED struct float_panels panels;
-    int members = members_count(&a.members), width = a.rows.width;
-    if ((int)blockIdx.y * TILE >= members)
-        return;
-    int column = (int)blockIdx.x * TILE + tile_output();
-    int member = (int)blockIdx.y * TILE + tile_output();
+    int width = a.rows.width, column = (int)blockIdx.x * TILE + tile_output();
+    int slot = thread_number() % TILE, token = smaller((int)blockIdx.y * TILE + slot, a.tokens - 1);
+    const float *values = a.values + (size_t)token * a.rows.count;
     struct floats sums[4] = {floats_zero(), floats_zero(), floats_zero(), floats_zero()};
     for (int first = 0; first < a.rows.count; first += GROUP_WEIGHTS) {
         UNROLLED
         for (int half = 0; half < 2; half++) {
-            int k = thread_number() / 16 + 16 * half;
-            const float *values = a.values + (size_t)(first + k) * a.stride;
+            int k = thread_number() / 16 + 16 * half, quad = thread_number() / TILE * 2 + half;
             store_floats(&panels.weights[k][tile_output()],
                          column < width ? weights_decode(&a.rows, first + k, column)
                                         : floats_zero());
-            store_floats(&panels.inputs[k][tile_output()],
-                         member < members ? load_floats_fixed(values + member) : floats_zero());
+            struct floats x = load_floats_fixed(values + first + 4 * quad);
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                panels.inputs[4 * quad + i][slot] = x.at[i];
         }
-        float_panels_multiply(sums, &panels, has_tokens(members));
+        float_panels_multiply(sums, &panels, has_tokens(a.tokens));
     }
     UNROLLED
     for (int t = 0; t < 4; t++) {
         int index = (int)blockIdx.y * TILE + tile_token() + t;
-        if (column < width && index < members) {
-            float *sum = a.sums + (size_t)member_token(&a.members, index) * width + column;
+        if (column < width && index < a.tokens) {
+            float *sum = a.sums + (size_t)index * width + column;
             store_floats(sum, floats_add(load_floats(sum), 1, sums[t]));
         }
     }

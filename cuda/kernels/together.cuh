@@ -43,6 +43,21 @@ DEVICE struct floats floats_add(struct floats sum, float factor, struct floats f
     return sum;
 }
 
+DEVICE float sigmoid(float z)
+{
+    return 1 / (1 + expf(-z));
+}
+
+DEVICE float silu(float z)
+{
+    return z / (1 + expf(-z));
+}
+
+DEVICE int lowest_bit(uint32_t bits)
+{
+    return count_bits(~bits & (bits - 1));
+}
+
 /* A team is an aligned run of `lanes` lanes, a power of two. */
 DEVICE float team_sum(float value, int lanes)
 {
@@ -93,8 +108,8 @@ DEVICE int block_rank(bool vote, int *rank)
     return total;
 }
 
-/* True in the block that gets here last, which may then read, "fresh", all that the others wrote.
- * No block waits for another. `arrivals` is zero before and after. */
+/* True in the block of its row of the grid that gets here last, which may then read, "fresh", all
+ * that the others wrote. No block waits for another. `arrivals` is zero before and after. */
 DEVICE bool block_is_last(uint32_t *arrivals)
 {
     SHARED bool last;

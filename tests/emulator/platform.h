@@ -27,6 +27,7 @@
 
 #define UNROLLED
 #define UNROLLED_BY_4
+#define ROLLED
 #define KERNEL(name, threads)                                                                      \
     enum { name##_threads = (threads) };                                                           \
     static void kernel_##name(const struct name##_arguments a)

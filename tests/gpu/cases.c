@@ -15,7 +15,7 @@ static struct gpu_case based_on(const char *name, struct synthetic spec,
     c.spec.type = WEIGHT_F16;
     c.spec.shape.layers = 2;
     c.spec.shape.width = 96;
-    c.spec.shape.head_dim = 16;
+    c.spec.head_dim = 16;
     return c;
 }
 
@@ -27,9 +27,9 @@ static struct gpu_case of_width(enum weight_type type, int width)
     c.spec.type = type;
     c.spec.shape.layers = 1;
     c.spec.shape.width = width;
-    c.spec.shape.heads = 2;
-    c.spec.shape.kv_heads = 1;
-    c.spec.shape.neurons = width > 2048 ? 64 : 160;
+    c.spec.heads = 2;
+    c.spec.kv_heads = 1;
+    c.spec.neurons = width > 2048 ? 64 : 160;
     c.spec.shape.vocabulary = 45;
     c.batch = 5;
     return c;
@@ -42,10 +42,30 @@ static struct gpu_case llama(void)
     return c;
 }
 
+static struct gpu_case sliced(void)
+{
+    struct gpu_case c = based_on("in slices, watched", synthetic_swiglu(), SELECTOR_GATE);
+    c.spec.neurons = 352;
+    c.spec.slice_neurons = 64;
+    c.spec.branch_scale = 0.6F;
+    c.watching = true;
+    return c;
+}
+
+static struct gpu_case sliced_types(void)
+{
+    struct gpu_case c = based_on("in slices of mixed types", synthetic_swiglu(), SELECTOR_UP);
+    c.spec.mixed_types = c.spec.biases = true;
+    c.spec.neurons = 928;
+    c.spec.slice_neurons = 288;
+    c.batch = 5;
+    return c;
+}
+
 static struct gpu_case opt(void)
 {
     struct gpu_case c = based_on("as OPT", synthetic_relu(), SELECTOR_PREDICTOR);
-    c.spec.shape.kv_heads = c.spec.shape.heads;
+    c.spec.kv_heads = c.spec.heads;
     c.spec.tied_head = true;
     return c;
 }
@@ -58,36 +78,84 @@ static struct gpu_case mixtral(void)
 static struct gpu_case qwen_experts(void)
 {
     struct gpu_case c = based_on("as Qwen3-MoE", synthetic_experts(), SELECTOR_ROUTER);
-    c.spec.shape.experts = 35;
-    c.spec.shape.experts_used = 8;
-    c.spec.shape.neurons = 35 * 32;
-    c.spec.shape.experts_renormalized = false;
+    c.spec.experts = 35;
+    c.spec.experts_used = 8;
+    c.spec.neurons = 35 * 32;
+    c.spec.experts_renormalized = false;
     c.spec.head_norms = true;
     c.batch = 6;
+    return c;
+}
+
+static struct gpu_case qwen_hybrid(void)
+{
+    return based_on("as Qwen3.5", synthetic_hybrid(), SELECTOR_ROUTER);
+}
+
+static struct gpu_case gemma_experts(void)
+{
+    struct gpu_case c = based_on("as Gemma 4", synthetic_experts(), SELECTOR_ROUTER);
+    c.spec.heads = 2;
+    c.spec.kv_heads = 1;
+    c.spec.head_dim = 512;
+    c.spec.activation = ACTIVATION_GELU_TANH;
+    c.spec.shared_neurons = 96;
+    c.spec.attention_extras = c.spec.head_norms = c.spec.post_norms = true;
+    c.spec.output_scale = 0.8F;
+    c.spec.window = 5;
+    c.depth = 45;
+    c.batch = 6;
+    return c;
+}
+
+static struct gpu_case nemotron_hybrid(void)
+{
+    struct gpu_case c = based_on("as Nemotron 3", synthetic_experts(), SELECTOR_ROUTER);
+    c.spec.shape.layers = 4;
+    c.spec.recurrence = MIXER_MAMBA;
+    c.spec.one_block = true;
+    c.spec.activation = ACTIVATION_RELU_SQUARED;
+    c.spec.gated = false;
+    c.spec.routing = ROUTING_SIGMOID;
+    c.spec.shared_neurons = 64;
+    c.spec.dense_layers = 1;
+    c.batch = 6;
+    return c;
+}
+
+static struct gpu_case gpt_oss(void)
+{
+    struct gpu_case c = based_on("as gpt-oss", synthetic_experts(), SELECTOR_ROUTER);
+    c.spec.activation = ACTIVATION_CLAMPED_SWIGLU;
+    c.spec.activation_threshold = 1;
+    c.spec.biases = c.spec.attention_extras = true;
+    c.spec.experts = 3;
+    c.spec.neurons = 3 * 64;
+    c.spec.shape.layers = 1;
+    c.batch = 110; /* an expert then has more than a tile of tokens */
     return c;
 }
 
 static struct gpu_case falcon(void)
 {
     struct gpu_case c = based_on("as Falcon", synthetic_swiglu(), SELECTOR_PREDICTOR);
-    c.spec.shape.heads = 18;
-    c.spec.shape.kv_heads = 1;
+    c.spec.heads = 18;
+    c.spec.kv_heads = 1;
     c.spec.shape.norm = NORM_LAYER;
-    c.spec.shape.activation = ACTIVATION_GELU_ERF;
-    c.spec.shape.gated = false;
-    c.spec.shape.parallel = c.residual_predictor = true;
+    c.spec.activation = ACTIVATION_GELU_ERF;
+    c.spec.gated = false;
+    c.spec.parallel = c.residual_predictor = true;
     return c;
 }
 
 static struct gpu_case gemma(void)
 {
     struct gpu_case c = based_on("as Gemma 3", synthetic_swiglu(), SELECTOR_DENSE);
-    c.spec.shape.heads = 2;
-    c.spec.shape.kv_heads = 1;
-    c.spec.shape.head_dim = 256;
-    c.spec.shape.activation = ACTIVATION_GELU_TANH;
+    c.spec.heads = 2;
+    c.spec.kv_heads = 1;
+    c.spec.head_dim = 256;
+    c.spec.activation = ACTIVATION_GELU_TANH;
     c.spec.shape.embedding_scale = 9;
-    c.spec.shape.attention_scale = 0.08F;
     c.spec.head_norms = c.spec.post_norms = true;
     c.spec.window = 21;
     c.depth = 40;
@@ -97,18 +165,18 @@ static struct gpu_case gemma(void)
 static struct gpu_case phi(void)
 {
     struct gpu_case c = based_on("as Phi-3, 8-bit cache", synthetic_swiglu(), SELECTOR_GATE);
-    c.spec.shape.head_dim = 80;
+    c.spec.head_dim = 80;
     c.spec.rotary_dims = 60;
     c.spec.long_context = 32;
     c.kv = KV_Q8;
-    c.guest_selectors = true;
+    c.guest_selectors = c.watching = true;
     return c;
 }
 
 static struct gpu_case nemotron(void)
 {
-    struct gpu_case c = based_on("as Nemotron", synthetic_relu(), SELECTOR_UP);
-    c.spec.shape.activation = ACTIVATION_RELU_SQUARED;
+    struct gpu_case c = based_on("as Nemotron-4", synthetic_relu(), SELECTOR_UP);
+    c.spec.activation = ACTIVATION_RELU_SQUARED;
     c.spec.learned_positions = false;
     c.spec.head_norms = true;
     return c;
@@ -117,7 +185,7 @@ static struct gpu_case nemotron(void)
 static struct gpu_case bamboo(void)
 {
     struct gpu_case c = based_on("as Bamboo", synthetic_swiglu(), SELECTOR_PREDICTOR);
-    c.spec.shape.activation = ACTIVATION_DOUBLE_RELU;
+    c.spec.activation = ACTIVATION_DOUBLE_RELU;
     c.residual_predictor = c.guest_selectors = true;
     return c;
 }
@@ -125,8 +193,8 @@ static struct gpu_case bamboo(void)
 static struct gpu_case prosparse(void)
 {
     struct gpu_case c = based_on("as ProSparse", synthetic_swiglu(), SELECTOR_UP);
-    c.spec.shape.activation = ACTIVATION_RELU;
-    c.spec.shape.activation_threshold = 0.4F;
+    c.spec.activation = ACTIVATION_RELU;
+    c.spec.activation_threshold = 0.4F;
     return c;
 }
 
@@ -142,7 +210,7 @@ static struct gpu_case many_neurons(void)
 {
     struct gpu_case c = based_on("many neurons", synthetic_relu(), SELECTOR_UP);
     c.spec.shape.layers = 1;
-    c.spec.shape.neurons = 4128;
+    c.spec.neurons = 4128;
     c.batch = 2;
     return c;
 }
@@ -150,8 +218,8 @@ static struct gpu_case many_neurons(void)
 static struct gpu_case long_past(void)
 {
     struct gpu_case c = based_on("a long past", synthetic_swiglu(), SELECTOR_DENSE);
-    c.spec.shape.heads = 2;
-    c.spec.shape.kv_heads = 1;
+    c.spec.heads = 2;
+    c.spec.kv_heads = 1;
     c.spec.window = 300;
     c.depth = 1017;
     c.batch = 5;
@@ -161,8 +229,10 @@ static struct gpu_case long_past(void)
 bool gpu_case_get(int index, struct gpu_case *out)
 {
     static struct gpu_case (*const styles[])(void) = {
-        llama,    opt,    mixtral,   qwen_experts, falcon,       gemma,    phi,
-        nemotron, bamboo, prosparse, mixed_types,  many_neurons, long_past};
+        llama,       sliced,        sliced_types,    opt,       mixtral,     qwen_experts,
+        qwen_hybrid, gemma_experts, nemotron_hybrid, gpt_oss,   falcon,      gemma,
+        phi,         nemotron,      bamboo,          prosparse, mixed_types, many_neurons,
+        long_past};
     static const struct {
         enum weight_type type;
         int width;
@@ -187,7 +257,9 @@ bool gpu_case_get_large(int index, struct gpu_case *out)
         int kv_heads, neurons;
     } large[] = {{llama, WEIGHT_Q4, 8, 14336},
                  {opt, WEIGHT_F16, 32, 16384},
-                 {mixtral, WEIGHT_F16, 4, 6 * 1408}};
+                 {sliced, WEIGHT_Q4M, 8, 11008},
+                 {mixtral, WEIGHT_F16, 4, 6 * 1408},
+                 {qwen_hybrid, WEIGHT_F16, 2, 6 * 512}};
     if (index >= (int)COUNT_OF(large))
         return false;
     *out = large[index].style();
@@ -195,10 +267,12 @@ bool gpu_case_get_large(int index, struct gpu_case *out)
     out->spec.type = large[index].type;
     out->spec.shape.layers = 1;
     out->spec.shape.width = 4096;
-    out->spec.shape.heads = 32;
-    out->spec.shape.head_dim = 128;
-    out->spec.shape.kv_heads = large[index].kv_heads;
-    out->spec.shape.neurons = large[index].neurons;
+    out->spec.heads = 32;
+    out->spec.head_dim = 128;
+    out->spec.kv_heads = large[index].kv_heads;
+    out->spec.neurons = large[index].neurons;
+    out->spec.slice_neurons = out->spec.slice_neurons ? 256 : 0;
+    out->spec.experts = out->spec.experts ? 6 : 0;
     out->spec.shape.vocabulary = 70001;
     out->depth = 600;
     out->batch = 70;
@@ -211,21 +285,22 @@ static bool make_predictors(struct subject *s, struct error *err)
 {
     const struct shape *shape = &s->model->shape;
     struct synthetic spec = s->description.spec;
+    int neurons = spec.neurons;
     spec.seed++;
     spec.biases = true;
-    spec.shape.width = MAX(shape->width, shape->neurons);
-    spec.shape.heads = spec.shape.kv_heads = 1;
-    spec.shape.head_dim = RANK;
-    spec.shape.neurons = spec.shape.vocabulary = GROUP_WEIGHTS;
+    spec.shape.width = MAX(shape->width, neurons);
+    spec.heads = spec.kv_heads = 1;
+    spec.head_dim = RANK;
+    spec.neurons = spec.shape.vocabulary = GROUP_WEIGHTS;
     spec.learned_positions = false;
     if (!(s->predictors = synthetic_open(&spec, err)))
         return false;
     for (int i = 0; i < shape->layers; i++) {
         struct predictor *p = &s->selectors[i].predictor;
-        p->project = s->model->layers[i].up;
+        p->project = s->model->layers[i].ffn.up;
         p->project.matrix.rows = RANK;
-        p->score = s->predictors->layers[i].output;
-        p->score.matrix.rows = shape->neurons;
+        p->score = s->predictors->layers[i].mixer.attention.output;
+        p->score.matrix.rows = neurons;
         p->rectified = p->reads_residual = s->description.residual_predictor;
     }
     return true;
@@ -235,20 +310,24 @@ static bool make_selectors(struct subject *s, struct error *err)
 {
     const struct shape *shape = &s->model->shape;
     enum selector_kind kind = s->description.selector;
+    int neurons = s->description.spec.neurons;
     s->selectors = calloc(shape->layers, sizeof *s->selectors);
-    s->gate_weight = calloc(shape->neurons + shape->layers, sizeof *s->gate_weight);
+    s->gate_weight = calloc(neurons + shape->layers, sizeof *s->gate_weight);
     if (!s->selectors || !s->gate_weight)
         return fail_memory(err);
-    for (int n = 0; n < shape->neurons + shape->layers; n++)
+    for (int n = 0; n < neurons + shape->layers; n++)
         s->gate_weight[n] = 0.5F + (float)(n % 7) / 4;
     for (int i = 0; i < shape->layers; i++) {
-        float typical = s->model->layers[i].down_norm[0];
+        const struct ffn *f = &s->model->layers[i].ffn;
+        float typical = f->down_norm ? f->down_norm[0] : 1;
         s->selectors[i] = (struct selector){
             .kind = kind,
+            .watching = s->description.watching,
             .threshold = 0.15F,
             .down_threshold = kind == SELECTOR_GATE ? 0 : 0.05F * typical,
-            .firing_level = activation_is_sparse(shape->activation) ? 0 : 0.03F * typical,
+            .firing_level = activation_is_sparse(f->activation) ? 0 : 0.03F * typical,
             .gate_weight = kind == SELECTOR_GATE ? s->gate_weight + i : NULL,
+            .down_norm = s->description.watching ? s->gate_weight + i + 1 : NULL,
         };
     }
     return kind != SELECTOR_PREDICTOR || make_predictors(s, err);
@@ -291,12 +370,13 @@ void subject_close(struct subject *s)
 
 void subject_place(struct subject *s, int first_layer, double share, bool head)
 {
-    const struct shape *shape = &s->model->shape;
-    int step = shape->experts ? shape->neurons / shape->experts : GROUP_WEIGHTS;
-    int neurons = (int)(share * shape->neurons) / step * step;
-    for (int i = 0; i < shape->layers; i++)
+    for (int i = 0; i < s->model->shape.layers; i++) {
+        const struct ffn *f = layer_divisible(&s->model->layers[i]);
+        int cut = ffn_cut_neurons(f);
+        int neurons = share == 1 ? f->neurons : (int)(share * f->neurons) / cut * cut;
         s->placement.layers[i] = (struct layer_placement){
             .gpu_attention = i >= first_layer, .gpu_neurons = i >= first_layer ? neurons : 0};
+    }
     s->placement.gpu_head = head;
     s->job.budget_bytes = gpu_job_bytes(&s->job);
 }

@@ -11,8 +11,9 @@ struct gpu_case {
     enum kv_type kv;
     enum selector_kind selector;
     bool residual_predictor; /* as PowerInfer's: it reads the residual, and is rectified */
-    bool guest_selectors;    /* the device is opened without them */
-    int depth, batch;        /* positions before the first step, and that step's tokens */
+    bool watching;
+    bool guest_selectors; /* the device is opened without them */
+    int depth, batch;     /* positions before the first step, and that step's tokens */
 };
 
 /* False past the last. */

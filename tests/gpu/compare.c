@@ -143,30 +143,81 @@ bool compare_repeats(struct comparison *c, int times, void (*between)(void))
     return ok;
 }
 
+enum { STEPPED = 12 };
+
+/* Each step is {tried, accepted}. The tokens that are not accepted are wrong ones. */
+static bool step_through(struct comparison *c, struct device *gpu, const int (*steps)[2],
+                         struct record *r)
+{
+    const struct subject *s = c->subject;
+    int at = s->description.depth;
+    struct session *session = open_session(c, gpu);
+    int32_t *tokens = make_tokens(s);
+    bool ok = session && ((tokens && r->logits) || fail_memory(&c->err)) &&
+              session_sync(session, tokens, at, NULL, &c->err);
+    if (ok)
+        session_set_selectors(session, s->selectors);
+    for (int i = 0; ok && r->count < STEPPED * r->vocabulary; i++) {
+        int tried = steps ? steps[i][0] : 1, accepted = steps ? steps[i][1] : 1;
+        int32_t guesses[MAX_DECODE_TOKENS] = {0};
+        memcpy(guesses, tokens + at, accepted * sizeof *guesses);
+        const float *logits = session_try(session, guesses, tried, &c->err);
+        for (int t = 0; (ok = logits) && t < accepted; t++, at++) {
+            keep_logits(r, 0, logits + t * r->vocabulary);
+            session_accept(session);
+        }
+    }
+    session_close(session);
+    free(tokens);
+    return ok;
+}
+
+bool compare_steps(struct comparison *c)
+{
+    static const int steps[][2] = {{3, 1}, {MAX_DECODE_TOKENS, MAX_DECODE_TOKENS}, {4, 2}, {1, 1}};
+    size_t vocabulary = c->subject->model->shape.vocabulary;
+    size_t bytes = STEPPED * vocabulary * sizeof(float);
+    float *alone = malloc(bytes), *together = malloc(bytes);
+    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
+    bool ok = gpu && step_through(c, gpu, NULL, &(struct record){alone, 0, vocabulary}) &&
+              step_through(c, gpu, steps, &(struct record){together, 0, vocabulary}) &&
+              (memcmp((void *)alone, (void *)together, bytes) == 0 ||
+               fail(&c->err, "%s: steps of several tokens gave other bits",
+                    c->subject->description.name));
+    if (gpu)
+        gpu->ops->close(gpu);
+    free(alone);
+    free(together);
+    return ok;
+}
+
 /* All that preparation learns from a run of layers. */
 struct notes {
-    const struct shape *shape;
+    const struct model *model;
     struct buffer taps[TAPS], marks, residuals, cosines; /* floats */
 };
 
 static void note_tap(void *context, enum tap tap, int layer, const float *values, size_t stride,
                      int tokens)
 {
-    (void)layer;
     struct notes *n = context;
-    bool by_neuron = tap >= TAP_GATE && tap <= TAP_NEURONS;
-    int width = tap == TAP_ATTENTION_MIX ? n->shape->heads * n->shape->head_dim : n->shape->width;
-    for (int row = 0; row < (by_neuron ? n->shape->neurons : tokens); row++)
-        buffer_append(&n->taps[tap], values + row * stride,
-                      (by_neuron ? tokens : width) * sizeof *values);
+    const struct layer *l = &n->model->layers[layer];
+    const struct mixer *m = &l->mixer;
+    int mix =
+        m->attention.heads * m->attention.head_dim + m->recurrence.heads * m->recurrence.value_dim;
+    int width = tap >= TAP_GATE && tap <= TAP_NEURONS ? l->ffn.neurons
+                : tap == TAP_MIXER_MIX                ? mix
+                                                      : n->model->shape.width;
+    for (int token = 0; token < tokens; token++)
+        buffer_append(&n->taps[tap], values + token * stride, width * sizeof *values);
 }
 
 static void note_marks(void *context, int index, const uint8_t *marks)
 {
     (void)index;
     struct notes *n = context;
-    for (int i = 0; i < n->shape->layers * n->shape->neurons; i++)
-        buffer_append(&n->marks, &(float){marks[i]}, sizeof(float));
+    for (int i = n->model->shape.layers * model_extremes(n->model).units; i--;)
+        buffer_append(&n->marks, &(float){marks[i] & ~MARK_IN_VRAM}, sizeof(float));
 }
 
 static bool observe(struct comparison *c, struct device *gpu, struct notes *n)
@@ -175,7 +226,7 @@ static bool observe(struct comparison *c, struct device *gpu, struct notes *n)
     int count = s->description.batch + 3;
     struct session *session = open_session(c, gpu);
     int32_t *tokens = make_tokens(s);
-    float *residual = calloc((size_t)count * n->shape->width, sizeof *residual);
+    float *residual = calloc((size_t)count * n->model->shape.width, sizeof *residual);
     struct scoring scoring = {.dense_tokens = 1,
                               .compare_outputs = true,
                               .observer = &(struct observer){note_tap, n},
@@ -185,13 +236,14 @@ static bool observe(struct comparison *c, struct device *gpu, struct notes *n)
     if (ok)
         session_set_selectors(session, s->selectors);
     /* Every layer reads the embeddings, so that a tipped choice does not spread. */
-    for (int layer = 0; ok && layer < n->shape->layers; layer++) {
+    for (int layer = 0; ok && layer < n->model->shape.layers; layer++) {
         ok = session_embed(session, tokens, count, residual, &c->err) &&
              session_run_layer(session, layer, residual, count, &scoring, &c->err);
         const struct tally *t = &session_tallies(session)[layer];
         float cosines[] = {(float)t->cosine_sum, (float)t->cosine_tokens};
         buffer_append(&n->cosines, cosines, sizeof cosines);
-        buffer_append(&n->residuals, residual, (size_t)count * n->shape->width * sizeof *residual);
+        buffer_append(&n->residuals, residual,
+                      (size_t)count * n->model->shape.width * sizeof *residual);
     }
     session_close(session);
     free(tokens);
@@ -221,11 +273,11 @@ static void notes_free(struct notes *n)
 bool compare_observations(struct comparison *c)
 {
     static const char *const names[TAPS] = {
-        "attention's input", "attention's mix", "the FFN's input", "gate", "up",
+        "the mixer's input", "its mix",         "the FFN's input", "gate", "up",
         "the neurons",       "the FFN's output"};
     /* One choice in ten thousand may tip, which moves a sum by 1% and the marks by as much. */
     double exact = 3 * compare_tolerance(c->subject), chosen = exact + 0.02;
-    struct notes cpu = {.shape = &c->subject->model->shape}, seen = cpu;
+    struct notes cpu = {.model = c->subject->model}, seen = cpu;
     struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
     bool ok = gpu && observe(c, NULL, &cpu) && observe(c, gpu, &seen);
     for (int tap = 0; ok && tap < TAPS; tap++)

@@ -16,7 +16,7 @@ bool compare_values(struct comparison *c, const char *what, const float *got, co
 /* What the subject's weights and cache allow, in a stage that reads the same input. */
 double compare_tolerance(const struct subject *s);
 
-/* Every stage of every layer, each on the same input: a batch, a token, a short batch, a token. */
+/* Every stage of every layer, each on the same input: two batches, and two decoding steps. */
 bool compare_stages(struct comparison *c);
 
 /* A session reads a prompt, decodes and scores: on the CPU alone, and as the subject is placed.
@@ -25,6 +25,10 @@ bool compare_passes(struct comparison *c);
 
 /* The same passes, several times as placed, give the same bits. `between` may be NULL. */
 bool compare_repeats(struct comparison *c, int times, void (*between)(void));
+
+/* As placed, decoding steps of several tokens give the bits of one token at a time, also after
+ * tokens that were tried and not accepted. */
+bool compare_steps(struct comparison *c);
 
 /* Layer by layer under an observer, as preparation runs: taps, residuals, marks and cosines. */
 bool compare_observations(struct comparison *c);

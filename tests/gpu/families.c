@@ -8,11 +8,13 @@ static double split_error(struct gpu *g, const struct family_case *c, const stru
                           bool one_by_one)
 {
     const struct shape *shape = &model->shape;
-    int step = shape->experts ? shape->neurons / shape->experts : GROUP_WEIGHTS;
     struct layer_placement layers[16];
     cr_assert_leq(shape->layers, 16);
-    for (int i = 0; i < shape->layers; i++)
-        layers[i] = (struct layer_placement){true, (shape->neurons / step + 1) / 2 * step, 0};
+    for (int i = 0; i < shape->layers; i++) {
+        const struct ffn *f = layer_divisible(&model->layers[i]);
+        int cut = ffn_cut_neurons(f), half = (f->neurons / cut + 1) / 2 * cut;
+        layers[i] = (struct layer_placement){true, half, 0};
+    }
     struct placement placement = {.layers = layers, .gpu_head = true};
     struct gpu_job job = {.model = model,
                           .context = c->count,

@@ -16,10 +16,8 @@ static const struct {
     double share;
     bool one_layer_at_a_time;
 } checks[] = {
-    {compare_stages, 1, false},
-    {compare_passes, 0.5, false},
-    {compare_passes, 1, false},
-    {compare_observations, 0.5, true},
+    {compare_stages, 1, false},  {compare_passes, 0.5, false},      {compare_passes, 1, false},
+    {compare_steps, 0.5, false}, {compare_observations, 0.5, true},
 };
 
 static bool check_case(struct trial *t, const struct gpu_case *description)
@@ -48,7 +46,7 @@ static bool check_case(struct trial *t, const struct gpu_case *description)
 /* Goes on past a wrong result, since which cases fail says where the fault is. */
 static bool check_results(struct trial *t)
 {
-    printf("\nAgainst the CPU: every stage, whole passes and observers\n");
+    printf("\nAgainst the CPU: every stage, whole passes, steps of several tokens and observers\n");
     int failures = 0;
     struct gpu_case description;
     for (int i = 0; gpu_last_fault(t->gpu) == GPU_FINE && gpu_case_get(i, &description); i++)

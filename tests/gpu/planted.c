@@ -44,9 +44,9 @@ static void copy_row(const struct matrix *to, int row, const struct matrix *from
 static void plant_rows(const struct planted *p, float *floats)
 {
     const struct shape *shape = &p->model->shape;
-    const struct matrix *first = &p->model->layers[0].up.matrix;
+    const struct matrix *first = &p->model->layers[0].ffn.up.matrix;
     size_t width = shape->width;
-    int rank = p->project.rows, distinct = MIN(DISTINCT_NEURONS, shape->neurons);
+    int rank = p->project.rows, distinct = MIN(DISTINCT_NEURONS, p->score.rows);
     float *score = floats + rank * width, *up = score + width;
     uint64_t random = 7;
     for (int k = 0; k < rank; k++) {
@@ -62,10 +62,10 @@ static void plant_rows(const struct planted *p, float *floats)
         put_row(&p->score, n, score);
         put_row(first, n, up);
     }
-    for (int n = 0; n < shape->neurons; n++) {
+    for (int n = 0; n < p->score.rows; n++) {
         copy_row(&p->score, n, &p->score, n % distinct);
         for (int layer = 0; layer < shape->layers; layer++)
-            copy_row(&p->model->layers[layer].up.matrix, n, first, n % distinct);
+            copy_row(&p->model->layers[layer].ffn.up.matrix, n, first, n % distinct);
     }
 }
 
@@ -73,14 +73,14 @@ static void plant_rows(const struct planted *p, float *floats)
 static void plant_biases(const struct planted *p, double *rates)
 {
     const struct shape *shape = &p->model->shape;
-    skew_rates(typical_layer(shape, SPARSITY_SAFE).firing, rates, shape->neurons);
-    for (int n = 0; n < shape->neurons; n++) {
+    skew_rates(typical_layer(p->model->layers, SPARSITY_SAFE).firing, rates, p->score.rows);
+    for (int n = 0; n < p->score.rows; n++) {
         p->bias[n] = 0;
         for (int halving = 0; halving < 12; halving++)
             p->bias[n] += ldexpf(erfc(-p->bias[n] / M_SQRT2) / 2 < rates[n] ? 3 : -3, -halving);
     }
     for (int layer = 0; layer < shape->layers; layer++) {
-        p->model->layers[layer].up.bias = p->bias;
+        p->model->layers[layer].ffn.up.bias = p->bias;
         p->selectors[layer] = (struct selector){
             .kind = SELECTOR_PREDICTOR,
             .threshold = -MARGIN,
@@ -96,10 +96,10 @@ bool planted_open(struct planted *p, bool small, struct error *err)
     spec.firing_share = 0.03F;
     spec.shape.layers = small ? 4 : 32;
     spec.shape.width = small ? 128 : 4096;
-    spec.shape.heads = spec.shape.kv_heads = small ? 2 : 32;
-    spec.shape.neurons = small ? 2048 : 16384;
+    spec.heads = spec.kv_heads = small ? 2 : 32;
+    spec.neurons = small ? 2048 : 16384;
     spec.shape.vocabulary = small ? 301 : 50272;
-    int rank = small ? 32 : 256, width = spec.shape.width, neurons = spec.shape.neurons;
+    int rank = small ? 32 : 256, width = spec.shape.width, neurons = spec.neurons;
     *p = (struct planted){.model = synthetic_open(&spec, err),
                           .selectors = calloc(spec.shape.layers, sizeof *p->selectors),
                           .bias = calloc(neurons, sizeof *p->bias)};

@@ -15,7 +15,7 @@ struct trial {
 };
 
 /* Llama 2 7B's shape, with as many of `layers` as the card has room for. */
-struct synthetic speed_llama(const struct trial *t, enum weight_type type, int layers);
+struct synthetic speed_llama(const struct trial *t, enum weight_type type, int layers, bool sliced);
 
 bool speed_of_kernels(struct trial *t);
 bool speed_of_dense_decoding(struct trial *t);

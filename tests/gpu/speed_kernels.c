@@ -11,22 +11,25 @@ struct rig {
     struct gpu_device *device;
     struct model *model;
     struct step step;
+    struct state state;
+    uint8_t *states[8];
     struct selector *selectors;
     float *residual;
     void (*stage)(struct rig *r, int layer);
 };
 
-struct synthetic speed_llama(const struct trial *t, enum weight_type type, int layers)
+struct synthetic speed_llama(const struct trial *t, enum weight_type type, int layers, bool sliced)
 {
     struct synthetic spec = synthetic_swiglu();
     spec.type = type;
     spec.shape.layers = 2;
     spec.shape.width = 96;
+    spec.slice_neurons = !sliced ? 0 : t->small ? 32 : 256;
     if (t->small)
         return spec;
     spec.shape.width = 4096;
-    spec.shape.heads = spec.shape.kv_heads = 32;
-    spec.shape.neurons = 11008;
+    spec.heads = spec.kv_heads = 32;
+    spec.neurons = 11008;
     spec.shape.vocabulary = 32000;
     uint64_t layer_bytes = row_bytes(type, 4096) * (4 * 4096 + 3 * 11008);
     spec.shape.layers = (int)MAX(MIN((uint64_t)layers, t->vram_bytes / 3 * 2 / layer_bytes), 1);
@@ -35,23 +38,21 @@ struct synthetic speed_llama(const struct trial *t, enum weight_type type, int l
 
 static void stage_dot(struct rig *r, int layer)
 {
-    const struct held_attention *held = &r->device->layers[layer].attention;
-    const struct scratch *s = &r->device->scratch;
-    struct dot_arguments a = {.products = {{.rows = held->q, .out = s->vectors},
-                                           {.rows = held->k, .out = s->vectors},
-                                           {.rows = held->v, .out = s->vectors}},
-                              .input = s->ffn_input};
-    launch_dot(r->device->gpu, grid_line(r->device->gpu->facts.processors), &a);
+    struct gpu_device *d = r->device;
+    struct products p = products_of(d, d->scratch.ffn_input, layer);
+    for (enum part part = PART_Q; part <= PART_V; part++)
+        products_add(&p, held_rows(d, layer, part), d->scratch.vectors, 0);
+    products_run(d, &p, NULL);
 }
 
 static void stage_ffn(struct rig *r, int layer)
 {
-    gpu_ffn(&r->device->base, layer, 0, r->model->shape.neurons);
+    gpu_ffn(&r->device->base, layer, true);
 }
 
 static void stage_attention(struct rig *r, int layer)
 {
-    gpu_attention(&r->device->base, layer);
+    gpu_mix(&r->device->base, layer);
 }
 
 static void queue_layers(void *context)
@@ -65,10 +66,14 @@ static void queue_layers(void *context)
 static double time_stage(struct rig *r, void (*stage)(struct rig *, int), int position, int tokens,
                          const struct selector *selectors)
 {
-    r->step = (struct step){.position = position, .tokens = tokens, .selectors = selectors};
+    r->step = (struct step){.position = position,
+                            .tokens = tokens,
+                            .decoding = tokens == 1,
+                            .state = &r->state,
+                            .selectors = selectors};
     r->stage = stage;
     gpu_load(&r->device->base, &r->step, r->residual);
-    gpu_attention(&r->device->base, 0);
+    gpu_mix(&r->device->base, 0);
     return card_time(r->device->gpu, queue_layers, r) / r->model->shape.layers;
 }
 
@@ -86,7 +91,7 @@ static bool rig_open(struct rig *r, struct trial *t, const struct synthetic *spe
 {
     struct layer_placement layers[8];
     for (int i = 0; i < spec->shape.layers; i++)
-        layers[i] = (struct layer_placement){true, spec->shape.neurons, 0};
+        layers[i] = (struct layer_placement){true, spec->neurons, 0};
     struct gpu_job job = {.context = context,
                           .batch = t->small ? 8 : 256,
                           .kv = kv,
@@ -104,8 +109,10 @@ static bool rig_open(struct rig *r, struct trial *t, const struct synthetic *spe
     job.model = r->model;
     if (!(r->device = as_gpu(gpu_device_open(t->gpu, &job, NULL, &t->err))))
         return false;
+    card_clear(t->gpu, r->device->state, r->device->state_bytes);
+    r->state = (struct state){{kv, context, job.batch}, r->states, 0};
     for (int i = 0; i < spec->shape.layers; i++)
-        card_clear(t->gpu, r->device->layers[i].cache, gpu_kv_bytes(&job));
+        r->states[i] = r->device->state + i * gpu_state_bytes(&job, 0);
     return true;
 }
 
@@ -120,7 +127,7 @@ static double time_tenth(struct rig *r)
 {
     const struct shape *shape = &r->model->shape;
     struct gpu_device *d = r->device;
-    for (uint32_t n = 0; n < (uint32_t)shape->neurons; n++)
+    for (uint32_t n = 0; n < (uint32_t)r->model->layers->ffn.neurons; n++)
         uploader_send(&d->uploader, d->scratch.scores + n,
                       &(float){(n * 2654435761U >> 16) % 10 ? -1.0F : 1.0F}, sizeof(float));
     uploader_deliver(&d->uploader);
@@ -129,33 +136,45 @@ static double time_tenth(struct rig *r)
     return time_stage(r, stage_ffn, 0, 1, r->selectors);
 }
 
+static void time_form(struct trial *t, struct rig *r)
+{
+    const struct layer *l = r->model->layers;
+    const struct attention *a = &l->mixer.attention;
+    const struct matrix *up = &l->ffn.up.matrix;
+    double qkv = (double)matrix_bytes(&a->q.matrix) + 2.0 * (double)matrix_bytes(&a->k.matrix);
+    double ffn = 3.0 * (double)row_bytes(up->type, up->width) * l->ffn.neurons;
+    int batch = r->device->job.batch;
+    if (ffn_has_records(&l->ffn)) {
+        print_rate(t, qkv, time_stage(r, stage_dot, 0, 1, NULL));
+        print_rate(t, ffn, time_stage(r, stage_ffn, 0, 1, NULL));
+        print_rate(t, ffn / 10, time_tenth(r));
+    } else {
+        double operations = 6.0 * batch * l->ffn.neurons * up->width;
+        print_rate(t, ffn, time_stage(r, stage_ffn, 0, 1, NULL));
+        printf("  %14.2f\n", operations / time_stage(r, stage_ffn, 0, batch, NULL) / 1e12);
+    }
+}
+
 static bool time_type(struct trial *t, enum weight_type type)
 {
-    struct synthetic spec = speed_llama(t, type, type == WEIGHT_F16 ? 4 : 8);
-    struct rig r;
-    bool ok = rig_open(&r, t, &spec, 256, KV_F16);
-    if (ok) {
-        const struct layer *l = r.model->layers;
-        double qkv = (double)matrix_bytes(&l->q.matrix) + 2.0 * (double)matrix_bytes(&l->k.matrix);
-        double ffn = 3.0 * (double)matrix_bytes(&l->up.matrix);
-        int batch = r.device->job.batch;
-        double operations = 6.0 * batch * spec.shape.neurons * spec.shape.width;
-        printf("  %-5s", weight_formats[type].name);
-        print_rate(t, qkv, time_stage(&r, stage_dot, 0, 1, NULL));
-        print_rate(t, ffn, time_stage(&r, stage_ffn, 0, 1, NULL));
-        print_rate(t, ffn / 10, time_tenth(&r));
-        printf("  %14.2f\n", operations / time_stage(&r, stage_ffn, 0, batch, NULL) / 1e12);
+    bool ok = true;
+    printf("  %-7s", weight_formats[type].name);
+    for (int sliced = 0; ok && sliced < 2; sliced++) {
+        struct synthetic spec = speed_llama(t, type, type == WEIGHT_F16 ? 4 : 8, sliced);
+        struct rig r;
+        if ((ok = rig_open(&r, t, &spec, 256, KV_F16)))
+            time_form(t, &r);
+        rig_close(&r);
     }
-    rig_close(&r);
     return ok && card_check(t->gpu, &t->err);
 }
 
 /* What a long past adds to the attention stage is the time that reading its cache takes. */
 static bool time_attention(struct trial *t, enum kv_type kv, int group)
 {
-    struct synthetic spec = speed_llama(t, WEIGHT_Q4, 8);
-    spec.shape.kv_heads = MAX(spec.shape.heads / group, 1);
-    spec.shape.neurons = GROUP_WEIGHTS;
+    struct synthetic spec = speed_llama(t, WEIGHT_Q4, 8, false);
+    spec.kv_heads = MAX(spec.heads / group, 1);
+    spec.neurons = GROUP_WEIGHTS;
     int depth = t->small ? 1024 : 4096 * group;
     struct rig r;
     bool ok = rig_open(&r, t, &spec, depth, kv);
@@ -163,8 +182,8 @@ static bool time_attention(struct trial *t, enum kv_type kv, int group)
         double seconds = time_stage(&r, stage_attention, depth - 1, 1, NULL) -
                          time_stage(&r, stage_attention, 0, 1, NULL);
         printf("  %-3s cache, %2d KV heads, %5d positions", kv == KV_F16 ? "f16" : "q8",
-               spec.shape.kv_heads, depth);
-        print_rate(t, (double)gpu_kv_bytes(&r.device->job), seconds);
+               spec.kv_heads, depth);
+        print_rate(t, (double)gpu_state_bytes(&r.device->job, 0), seconds);
         printf("\n");
     }
     rig_close(&r);
@@ -174,8 +193,8 @@ static bool time_attention(struct trial *t, enum kv_type kv, int group)
 bool speed_of_kernels(struct trial *t)
 {
     printf("\nKernels, in GB/s and as a share of a plain read\n");
-    printf("  %-5s  %14s  %14s  %14s  %14s\n", "type", "dot (q, k, v)", "all neurons",
-           "10% of neurons", "batch, TOP/s");
+    printf("  %-7s  %14s  %14s  %14s  %14s  %14s\n", "type", "dot (q, k, v)", "all records",
+           "10% of records", "slices", "batch, TOP/s");
     for (int type = 0; type < WEIGHT_TYPE_COUNT; type++)
         if (!time_type(t, type))
             return false;

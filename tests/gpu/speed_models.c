@@ -77,19 +77,20 @@ static bool find_pace(struct trial *t, const struct gpu_job *job, struct pace *p
     return ok;
 }
 
-static void place_everything(struct placement *p, const struct shape *shape)
+static void place_everything(struct placement *p, const struct model *m)
 {
-    for (int i = 0; i < shape->layers; i++)
-        p->layers[i] = (struct layer_placement){true, shape->neurons, 0};
+    for (int i = 0; i < m->shape.layers; i++)
+        p->layers[i] = (struct layer_placement){true, layer_divisible(&m->layers[i])->neurons, 0};
     p->gpu_head = true;
 }
 
 bool speed_of_dense_decoding(struct trial *t)
 {
-    struct synthetic spec = speed_llama(t, WEIGHT_Q4, 32);
+    struct synthetic spec = speed_llama(t, WEIGHT_Q4, 32, true);
     struct placement placement = {.layers = (struct layer_placement[32]){{0}}};
-    place_everything(&placement, &spec.shape);
     struct model *model = synthetic_open(&spec, &t->err);
+    if (model)
+        place_everything(&placement, model);
     struct gpu_job job = job_for(t, model, NULL);
     job.placement = &placement;
     struct pace pace;
@@ -145,7 +146,7 @@ static bool try_budget(struct trial *t, const struct planted *p, int percent)
 {
     struct gpu_job job = job_for(t, p->model, NULL);
     struct placement everything = {.layers = (struct layer_placement[32]){{0}}};
-    place_everything(&everything, &p->model->shape);
+    place_everything(&everything, p->model);
     job.placement = &everything;
     uint64_t budget_bytes = gpu_job_bytes(&job) * percent / 100;
     printf("  VRAM for %d%% of it, %.1f MB%s\n", percent, (double)budget_bytes / 1e6,

@@ -87,7 +87,7 @@ Test(agreement, a_gated_model_at_budgets_from_nothing_to_everything)
 Test(agreement, a_relu_model_at_budgets_from_nothing_to_everything)
 {
     struct gpu_case c = rig_case("as OPT");
-    c.spec.shape.neurons = 256;
+    c.spec.neurons = 256;
     try_budgets(c);
 }
 
@@ -97,7 +97,7 @@ Test(agreement, a_card_with_many_multiprocessors)
     struct gpu *g = rig_gpu();
     struct gpu_case c = rig_case("a long past");
     c.spec.shape.layers = 1;
-    c.spec.shape.neurons = 800;
+    c.spec.neurons = 800;
     c.spec.window = 0;
     struct subject *s = rig_subject(c);
     subject_place(s, 0, 1, true);
@@ -122,25 +122,21 @@ Test(agreement, the_order_of_threads_changes_no_bit)
     rig_close(c.gpu);
 }
 
-/* VRAM starts as NaNs here. On a card it would hold some other chat. */
-Test(agreement, a_saved_cache_holds_nothing_past_its_end)
+Test(agreement, steps_of_several_tokens_give_the_bits_of_one_at_a_time)
 {
+    static const char *const names[] = {"in slices of", "as Bamboo", "as Qwen3.5", "as Nemotron 3",
+                                        "a long past"};
     struct gpu *g = rig_gpu();
-    struct subject *s = rig_subject(rig_tiny_case());
-    for (s->job.kv = KV_F16; s->job.kv <= KV_Q8; s->job.kv++) {
-        subject_place(s, 0, 0, false);
-        struct error err;
-        struct device *d = gpu_device_open(g, &s->job, NULL, &err);
-        cr_assert(d, "%s", err.message);
-        uint8_t cache[4096] = {0};
-        cr_assert(d->ops->kv_save(d, 0, 3, cache, &err), "%s", err.message);
-        size_t kept = 0;
-        for (size_t i = 0; i < sizeof cache; i++)
-            kept += cache[i] != 0;
-        cr_expect_eq(kept * KV_TILE, 3 * kv_tile_bytes(s->job.kv, 16) * s->model->shape.kv_heads);
-        d->ops->close(d);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct gpu_case description = rig_case(names[i]);
+        /* Its tokens then lie on both sides of where a past gets a second split. */
+        description.depth = description.depth > 100 ? 123 : 2;
+        description.batch = 64;
+        struct subject *s = rig_subject(description);
+        subject_place(s, 0, 0.5, true);
+        expect_agreement(compare_steps, g, s);
+        subject_close(s);
     }
-    subject_close(s);
     rig_close(g);
 }
 
@@ -151,7 +147,7 @@ Test(agreement, the_parts_of_a_job_add_up)
     const struct gpu_job *job = &s->job;
     uint64_t steps = s->placement.layers[1].gpu_neurons / GROUP_WEIGHTS;
     cr_expect_eq(gpu_job_bytes(job), gpu_scratch_bytes(job) + gpu_head_bytes(job) +
-                                         gpu_kv_bytes(job) + gpu_attention_bytes(job, 1) +
+                                         gpu_state_bytes(job, 1) + gpu_attention_bytes(job, 1) +
                                          gpu_predictor_bytes(job, 1) +
                                          steps * gpu_neuron_bytes(job, 1, GROUP_WEIGHTS));
     subject_close(s);

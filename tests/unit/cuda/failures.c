@@ -85,14 +85,17 @@ Test(opening, the_self_check_is_remembered_until_the_driver_changes)
 Test(opening, no_choice_in_the_self_check_is_close)
 {
     struct gpu *g = rig_gpu();
-    for (enum test_model_style style = TEST_MODEL_RELU; style <= TEST_MODEL_EXPERTS; style++) {
-        struct test_model *s = test_model_open(g, style, WEIGHT_F16, UINT64_MAX);
+    for (enum test_model_style style = TEST_MODEL_RELU; style <= TEST_MODEL_HYBRID; style++) {
+        struct test_model *s = test_model_open(
+            g, (struct test_model_kind){style, WEIGHT_F16, style == TEST_MODEL_RELU ? 288 : 160},
+            UINT64_MAX);
         float first[TEST_MODEL_RESULTS], later[TEST_MODEL_RESULTS];
         struct error err;
         cr_assert(test_model_run(s, rig_pool(), NULL, first, &err), "%s", err.message);
         for (int trial = 1; trial <= 6; trial++) {
             for (int i = 0; i < s->model.shape.width; i++)
-                s->numbers[i] += (i * i / trial % 2 ? 2e-4F : -2e-4F) * (trial % 2 ? 1 : -1);
+                ((float *)s->layers[0].mixer.norm.weight)[i] +=
+                    (i * i / trial % 2 ? 2e-4F : -2e-4F) * (trial % 2 ? 1 : -1);
             cr_assert(test_model_run(s, rig_pool(), NULL, later, &err), "%s", err.message);
             for (int i = 0; i < TEST_MODEL_RESULTS; i++)
                 cr_assert_float_eq(later[i], first[i], 0.01);
@@ -150,7 +153,7 @@ Test(memory, a_model_beyond_the_kernels_limits_is_refused)
     struct gpu_case description = rig_tiny_case();
     description.spec.shape.width = 16384 + 32;
     description.spec.shape.layers = 1;
-    description.spec.shape.neurons = 32;
+    description.spec.neurons = 32;
     struct subject *s = rig_subject(description);
     subject_place(s, 0, 1, true);
     expect_no_device(g, &s->job, GPU_UNSUPPORTED);
@@ -194,20 +197,15 @@ struct outcome {
 
 static bool converse(struct device *d, const struct subject *s, struct outcome *o)
 {
-    struct session_options options = {.context = s->job.context,
-                                      .batch = s->job.batch,
-                                      .pool = s->job.pool,
-                                      .placement = &s->placement,
-                                      .gpu = d};
-    struct session *session = session_open(s->model, &options, &o->err);
-    cr_assert(session);
+    struct session *session = rig_session(d, s);
     session_set_selectors(session, s->selectors);
-    uint8_t cache[4096];
+    uint8_t cache[1024], *state = d->ops->state_memory(d, 0, &o->err);
     /* Comparing outputs makes even two tokens stream their cold weights. */
     struct scoring streaming = {.compare_outputs = true};
     bool ok = session_score(session, (int32_t[]){1, 2}, 2, &streaming, &o->err) &&
-              d->ops->kv_save(d, 1, 2, cache, &o->err) &&
-              d->ops->kv_restore(d, 1, 2, cache, &o->err) && session_decode(session, 3, &o->err);
+              d->ops->state_read(d, cache, state, sizeof cache, &o->err) &&
+              d->ops->state_write(d, state, cache, sizeof cache, &o->err) &&
+              session_decode(session, 3, &o->err);
     if (ok)
         memcpy(o->logits, session_logits(session), sizeof o->logits);
     session_close(session);
@@ -237,7 +235,7 @@ static struct outcome live_once(const struct subject *s)
 static struct subject *smallest_subject(void)
 {
     struct gpu_case description = rig_tiny_case();
-    description.spec.shape.neurons = 64;
+    description.spec.neurons = 64;
     struct subject *s = rig_subject(description);
     subject_place(s, 1, 0.5, true);
     return s;

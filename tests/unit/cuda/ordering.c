@@ -14,9 +14,9 @@ enum { TOKENS = 4, WIDTH = 32, VALUES = TOKENS * WIDTH };
 static void run_layers(struct device *d, const struct subject *s)
 {
     for (int layer = 0; layer < s->model->shape.layers; layer++) {
-        d->ops->attention(d, layer);
+        d->ops->mix(d, layer);
         d->ops->select(d, layer);
-        d->ops->ffn(d, layer, 0, s->model->shape.neurons);
+        d->ops->ffn(d, layer, true);
         d->ops->add(d, layer, NULL);
     }
 }
@@ -24,19 +24,23 @@ static void run_layers(struct device *d, const struct subject *s)
 /* Queues all that it can before it asks for anything, and leaves work behind when it closes. */
 static bool hurry(struct device *d, const struct subject *s, float *results, struct error *err)
 {
-    static const uint8_t empty_cache[4096];
+    static const uint8_t empty_cache[1024];
     float inputs[2][VALUES];
     for (int i = 0; i < 2 * VALUES; i++)
         inputs[i / VALUES][i % VALUES] = (float)(i * i % 23) / 7 - 1.5F;
     struct step steps[3] = {0};
+    struct state *state = rig_state(d, &s->job);
     bool ok = true, keeps_cache = !s->job.one_layer_at_a_time;
     for (int i = 0; i < 3; i++) {
-        steps[i] = (struct step){
-            .position = keeps_cache ? i * TOKENS : 0, .tokens = TOKENS, .selectors = s->selectors};
+        steps[i] = (struct step){.position = keeps_cache ? i * TOKENS : 0,
+                                 .tokens = TOKENS,
+                                 .state = state,
+                                 .selectors = s->selectors};
         d->ops->load(d, &steps[i], inputs[i % 2]);
         run_layers(d, s);
         if (i == 1 && keeps_cache)
-            ok = ok && d->ops->kv_restore(d, 1, 2 * TOKENS, empty_cache, err);
+            ok = ok &&
+                 d->ops->state_write(d, state->layers[1], empty_cache, sizeof empty_cache, err);
         if (i > 0)
             ok = ok && d->ops->store(d, results + (i - 1) * VALUES, err);
     }
@@ -65,7 +69,7 @@ static bool all_traffic_agrees(struct gpu *g, struct error *err)
     for (int i = 0; ok && i < 8; i++) {
         bool streams = i < 4;
         struct gpu_case description = rig_tiny_case();
-        description.spec.shape.neurons = 1024; /* enough to go round the pinned buffers */
+        description.spec.neurons = 1024; /* enough to go round the pinned buffers */
         description.selector = streams && i & 2 ? SELECTOR_PREDICTOR : SELECTOR_GATE;
         description.guest_selectors = streams;
         rig_emulator()->reversed = i & 1;
@@ -111,21 +115,23 @@ Test(ordering, results_are_wrong_without_waits_between_streams)
 /* The GPU as a session sees it, with a look at its queue on either side of the CPU's part. */
 static struct {
     struct device_ops ops;
+    struct sharing_ops sharing;
     const struct device_ops *real;
+    const struct sharing_ops *real_sharing;
     uint64_t ffn_launches;
     int hybrid_steps;
 } spy;
 
-static void spy_ffn(struct device *d, int layer, int first, int end)
+static void spy_ffn(struct device *d, int layer, bool all)
 {
     uint64_t before = rig_emulator()->launches;
-    spy.real->ffn(d, layer, first, end);
+    spy.real->ffn(d, layer, all);
     spy.ffn_launches = rig_emulator()->launches - before;
 }
 
 static bool spy_collect(struct device *d, struct handoff *out, struct error *err)
 {
-    bool ok = spy.real->collect(d, out, err);
+    bool ok = spy.real_sharing->collect(d, out, err);
     cr_expect_gt(spy.ffn_launches, 0, "the GPU's neurons are not queued when the CPU starts");
     return ok;
 }
@@ -148,17 +154,13 @@ static struct session *open_spied_session(struct gpu *g, const struct subject *s
     spy.real = (*d)->ops;
     spy.ops = *spy.real;
     spy.ops.ffn = spy_ffn;
-    spy.ops.collect = spy_collect;
     spy.ops.add = spy_add;
     (*d)->ops = &spy.ops;
-    struct session_options options = {.context = s->job.context,
-                                      .batch = s->job.batch,
-                                      .pool = s->job.pool,
-                                      .placement = &s->placement,
-                                      .gpu = *d};
-    struct session *session = session_open(s->model, &options, &err);
-    cr_assert(session, "%s", err.message);
-    return session;
+    spy.real_sharing = (*d)->sharing;
+    spy.sharing = *spy.real_sharing;
+    spy.sharing.collect = spy_collect;
+    (*d)->sharing = &spy.sharing;
+    return rig_session(*d, s);
 }
 
 Test(ordering, both_devices_work_at_once_with_one_hand_off_a_layer)
@@ -171,10 +173,11 @@ Test(ordering, both_devices_work_at_once_with_one_hand_off_a_layer)
     struct error err;
     cr_assert(session_sync(session, (int32_t[]){1, 2, 3}, 3, NULL, &err), "%s", err.message);
     uint64_t before = rig_emulator()->launches;
-    cr_assert(session_decode(session, 4, &err), "%s", err.message);
+    cr_assert(session_try(session, (int32_t[]){4, 5, 6}, 3, &err), "%s", err.message);
+    session_accept(session);
     cr_expect_eq(spy.hybrid_steps, 2 * 2);
-    /* Six launches and a hand-off for each layer, the first norm, and the head. */
-    cr_expect_eq(rig_emulator()->launches - before, 2 * 7 + 2);
+    /* Seven launches and a hand-off for each layer, the first norm, and the head. */
+    cr_expect_eq(rig_emulator()->launches - before, 2 * 8 + 2);
 
     const struct tally *t = &session_tallies(session)[1];
     cr_expect(t->tokens == 1 && t->chosen == 128 && t->gpu_chosen == 64);

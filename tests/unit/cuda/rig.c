@@ -67,8 +67,8 @@ struct gpu_case rig_tiny_case(void)
 {
     struct gpu_case c = rig_case("as Llama");
     c.spec.shape.width = 32;
-    c.spec.shape.heads = 2;
-    c.spec.shape.neurons = 128;
+    c.spec.heads = 2;
+    c.spec.neurons = 128;
     c.spec.shape.vocabulary = 40;
     c.depth = 1;
     c.batch = 4;
@@ -81,4 +81,33 @@ struct subject *rig_subject(struct gpu_case c)
     struct subject *s = subject_open(&c, rig_pool(), &err);
     cr_assert(s, "%s", err.message);
     return s;
+}
+
+struct state *rig_state(struct device *d, const struct gpu_job *job)
+{
+    static uint8_t *layers[8];
+    static struct state state;
+    size_t bytes = 0;
+    for (int i = 0; i < job->model->shape.layers; i++)
+        bytes += gpu_state_bytes(job, i);
+    struct error err;
+    uint8_t *memory = d->ops->state_memory(d, bytes, &err);
+    cr_assert(memory, "%s", err.message);
+    for (int i = 0; i < job->model->shape.layers; memory += gpu_state_bytes(job, i++))
+        layers[i] = memory;
+    state = (struct state){{job->kv, job->context, job->batch}, layers, 0};
+    return &state;
+}
+
+struct session *rig_session(struct device *d, const struct subject *s)
+{
+    struct session_options options = {.context = s->job.context,
+                                      .batch = s->job.batch,
+                                      .pool = s->job.pool,
+                                      .placement = &s->placement,
+                                      .gpu = d};
+    struct error err;
+    struct session *session = session_open(s->model, &options, &err);
+    cr_assert(session, "%s", err.message);
+    return session;
 }

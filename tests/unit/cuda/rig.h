@@ -3,6 +3,7 @@
 
 #include <criterion/criterion.h>
 
+#include "engine/run/session.h"
 #include "tests/emulator/emulator.h"
 #include "tests/gpu/compare.h"
 
@@ -20,3 +21,7 @@ struct gpu_case rig_case(const char *name);
 /* A model of two small layers, for tests that run it hundreds of times. */
 struct gpu_case rig_tiny_case(void);
 struct subject *rig_subject(struct gpu_case c);
+/* A state for all the layers on one device, good until the next call. */
+struct state *rig_state(struct device *d, const struct gpu_job *job);
+/* A session as the subject is placed. */
+struct session *rig_session(struct device *d, const struct subject *s);
