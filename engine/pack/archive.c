@@ -12,21 +12,34 @@
 #include "engine/pack/archive_format.h"
 
 enum { MAX_TABLE_BYTES = 8 << 20, ALWAYS_SUMMED_BYTES = 16 << 20, SUM_STEP_BYTES = 8 << 20 };
+enum { RUN_BYTES = 1024 };
+
+static const uint32_t KEY_STEP = 0x9e3779b9U;
+
+/* Each word is multiplied by an odd number that depends on its place. Whole runs go through a loop
+ * of fixed length, which lets compilers vectorise them. */
+static inline uint64_t sum_run(uint32_t key, const uint8_t *bytes)
+{
+    uint64_t sum = 0;
+    for (int i = 0; i < RUN_BYTES / 4; i++, key += KEY_STEP) {
+        uint32_t word;
+        memcpy(&word, bytes + i * sizeof word, sizeof word);
+        sum += (uint64_t)word * ((key ^ key >> 15) | 1);
+    }
+    return sum;
+}
 
 uint64_t archive_sum(uint64_t offset, const void *bytes, size_t size)
 {
-    const uint64_t step = 0x9e3779b97f4a7c15U;
-    uint64_t sum = 0, key = offset / 4 * step;
-    size_t done = 0;
-    uint32_t word;
-    for (; done + sizeof word <= size; done += sizeof word, key += step) {
-        memcpy(&word, (const uint8_t *)bytes + done, sizeof word);
-        sum += word * ((key ^ key >> 29) | 1);
+    uint64_t sum = 0;
+    for (size_t done = 0; done < size; done += RUN_BYTES) {
+        const uint8_t *run = (const uint8_t *)bytes + done;
+        uint8_t last[RUN_BYTES];
+        if (size - done < RUN_BYTES)
+            run = memcpy(memset(last, 0, sizeof last), run, size - done);
+        sum += sum_run((uint32_t)((offset + done) / 4) * KEY_STEP, run);
     }
-    word = 0;
-    if (done < size)
-        memcpy(&word, (const uint8_t *)bytes + done, size - done);
-    return sum + word * ((key ^ key >> 29) | 1);
+    return sum;
 }
 
 long archive_seal(const struct archive_header *header)

@@ -8,6 +8,7 @@
 #include <jansson.h>
 
 #include "engine/base/file.h"
+#include "engine/base/pool.h"
 #include "engine/model/weights.h"
 
 enum { ARCHIVE_PAGE_BYTES = 4096 };
@@ -38,6 +39,8 @@ struct archive_writer;
 
 /* Nothing appears at `path` before archive_commit. NULL on failure, with `err` set. */
 struct archive_writer *archive_create(const char *path, const char *kind, struct error *err);
+/* Large pieces are then summed on all threads. */
+void archive_use_pool(struct archive_writer *w, struct pool *pool);
 bool archive_add_blob(struct archive_writer *w, const char *name, const void *bytes, size_t size,
                       struct error *err);
 bool archive_add_matrix(struct archive_writer *w, const char *name, const struct matrix *m,

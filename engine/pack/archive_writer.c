@@ -11,11 +11,12 @@
 #include "engine/pack/archive_format.h"
 
 /* The kernel caches a file in huge pages only where each was written whole, in one call. */
-enum { BLOB_ALIGNMENT = 64, CHUNK_BYTES = 2 << 20 };
+enum { BLOB_ALIGNMENT = 64, CHUNK_BYTES = 2 << 20, SUM_BYTES = 256 << 10 };
 
 struct archive_writer {
     struct new_file file;
     struct archive_header header;
+    struct pool *pool; /* may be NULL */
     json_t *entries;
     uint64_t end; /* of the room given out so far */
     uint64_t sum;
@@ -51,6 +52,11 @@ void archive_writer_close(struct archive_writer *w)
     free(w);
 }
 
+void archive_use_pool(struct archive_writer *w, struct pool *pool)
+{
+    w->pool = pool;
+}
+
 static uint64_t reserve(struct archive_writer *w, uint64_t size, size_t alignment)
 {
     w->end = round_up(w->end, alignment) + size;
@@ -62,15 +68,24 @@ uint64_t archive_reserve(struct archive_writer *w, uint64_t size)
     return reserve(w, size, ARCHIVE_PAGE_BYTES);
 }
 
-static bool flush_chunk(struct archive_writer *w, size_t size, struct error *err)
+static bool write_out(struct archive_writer *w, uint64_t offset, const void *bytes, size_t size,
+                      struct error *err)
 {
-    if (!new_file_write_at(&w->file, w->chunk_offset, w->chunk, size, err))
+    if (!new_file_write_at(&w->file, offset, bytes, size, err))
         return false;
     /* The disk works meanwhile, and not all at the commit. */
-    sync_file_range(w->file.descriptor, (off_t)w->chunk_offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
-    memset(w->chunk, 0, w->chunk_used);
-    w->chunk_used = 0;
+    sync_file_range(w->file.descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
     return true;
+}
+
+static bool flush_chunk(struct archive_writer *w, size_t size, struct error *err)
+{
+    size_t used = w->chunk_used;
+    if (!used)
+        return true;
+    memset(w->chunk + used, 0, size - used);
+    w->chunk_used = 0;
+    return write_out(w, w->chunk_offset, w->chunk, size, err);
 }
 
 static bool put(struct archive_writer *w, uint64_t offset, const uint8_t *bytes, size_t size,
@@ -82,18 +97,43 @@ static bool put(struct archive_writer *w, uint64_t offset, const uint8_t *bytes,
             return false;
         size_t within = offset % CHUNK_BYTES;
         step = MIN(size, CHUNK_BYTES - within);
-        memcpy(w->chunk + within, bytes, step);
         w->chunk_offset = offset - within;
-        w->chunk_used = within + step;
+        if (step < CHUNK_BYTES) {
+            memset(w->chunk + w->chunk_used, 0, within - w->chunk_used);
+            memcpy(w->chunk + within, bytes, step);
+            w->chunk_used = within + step;
+        } else if (!write_out(w, offset, bytes, step, err)) {
+            return false;
+        }
     }
     return true;
+}
+
+struct summing {
+    uint64_t offset;
+    const uint8_t *bytes;
+    size_t size;
+    _Atomic uint64_t sum;
+};
+
+static void sum_item(void *context, int item, int thread)
+{
+    (void)thread;
+    struct summing *s = context;
+    size_t start = (size_t)item * SUM_BYTES;
+    s->sum += archive_sum(s->offset + start, s->bytes + start, MIN(s->size - start, SUM_BYTES));
 }
 
 bool archive_write_at(struct archive_writer *w, uint64_t offset, const void *bytes, size_t size,
                       struct error *err)
 {
     assert(offset % 4 == 0 && offset + size <= w->end);
-    w->sum += archive_sum(offset, bytes, size);
+    struct summing summing = {offset, bytes, size, 0};
+    if (w->pool && size > SUM_BYTES)
+        pool_run(w->pool, (int)divide_up(size, SUM_BYTES), sum_item, &summing);
+    else
+        summing.sum = archive_sum(offset, bytes, size);
+    w->sum += summing.sum;
     return put(w, offset, bytes, size, err);
 }
 

@@ -10,8 +10,8 @@
 #include "engine/pack/description.h"
 #include "engine/pack/layout.h"
 
-/* Rows are made in a slab of memory and written in one piece. Shuffled rows come from all over the
- * source, which is read again for each slab, so their slabs are larger. */
+/* Rows are made in a slab of memory and written in one piece. Shuffled rows come from
+ * all over the source, which is read again for each slab, so their slabs are larger. */
 enum { SLAB_BYTES = 16 << 20, SHUFFLED_SLAB_BYTES = 256 << 20 };
 
 struct packer {
@@ -320,6 +320,7 @@ static bool write_layer(struct packer *p)
 static bool write_all(struct packer *p)
 {
     const struct model *m = p->outline;
+    archive_use_pool(p->archive, p->pool);
     for (p->index = 0; p->index < m->shape.layers; p->index++) {
         bool written = write_layer(p); /* a spoilt source is the better reason for a failure */
         if (!tensor_set_is_intact(&p->source->tensors, p->err) || !written)
