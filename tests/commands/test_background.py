@@ -9,6 +9,8 @@ from pathlib import Path
 
 from harness import CommandTest, model
 
+PACKS = (".draft", ".pack", ".records")
+
 
 def state(pid):
     """A process's state as a letter; "Z" once it has ended."""
@@ -64,7 +66,7 @@ class Background(CommandTest):
 
     def mapped_packs(self):
         lines = Path(f"/proc/{self.chat.pid}/maps").read_text().splitlines()
-        return {line.split(None, 5)[5] for line in lines if ".pack" in line or ".draft" in line}
+        return {line.split(None, 5)[5] for line in lines if line.endswith(PACKS)}
 
     def chat_until_the_final_pack(self):
         lock = self.hold_back_preparation()
@@ -73,7 +75,13 @@ class Background(CommandTest):
         self.type("One\r")
         self.assertEqual(self.wait_until(lambda: self.stored_reply(1))["figures"]["computed"], 1)
         lock.close()
-        self.wait_until(lambda: [path[-5:] for path in self.mapped_packs()] == [".pack"])
+        self.wait_until(lambda: [Path(path).suffix for path in self.mapped_packs()] == [".records"])
+
+    def test_a_change_of_sparsity_brings_the_pack_that_suits_it(self):
+        self.open_chat()
+        for keys, suffix in ("", ".pack"), ("/sparsity safe\r", ".records"), ("/sparsity auto\r", ".pack"):
+            self.type(keys)
+            self.wait_until(lambda s=suffix: [Path(p).suffix for p in self.mapped_packs()] == [s])
 
     def test_the_final_pack_takes_over_between_turns(self):
         self.chat_until_the_final_pack()

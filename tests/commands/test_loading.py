@@ -17,7 +17,7 @@ class ModelTest(CommandTest):
 
     def packs(self):
         """Each pack in the cache, with what tells one writing of it from another."""
-        found = [*self.cache.rglob("*.draft"), *self.cache.rglob("*.pack")]
+        found = [p for p in self.cache.rglob("*") if p.suffix in (".draft", ".pack", ".records")]
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in found}
 
 
@@ -65,7 +65,6 @@ class Caching(ModelTest):
         packs = self.packs()
         errors = self.hearth(*words)[1]
         self.assertNotIn("disk", errors)
-        self.assertIn("Running densely", errors)
         self.assertEqual((len(packs), self.packs()), (1, packs))
 
     def test_tokenize_reads_no_weights(self):
@@ -103,17 +102,54 @@ class Caching(ModelTest):
 
 
 class Preparing(ModelTest):
-    def test_the_final_pack_replaces_the_draft_and_is_sparse(self):
+    def test_by_default_a_smooth_model_is_exact_and_its_selector_watches(self):
         dense = self.ask("Hi")
         self.assertEqual({layer["selector"] for layer in dense["layers"]}, {"dense"})
         draft = self.packs()
-        self.assertIn("safe: reads", self.hearth("prepare", model())[0])
+        self.assertIn("profiled on", self.hearth("prepare", model())[0])
         final = self.packs()
         self.assertTrue(len(final) == 1 and final != draft, final)
         self.assertEqual(self.hearth("prepare", model())[1], "")
+        usual, off = self.ask("Hi", tokens=40), self.ask("Hi", "--sparsity", "off", tokens=40)
+        self.assertEqual((usual["ids"], usual["computed"]), (off["ids"], 1))
         self.assertEqual(self.packs(), final)
+        for layer in usual["layers"]:
+            self.assertEqual([layer[key] for key in ("selector", "watching")], ["gate", True])
+            self.assertTrue(layer["firing"] < layer["watched"] < 1, layer)
+            self.assertTrue(0.9 < layer["watched_recall"] <= 1, layer)
+
+    def test_a_budget_makes_its_records_when_first_asked_for(self):
+        self.hearth("prepare", model())
+        before = self.ask("Hi")["ids"]
         self.assertLess(self.ask("Hi", "--sparsity", "fast")["computed"], 1)
-        self.assertEqual(self.ask("Hi", "--sparsity", "off")["computed"], 1)
+        self.assertEqual(sorted(path.suffix for path in self.packs()), [".pack", ".records"])
+        output, errors = self.hearth("prepare", model(), "--sparsity", "safe")
+        self.assertEqual(("safe: reads" in output, errors), (True, ""))
+        self.assertEqual(self.ask("Hi")["ids"], before)
+
+    def test_a_relu_model_skips_by_default_once_it_is_prepared(self):
+        relu = model("plain-relu", hidden_act="relu")
+        self.assertIn("Running densely", self.hearth("ask", "-m", relu, "Hi", "-n", 1)[1])
+        self.hearth("prepare", relu)
+        usual, safe = self.ask("Hi", using=relu), self.ask("Hi", "--sparsity", "safe", using=relu)
+        self.assertTrue(usual["computed"] == safe["computed"] < 1)
+        self.assertEqual(len(self.packs()), 1)
+
+    def test_a_model_that_needs_no_rounding_keeps_its_first_pack(self):
+        self.ask("Hi", "--weights", "f16")
+        first = self.packs()
+        self.assertEqual(self.json("prepare", model(), "--weights", "f16")["corpus"], "bundled")
+        self.assertEqual(self.packs(), first)
+
+    def test_the_packs_of_the_last_release_go_whichever_model_they_are_of(self):
+        folder = ".cache/hearth/models/unused/prepared/q4"
+        stale = [
+            self.write(f"{folder}/0123456789ab-ba9876543210.pack", b"HEARTH\r\npack 1" + bytes(99)),
+            self.write(f"{folder}/0123456789ab-ba9876543210.vocabulary", "made from it"),
+        ]
+        current = self.write(f"{folder}/fedcba987654.pack", b"HEARTH\r\npack 10" + bytes(99))
+        self.ask("Hi")
+        self.assertEqual([path.exists() for path in (*stale, current)], [False, False, True])
 
     def test_sparsity_off_is_content_with_a_draft(self):
         prepared = self.json("prepare", model(), "--sparsity", "off")
@@ -141,7 +177,7 @@ class Preparing(ModelTest):
             self.assertRegex(line, rb"^\d+ \d+ \w")
         process.send_signal(signal.SIGINT)
         self.finish(process, status=130)
-        self.assertIsNotNone(self.json("prepare", model())["safe"])
+        self.assertEqual(self.json("prepare", model())["corpus"], "bundled")
 
 
 class Tracing(ModelTest):

@@ -32,7 +32,7 @@ class Tools(CommandTest):
             ("hearth ask --top", ["--top-k", "--top-p"]),
             ("hearth eval --chu", ["--chunks"]),
             ("hearth ask --chu", []),
-            ("hearth --threads 2 bench --sparsity ", ["fast", "off", "safe"]),
+            ("hearth --threads 2 bench --sparsity ", ["auto", "fast", "off", "safe"]),
             ("hearth chats s", ["search", "show"]),
             ("hearth eval no", ["notes.txt", "novels"]),
             ("hearth inspect --export no", ["novels"]),

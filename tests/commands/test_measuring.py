@@ -225,11 +225,11 @@ class Compare(Measuring):
             self.assertEqual(run["unbeaten"], not beaten)
 
         _, safe = self.json("compare", model(), "--tasks", tasks, "--sparsity", "safe")["runs"]
-        self.assertEqual(safe["accuracy"], self.json("eval", tasks)["accuracy"])
+        self.assertEqual(safe["accuracy"], self.json("eval", tasks, "--sparsity", "safe")["accuracy"])
         table, plot = self.hearth(*words, "--tasks", tasks)[0].split("\n\n")
         for row in table.splitlines()[1:]:
             self.assertIn(row[:2].strip(), plot)
 
     def test_a_wrong_name_is_found_before_any_work(self):
         self.assertIn("nowhere", self.refusal("compare", model(), self.home / "nowhere"))
-        self.assertFalse(list(self.cache.rglob("*.pack")))
+        self.assertFalse(list(self.cache.rglob("*.records")))

@@ -129,7 +129,7 @@ class Writing(ScreenTest):
         t.type("/")
         t.match(r"─\n +/new .*\n +/chats ")
         t.type("s")
-        t.see("/sparsity off|safe|fast", "Trade exactness for speed")
+        t.see("/sparsity auto|off|safe|fast", "Trade exactness for speed")
         t.type("p\tf\t")
         t.see_draft("/sparsity fast")
         t.type("\025/model 360\t")

@@ -21,7 +21,7 @@ Test(facts, heat_cells_are_the_shares_of_their_runs)
     uint64_t seed = 1;
     for (size_t w = 0; w < COUNT_OF(widths); w++) {
         int neurons = widths[w];
-        struct layer l = {.ffn.neurons = neurons}, layers[] = {l, l, l, {0}};
+        struct layer l = {.ffn.neurons = neurons}, layers[] = {l, l, l, {.ffn.neurons = 0}};
         struct model model = {.shape.layers = 4, .layers = layers};
         uint8_t *marks = memset(malloc(4 * (size_t)neurons), MARK_CHOSEN, 4 * (size_t)neurons);
         for (int n = 0; n < neurons; n++) {
