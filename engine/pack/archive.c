@@ -12,34 +12,22 @@
 #include "engine/pack/archive_format.h"
 
 enum { MAX_TABLE_BYTES = 8 << 20, ALWAYS_SUMMED_BYTES = 16 << 20, SUM_STEP_BYTES = 8 << 20 };
-enum { RUN_BYTES = 1024 };
 
-static const uint32_t KEY_STEP = 0x9e3779b9U;
-
-/* Each word is multiplied by an odd number that depends on its place. Whole runs go through a loop
- * of fixed length, which lets compilers vectorise them. */
-static inline uint64_t sum_run(uint32_t key, const uint8_t *bytes)
-{
-    uint64_t sum = 0;
-    for (int i = 0; i < RUN_BYTES / 4; i++, key += KEY_STEP) {
-        uint32_t word;
-        memcpy(&word, bytes + i * sizeof word, sizeof word);
-        sum += (uint64_t)word * ((key ^ key >> 15) | 1);
-    }
-    return sum;
-}
-
+/* Word n of the file counts 2n + 1 times. As in Fletcher's sum, that takes only additions. */
 uint64_t archive_sum(uint64_t offset, const void *bytes, size_t size)
 {
-    uint64_t sum = 0;
-    for (size_t done = 0; done < size; done += RUN_BYTES) {
-        const uint8_t *run = (const uint8_t *)bytes + done;
-        uint8_t last[RUN_BYTES];
-        if (size - done < RUN_BYTES)
-            run = memcpy(memset(last, 0, sizeof last), run, size - done);
-        sum += sum_run((uint32_t)((offset + done) / 4) * KEY_STEP, run);
+    uint64_t plain = 0, running = 0;
+    size_t count = size / 4;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word;
+        memcpy(&word, (const uint8_t *)bytes + 4 * i, sizeof word);
+        running += plain += word;
     }
-    return sum;
+    uint32_t last = 0;
+    if (size % 4)
+        memcpy(&last, (const uint8_t *)bytes + 4 * count, size % 4);
+    return (2 * (offset / 4 + count) + 1) * (plain + last) - 2 * running;
 }
 
 long archive_seal(const struct archive_header *header)
