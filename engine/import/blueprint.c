@@ -71,31 +71,20 @@ static void refuse_unimplemented(struct config *c)
     }
 }
 
-/* The ReLU versions of Llama and Falcon do not always say so, but in their name. */
+/* The ReLU versions of Llama and Falcon do not always say so, but in the name that they state. */
 static bool is_named_for_relu(const char *name)
 {
     return strcasestr(name, "relullama") || strcasestr(name, "relufalcon") ||
            strcasestr(name, "prosparse");
 }
 
-/* The end of the path that names the model: the file, or a config and its folder. */
-static const char *own_name(const char *path)
-{
-    const char *start = basename(path);
-    if (strcmp(start, "config.json") == 0 && start > path)
-        for (start--; start > path && start[-1] != '/';)
-            start--;
-    return start;
-}
-
-static void read_activation(struct ffn *f, struct config *c)
+static void read_activation(struct ffn *f, struct config *c, const char *asked)
 {
     const char *const *keys =
         KEYS("hidden_activation", "hidden_act", "activation_function", "activation");
-    const char *name = config_text(c, keys, NULL);
+    const char *name = asked ? asked : config_text(c, keys, NULL);
     if (!name) {
-        if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")) ||
-            is_named_for_relu(own_name(c->path)))
+        if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")))
             f->activation =
                 f->activation == ACTIVATION_DOUBLE_RELU ? f->activation : ACTIVATION_RELU;
         return;
@@ -105,7 +94,8 @@ static void read_activation(struct ffn *f, struct config *c)
         i++;
     bool doubled = f->activation == ACTIVATION_DOUBLE_RELU; /* which such a family calls "relu" */
     if (i == COUNT_OF(activations) || (doubled && strcmp(name, "relu") != 0))
-        config_refuse(c, "the activation", config_find(c, keys));
+        asked ? config_reject(c, "--activation", "relu for this family")
+              : config_refuse(c, "the activation", config_find(c, keys));
     else if (!doubled)
         f->activation = activations[i].activation;
     if (strcmp(name, "fatrelu") == 0)
@@ -145,7 +135,7 @@ static struct ffn read_ffn(const struct blueprint *b, struct config *c)
     f.neurons = family_may_have_experts(b->family)
                     ? config_count(c, keys, 0)
                     : config_required(c, keys, ratio ? (int)ratio->value * b->shape.width : 0);
-    read_activation(&f, c);
+    read_activation(&f, c, b->asked_activation);
     return f;
 }
 

@@ -6,6 +6,7 @@
 #include "engine/import/rope.h"
 
 struct blueprint {
+    const char *asked_activation; /* set before reading, to overrule the model's own; or NULL */
     const struct family *family;
     bool is_gguf;
     struct shape shape;
