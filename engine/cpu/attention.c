@@ -7,24 +7,27 @@ enum {
     QUERY_TOKENS = 16, /* of one work item in a batch */
 };
 
-struct attention {
+struct attending {
     struct cpu *cpu;
-    const struct layer *layer;
-    int index;
-    int group; /* the heads that share a KV head */
-    int spans; /* when decoding */
+    const struct attention *a;
+    const float *values; /* [token][kv_head][head_dim], as their matrix gave them */
+    struct kv_ring past; /* of the first KV head */
+    int group;           /* the heads that share a KV head */
+    int spans;           /* when decoding: the most that any token has */
 };
 
-uint8_t *kv_head(const struct cpu *c, int layer, int head)
+static struct kv_ring past_of(const struct attending *w, int head)
 {
-    size_t bytes = kv_head_bytes(c->kv_type, c->shape->head_dim, c->context);
-    return c->kv + ((size_t)layer * c->shape->kv_heads + head) * bytes;
+    struct kv_ring past = w->past;
+    past.tiles += (size_t)head * past.tile_count * kv_tile_bytes(past.type, past.head_dim);
+    return past;
 }
 
 static const float *frequencies(const struct cpu *c, const struct rotary *r)
 {
-    return r->long_frequencies && c->context > r->long_context ? r->long_frequencies
-                                                               : r->frequencies;
+    return r->long_frequencies && c->step->state->size.context > r->long_context
+               ? r->long_frequencies
+               : r->frequencies;
 }
 
 static void fill_rope_table(struct cpu *c, const struct rotary *r)
@@ -36,7 +39,7 @@ static void fill_rope_table(struct cpu *c, const struct rotary *r)
         return;
     c->rope_table_of = r;
     for (int token = 0; token < c->step->tokens; token++) {
-        float *rope = c->rope_table + token * c->shape->head_dim;
+        float *rope = c->rope_table + token * r->dims;
         for (int i = 0; i < half; i++) {
             float angle = (float)(c->step->position + token) * frequencies(c, r)[i];
             rope[i] = cosf(angle) * r->magnitude;
@@ -46,17 +49,17 @@ static void fill_rope_table(struct cpu *c, const struct rotary *r)
 }
 
 /* Norms, turns and scales one head of q or k. */
-static void shape_head(const struct attention *a, const struct norm *norm, int token, float scale,
+static void shape_head(const struct attending *w, const struct norm *norm, int token, float scale,
                        const float *head, float *restrict out)
 {
-    const struct cpu *c = a->cpu;
-    int dims = c->shape->head_dim, half = a->layer->rotary.dims / 2;
+    const struct cpu *c = w->cpu;
+    int dims = w->a->head_dim, half = w->a->rotary.dims / 2;
     float normed[MAX_HEAD_DIM];
     if (norm->weight) {
         c->kernels->normalize(c->shape, norm, head, dims, normed);
         head = normed;
     }
-    const float *cosines = c->rope_table + token * dims, *sines = cosines + half;
+    const float *cosines = c->rope_table + token * 2 * half, *sines = cosines + half;
     for (int i = 0; i < half; i++) {
         out[i] = (head[i] * cosines[i] - head[half + i] * sines[i]) * scale;
         out[half + i] = (head[i] * sines[i] + head[half + i] * cosines[i]) * scale;
@@ -82,20 +85,24 @@ static void put_bytes(const float *values, int count, float scale, uint8_t *out,
     }
 }
 
-static void kv_append(const struct attention *a, int head, int token)
+static void kv_append(const struct attending *w, int head, int token)
 {
-    const struct cpu *c = a->cpu;
-    int dims = c->shape->head_dim, position = c->step->position + token, slot = position % KV_TILE;
-    size_t at = ((size_t)token * c->shape->kv_heads + head) * dims;
-    float key[MAX_HEAD_DIM];
-    shape_head(a, &a->layer->k_norm, token, 1, c->k + at, key);
-    const float *value = c->v + at;
+    const struct cpu *c = w->cpu;
+    const struct attention *a = w->a;
+    int dims = a->head_dim, position = c->step->position + token, slot = position % KV_TILE;
+    size_t at = ((size_t)token * a->kv_heads + head) * dims;
+    float key[MAX_HEAD_DIM], normed[MAX_HEAD_DIM];
+    shape_head(w, &a->k_norm, token, 1, c->k + at, key);
+    const float *value = w->values + at;
+    if (a->v_norm.weight) {
+        c->kernels->normalize(c->shape, &a->v_norm, value, dims, normed);
+        value = normed;
+    }
 
-    uint8_t *tile =
-        kv_head(c, a->index, head) + position / KV_TILE * kv_tile_bytes(c->kv_type, dims);
-    if (slot == 0) /* so that no text of another chat lingers in a saved context */
-        memset(tile, 0, kv_tile_bytes(c->kv_type, dims));
-    if (c->kv_type == KV_F16) {
+    struct kv_ring past = past_of(w, head);
+    uint8_t *tile = (uint8_t *)past.tiles +
+                    position / KV_TILE % past.tile_count * kv_tile_bytes(past.type, dims);
+    if (past.type == KV_F16) {
         uint16_t *keys = (uint16_t *)tile, *values = keys + dims * (KV_TILE + slot);
         for (int i = 0; i < dims; i++) {
             keys[i * KV_TILE + slot] = half_from_float(key[i]);
@@ -114,150 +121,163 @@ static void kv_append(const struct attention *a, int head, int token)
               1);
 }
 
-static void prepare_query(const struct attention *a, int token, int head, struct partial_softmax *g)
+/* The queries of a KV head are numbered by token, and then by head. */
+static int query_head(const struct attending *w, int kv_head, int query)
 {
-    const struct cpu *c = a->cpu;
-    const struct shape *s = c->shape;
-    const float *query = c->q + ((size_t)token * s->heads + head) * s->head_dim;
-    shape_head(a, &a->layer->q_norm, token, s->attention_scale, query, g->query);
-    g->end = c->step->position + token + 1;
-    g->first = a->layer->window ? MAX(g->end - a->layer->window, 0) : 0;
+    return query / w->group * w->a->heads + kv_head * w->group + query % w->group;
 }
 
-/* Joins a query's softmaxes over parts of its past. */
-static void put_mix(const struct cpu *c, int token, int head, const struct partial_softmax *parts,
-                    int count, int stride)
+/* A query over its whole past, in place `i` of a thread's scratch. */
+static struct partial_softmax prepare_query(const struct attending *w, int kv_head, int query,
+                                            struct workspace *space, int i)
 {
-    int dims = c->shape->head_dim;
-    float *mix = c->mix + ((size_t)token * c->shape->heads + head) * dims;
-    float peak = -INFINITY, total = 0, weights[MAX_KV_SPANS];
+    const struct attention *a = w->a;
+    int token = query / w->group, end = w->cpu->step->position + token + 1;
+    shape_head(w, &a->q_norm, token, a->scale,
+               w->cpu->q + (size_t)query_head(w, kv_head, query) * a->head_dim, space->queries[i]);
+    return (struct partial_softmax){space->queries[i], space->mixes[i],
+                                    a->window ? MAX(end - a->window, 0) : 0, .end = end};
+}
+
+/* Joins a query's softmaxes over parts of its past. `head` counts on through the tokens. */
+static void put_mix(const struct attending *w, int head, const struct partial_softmax *parts,
+                    int count)
+{
+    const struct attention *a = w->a;
+    const struct cpu *c = w->cpu;
+    int dims = a->head_dim;
+    float *mix = c->mix + (size_t)head * dims, weights[MAX_KV_SPANS];
+    float sink = a->sinks ? a->sinks[head % a->heads] : -INFINITY, peak = sink;
     for (int i = 0; i < count; i++)
-        peak = MAX(peak, parts[i * stride].peak);
+        peak = MAX(peak, parts[i].peak);
+    float total = a->sinks ? expf(sink - peak) : 0;
     for (int i = 0; i < count; i++) {
-        weights[i] = expf(parts[i * stride].peak - peak);
-        total += weights[i] * parts[i * stride].total;
+        weights[i] = parts[i].peak == peak ? 1 : expf(parts[i].peak - peak);
+        total += weights[i] * parts[i].total;
     }
     memset(mix, 0, dims * sizeof(float));
     for (int i = 0; i < count; i++)
-        c->kernels->accumulate(mix, parts[i * stride].mix, weights[i] / total, dims);
+        c->kernels->accumulate(mix, parts[i].mix, weights[i] / total, dims);
+    for (int i = 0; a->gate.matrix.data && i < dims; i++)
+        mix[i] *= sigmoid(c->gate[(size_t)head * dims + i]);
 }
 
-/* One KV head, over one span of whole tiles; the last span stores the new token first. */
+/* How many parts a past of this length is cut into. */
+static int span_count(const struct attention *a, int positions)
+{
+    int wanted = MIN((int)divide_up(WANTED_ITEMS, (size_t)a->kv_heads), MAX_KV_SPANS);
+    return MAX(MIN((a->window ? MIN(positions, a->window) : positions) / SPAN_POSITIONS, wanted),
+               1);
+}
+
+/* Narrows a query to one of the step's spans, which are whole tiles. Where it has fewer spans than
+ * the step, the first ones are empty: so its sums are those that it would have alone, and only the
+ * last span meets the new tokens. */
+static void narrow_to_span(const struct attending *w, int span, struct partial_softmax *p)
+{
+    int spans = span_count(w->a, p->end), own = span - (w->spans - spans);
+    int first = p->first / KV_TILE, tiles = (p->end - 1) / KV_TILE + 1 - first;
+    p->first = MAX(p->first, (first + tiles * own / spans) * KV_TILE);
+    p->end = own < 0 ? 0 : MIN(p->end, (first + tiles * (own + 1) / spans) * KV_TILE);
+}
+
+/* One KV head, over one span; the last span stores the new tokens first. */
 static void decode_item(void *context, int item, int thread)
 {
-    (void)thread;
-    const struct attention *a = context;
-    const struct cpu *c = a->cpu;
-    int head = item / a->spans, span = item % a->spans;
-    if (span == a->spans - 1)
-        kv_append(a, head, 0);
-    struct partial_softmax *partials = c->spans + span * c->shape->heads + head * a->group;
-    for (int i = 0; i < a->group; i++) {
-        struct partial_softmax *g = &partials[i];
-        prepare_query(a, 0, head * a->group + i, g);
-        int first = g->first / KV_TILE, tiles = (g->end - 1) / KV_TILE + 1 - first;
-        g->first = MAX(g->first, (first + tiles * span / a->spans) * KV_TILE);
-        g->end = MIN(g->end, (first + tiles * (span + 1) / a->spans) * KV_TILE);
+    const struct attending *w = context;
+    const struct cpu *c = w->cpu;
+    int kv_head = item / w->spans, span = item % w->spans, queries = c->step->tokens * w->group;
+    struct kv_ring past = past_of(w, kv_head);
+    for (int token = 0; span == w->spans - 1 && token < c->step->tokens; token++)
+        kv_append(w, kv_head, token);
+    for (int first = 0; first < queries; first += ATTEND_QUERIES) {
+        struct partial_softmax partials[ATTEND_QUERIES];
+        int count = MIN(ATTEND_QUERIES, queries - first);
+        for (int i = 0; i < count; i++) {
+            size_t place = (size_t)query_head(w, kv_head, first + i) * w->spans + span;
+            partials[i] = prepare_query(w, kv_head, first + i, &c->workspaces[thread], i);
+            partials[i].mix = c->span_mixes + place * past.head_dim;
+            narrow_to_span(w, span, &partials[i]);
+        }
+        c->kernels->attend(&past, partials, count);
+        for (int i = 0; i < count; i++) {
+            int head = query_head(w, kv_head, first + i);
+            if (w->spans == 1)
+                put_mix(w, head, &partials[i], 1);
+            else
+                c->spans[head * w->spans + span] = partials[i];
+        }
     }
-    for (int i = 0; i < a->group; i += ATTEND_QUERIES)
-        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, partials + i,
-                           MIN(ATTEND_QUERIES, a->group - i));
-    for (int i = 0; a->spans == 1 && i < a->group; i++)
-        put_mix(c, 0, head * a->group + i, &partials[i], 1, 0);
 }
 
-static void join_item(void *context, int kv, int thread)
+static void join_item(void *context, int kv_head, int thread)
 {
     (void)thread;
-    const struct attention *a = context;
-    for (int head = kv * a->group; head < (kv + 1) * a->group; head++)
-        put_mix(a->cpu, 0, head, a->cpu->spans + head, a->spans, a->cpu->shape->heads);
-}
-
-static void attend_one(struct attention *a)
-{
-    struct cpu *c = a->cpu;
-    int past = c->step->position + 1, kv_heads = c->shape->kv_heads;
-    past = a->layer->window ? MIN(past, a->layer->window) : past;
-    int wanted = MIN((int)divide_up(WANTED_ITEMS, (size_t)kv_heads), MAX_KV_SPANS);
-    a->spans = MAX(MIN(past / SPAN_POSITIONS, wanted), 1);
-    pool_run(c->pool, kv_heads * a->spans, decode_item, a);
-    if (a->spans > 1)
-        pool_run(c->pool, kv_heads, join_item, a);
+    const struct attending *w = context;
+    for (int query = 0; query < w->cpu->step->tokens * w->group; query++) {
+        int head = query_head(w, kv_head, query);
+        put_mix(w, head, w->cpu->spans + head * w->spans, w->spans);
+    }
 }
 
 /* One KV head, and the step's tokens that fall in one tile. */
 static void kv_append_item(void *context, int item, int thread)
 {
     (void)thread;
-    const struct attention *a = context;
-    const struct step *step = a->cpu->step;
-    int kv_heads = a->cpu->shape->kv_heads;
-    int first = item / kv_heads * KV_TILE - step->position % KV_TILE;
+    const struct attending *w = context;
+    const struct step *step = w->cpu->step;
+    int first = item / w->a->kv_heads * KV_TILE - step->position % KV_TILE;
     for (int token = MAX(first, 0); token < MIN(first + KV_TILE, step->tokens); token++)
-        kv_append(a, item % kv_heads, token);
+        kv_append(w, item % w->a->kv_heads, token);
 }
 
 /* One KV head, and the queries of a few tokens. */
 static void batch_item(void *context, int item, int thread)
 {
-    const struct attention *a = context;
-    const struct cpu *c = a->cpu;
-    struct partial_softmax *partials = c->workspaces[thread].partials;
+    const struct attending *w = context;
+    const struct cpu *c = w->cpu;
     int runs = (int)divide_up((size_t)c->step->tokens, QUERY_TOKENS);
-    int head = item / runs, first = item % runs * QUERY_TOKENS;
-    int end = MIN(first + QUERY_TOKENS, c->step->tokens) * a->group;
-    for (int query = first * a->group; query < end; query += ATTEND_QUERIES) {
-        int count = MIN(ATTEND_QUERIES, end - query);
-        for (int i = query; i < query + count; i++)
-            prepare_query(a, i / a->group, head * a->group + i % a->group, &partials[i - query]);
-        c->kernels->attend(kv_head(c, a->index, head), c->kv_type, c->shape->head_dim, partials,
-                           count);
-        for (int i = query; i < query + count; i++)
-            put_mix(c, i / a->group, head * a->group + i % a->group, &partials[i - query], 1, 0);
+    int kv_head = item / runs, token = item % runs * QUERY_TOKENS;
+    int end = MIN(token + QUERY_TOKENS, c->step->tokens) * w->group;
+    struct kv_ring past = past_of(w, kv_head);
+    for (int first = token * w->group; first < end; first += ATTEND_QUERIES) {
+        struct partial_softmax partials[ATTEND_QUERIES];
+        int count = MIN(ATTEND_QUERIES, end - first);
+        for (int i = 0; i < count; i++)
+            partials[i] = prepare_query(w, kv_head, first + i, &c->workspaces[thread], i);
+        c->kernels->attend(&past, partials, count);
+        for (int i = 0; i < count; i++)
+            put_mix(w, query_head(w, kv_head, first + i), &partials[i], 1);
     }
 }
 
-static void attend_many(struct attention *a)
+int attention_run(struct cpu *c, int layer)
 {
-    struct cpu *c = a->cpu;
-    size_t tokens = (size_t)c->step->tokens;
-    int tiles = (int)divide_up(c->step->position % KV_TILE + tokens, KV_TILE);
-    pool_run(c->pool, c->shape->kv_heads * tiles, kv_append_item, a);
-    pool_run(c->pool, c->shape->kv_heads * (int)divide_up(tokens, QUERY_TOKENS), batch_item, a);
-}
+    const struct attention *a = &c->model->layers[layer].mixer.attention;
+    const struct step *step = c->step;
+    const struct state *state = step->state;
+    struct product products[] = {operand_times(c, &a->q, c->q), operand_times(c, &a->k, c->k),
+                                 operand_times(c, &a->v, c->v),
+                                 operand_times(c, &a->gate, c->gate)};
+    products_run(c, products, COUNT_OF(products));
+    fill_rope_table(c, &a->rotary);
 
-void attention_run(struct cpu *c, int layer)
-{
-    const struct shape *s = c->shape;
-    const struct layer *l = &c->model->layers[layer];
-    int tokens = c->step->tokens, mix_width = s->heads * s->head_dim;
-
-    norm_run(c, &l->attention_norm, c->residual, tokens, c->normed);
-    observe(c, TAP_ATTENTION_INPUT, layer, c->normed, s->width);
-    operand_set(c, c->normed, tokens, s->width);
-    linear_run(c, (struct linear_job[]){{&l->q, c->q}, {&l->k, c->k}, {&l->v, c->v}}, 3);
-
-    struct attention a = {c, l, layer, s->heads / s->kv_heads, 1};
-    fill_rope_table(c, &l->rotary);
-    if (c->batch)
-        attend_many(&a);
-    else
-        attend_one(&a);
-    observe(c, TAP_ATTENTION_MIX, layer, c->mix, mix_width);
-
-    operand_set(c, c->mix, tokens, mix_width);
-    linear_run(c, &(struct linear_job){&l->output, c->result}, 1);
-    if (l->attention_post_norm.weight)
-        norm_run(c, &l->attention_post_norm, c->result, tokens, c->result);
-
-    if (s->parallel) {
-        memcpy(c->unnormed, c->residual, sizeof(float) * tokens * s->width);
-        norm_run(c, &l->ffn_norm, c->residual, tokens, c->ffn_input);
+    struct attending w = {
+        .cpu = c,
+        .a = a,
+        .values = a->v.matrix.data ? c->v : c->k,
+        .past = {state->layers[layer], state->size.kv, a->head_dim, kv_tiles(a, state->size)},
+        .group = a->heads / a->kv_heads,
+        .spans = span_count(a, step->position + step->tokens)};
+    if (step->decoding) {
+        pool_run(c->pool, a->kv_heads * w.spans, decode_item, &w);
+        if (w.spans > 1)
+            pool_run(c->pool, a->kv_heads, join_item, &w);
+    } else {
+        size_t tokens = (size_t)step->tokens;
+        int tiles = (int)divide_up(step->position % KV_TILE + tokens, KV_TILE);
+        pool_run(c->pool, a->kv_heads * tiles, kv_append_item, &w);
+        pool_run(c->pool, a->kv_heads * (int)divide_up(tokens, QUERY_TOKENS), batch_item, &w);
     }
-    c->kernels->accumulate(c->residual, c->result, 1, tokens * s->width);
-    if (!s->parallel)
-        norm_run(c, &l->ffn_norm, c->residual, tokens, c->ffn_input);
-    observe(c, TAP_FFN_INPUT, layer, c->ffn_input, s->width);
-    c->ffn = (struct handoff){c->ffn_input, c->scores};
+    return a->heads * a->head_dim;
 }

@@ -3,86 +3,126 @@
 
 #include <stdalign.h>
 
-#include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
 #include "engine/cpu/kernels.h"
 
 enum {
-    RUN_NEURONS = 32,   /* neurons are chosen, counted and unpacked in runs of this many */
-    MAX_FFN_ITEMS = 64, /* when decoding; each has a sum of its own */
+    RUN_NEURONS = 32,   /* records are chosen, counted and unpacked in runs of this many */
+    MAX_FFN_ITEMS = 64, /* when decoding records; each has a sum of its own */
     MAX_KV_SPANS = 16,  /* the most parts that one query's past is cut into */
+    MAX_SLAB_NEURONS = 4096,
 };
 
-/* Some tokens' values, made ready for the kernels in whichever forms their rows need. */
+/* Where each of some tokens has its row: at base + stride * (picks ? picks[i] : i). */
+struct tokens {
+    void *base;
+    size_t stride; /* in bytes */
+    const int32_t *picks;
+};
+
+static inline struct tokens float_rows(const float *values, size_t width)
+{
+    return (struct tokens){(void *)values, width * sizeof(float), NULL};
+}
+
+static inline void *token_row(struct tokens t, int index)
+{
+    return (uint8_t *)t.base + t.stride * (size_t)(t.picks ? t.picks[index] : index);
+}
+
+/* out[token][row] = the row . in[token] + its bias. `in` is in the form that the rows' type needs.
+ */
+struct product {
+    struct linear linear;
+    struct tokens in, out;
+    int tokens;
+};
+
+/* The step's values at some point, which are rounded when integer rows first want them. */
 struct operand {
     const float *values; /* [token][width] */
-    const int *picks;    /* the tokens to take, or NULL for the first `tokens` */
     int tokens, width;
-    bool batch;                /* in panels' form; otherwise there is one token, in `dot`'s */
-    uint8_t *rounded, *floats; /* for integer rows, and for f16 rows in a batch */
-    bool has_rounded, has_floats;
+    bool is_rounded;
+};
+
+/* Some neurons, and the tokens that use them: a slice, an expert, or a run of records. */
+struct task {
+    struct slice slice;
+    int tokens;
+    const int32_t *picks; /* which tokens; NULL for all */
+    const float *weights; /* [tokens], by the router; or NULL */
+    int unit;             /* its number among the slices; for records, of the last */
+    bool on_disk;
+    struct tokens gates, values; /* floats [tokens][its neurons] */
+    struct tokens rounded;       /* the values again */
 };
 
 /* One thread's scratch. */
 struct workspace {
     alignas(64) struct panel panel;
-    struct partial_softmax partials[ATTEND_QUERIES];
-    struct tally tally; /* gathered at the end of each layer */
-    float *tiles[2];    /* [PANEL_ROWS][padded tokens] */
-    int32_t *neurons;   /* [neurons] */
+    float queries[ATTEND_QUERIES][MAX_HEAD_DIM], mixes[ATTEND_QUERIES][MAX_HEAD_DIM];
+    const void **inputs; /* [tokens] */
+    float **outs;        /* [tokens] */
+    float *factors;      /* [2][tokens] */
+    int32_t *neurons;    /* [neurons] */
 };
 
 struct cpu {
     struct device device;
     const struct model *model;
     const struct shape *shape;
+    struct extremes most;
     const struct kernels *kernels;
     struct pool *pool;
     const struct step *step;
-    bool batch; /* how this step is computed */
 
     struct disk_tier *disk; /* NULL unless something is on disk */
     bool failed;            /* a read from it did: the rest of the step is ignored */
     struct error failure;
 
-    int context;
-    enum kv_type kv_type;
-    uint8_t *kv;       /* [layer][kv_head][tile] */
+    float *residual, *normed, *result; /* [token][width] */
+    struct operand operand;
+    uint8_t *rounded; /* the operand's */
+    struct product *products;
+    int *first_runs; /* for each of those, and one more */
+
+    /* Mixers. A recurrence keeps in q what its matrices gave, and in k that after its convolution.
+     */
+    float *q, *k, *v, *gate, *mix; /* [token][so many] */
     float *rope_table; /* [token][head_dim]: the cosines, then the sines, of `rope_table_of` */
     const struct rotary *rope_table_of;
-    struct partial_softmax *spans; /* [heads][MAX_KV_SPANS], when decoding */
+    struct partial_softmax *spans; /* when decoding: [token][head][MAX_KV_SPANS] */
+    float *span_mixes;             /* the same, by [head_dim] */
 
-    float *residual, *normed, *result; /* [token][width] */
-    float *unnormed;                   /* the FFN's input before its norm; often `residual` */
-    float *ffn_input;                  /* [token][width] */
-    float *q, *k, *v, *mix;            /* [token][head][head_dim] */
-    float *projected;                  /* [token][rank] */
-    float *scores;                     /* [token][neurons], or [token][experts] */
-    struct handoff ffn;                /* the above, or another device's */
-    float *routing;                    /* [token][experts]: weights, 0 where not taken */
-    struct operand operand;
+    float *unnormed;      /* [token][width]: the layer's input, where the FFN is parallel */
+    float *ffn_input;     /* [token][width] */
+    float *side_result;   /* the same: a shared expert's, or the dense result to compare with */
+    float *projected;     /* [token][rank] */
+    float *scores;        /* [token][neurons], or [token][experts] */
+    struct route *routes; /* [token][experts used] */
+    struct handoff ffn;   /* the above, or another device's */
 
-    /* Decoding the FFN. */
-    float *gates;       /* [neurons] */
-    uint8_t *marks;     /* [neurons] */
-    int *chosen_in_run; /* [neurons / RUN_NEURONS] */
-    float *item_sums;   /* [MAX_FFN_ITEMS][sum_length] */
+    struct task *tasks;
+    int32_t *picks;          /* [token * experts used], by expert */
+    float *weights;          /* likewise */
+    float *gates, *values;   /* [token][neurons] */
+    uint8_t *rounded_values; /* for the tasks to share out */
+    uint8_t *wanted;         /* [neurons]: what is to be read from disk */
 
-    /* A batch's FFN goes a slab of neurons at a time. Index 1 is the dense result, to compare. */
+    /* Decoding records. */
+    uint8_t *marks;     /* [token][neurons] */
+    int *chosen_in_run; /* [token][neurons / RUN_NEURONS] */
+    float *item_sums;   /* [token][MAX_FFN_ITEMS][sum_length] */
+    /* A batch's records go a slab of neurons at a time. */
     int slab_neurons;
     struct panel *down_panels; /* [slab_neurons / PANEL_WIDTH][sum_length / PANEL_ROWS] */
-    uint8_t *hidden[2];        /* the slab's values, as the input of a product */
-    float *sums[2];            /* [sum_length][padded tokens] */
-    float *dense_result;       /* [token][width] */
-    float *taps[3];            /* gate, up and value: [neuron][padded tokens] */
-    int *picks;                /* [token] */
-
-    bool *head_marks;     /* [vocabulary]: the tokens that are exact whatever their estimates */
-    int32_t *head_tokens; /* [vocabulary] */
+    float *sums;               /* [token][sum_length] */
 
     struct workspace *workspaces; /* [threads] */
     uint8_t *memory;              /* holds all of the above; pages are taken as they are touched */
     size_t memory_bytes;
+    uint8_t *state;
+    size_t state_bytes;
 };
 
 /* Where item `item` of `items` begins, among `count` things. Items shrink towards the end, so that
@@ -93,84 +133,127 @@ static inline int tapered_start(int item, int items, int count)
     return count - (int)(count * left * left / ((int64_t)items * items));
 }
 
-static inline int padded_tokens(const struct cpu *c, int tokens)
+static inline float sigmoid(float x)
 {
-    return (int)round_up((size_t)tokens, (size_t)c->kernels->lanes);
+    return 1 / (1 + expf(-x));
 }
 
-/* The bytes of one group of a batch's input, for one vector of tokens. */
-static inline size_t batch_group_bytes(const struct cpu *c, enum weight_type type)
+static inline uint8_t *step_marks(const struct cpu *c, int token, int layer)
 {
-    return (type == WEIGHT_F16 ? GROUP_WEIGHTS : ROUNDED_VECTORS) * sizeof(float) *
-           c->kernels->lanes;
+    return c->step->marks + ((size_t)token * c->shape->layers + layer) * c->most.units;
 }
+
+/* Some of a matrix's rows, with their biases. */
+static inline struct linear linear_rows(const struct linear *all, int first, int count)
+{
+    struct linear l = *all;
+    if (l.matrix.data) {
+        l.matrix.data = matrix_row(&l.matrix, first);
+        l.matrix.rows = count;
+    }
+    l.bias = l.bias ? l.bias + first : NULL;
+    return l;
+}
+
+/* scratch.c: points the buffers into `memory`, or with none only adds up `memory_bytes`. With
+ * `for_chat` it leaves out what a chat never touches. */
+void scratch_lay_out(struct cpu *c, int batch, int threads, bool for_chat);
+
+/* products.c */
+
+/* Each product has outputs of its own. */
+void products_run(struct cpu *c, const struct product *products, int count);
+/* They have the same number of rows, and add to what is there, in their order. */
+void products_add(struct cpu *c, const struct product *products, int count);
+/* Only the listed rows of one product. */
+void products_run_listed(struct cpu *c, const struct product *p, const int32_t *rows, int count);
 
 /* linear.c */
 
-/* out[token][row] = the row . the token's operand + its bias */
-struct linear_job {
-    const struct linear *linear;
-    float *out;
-};
-
-/* Sets the operand of the products that follow. */
+/* Runs an item for each token: on the pool, unless they are too few to pay for waking it. */
+void tokens_run(struct cpu *c, int tokens, pool_task *task, void *context);
 void operand_set(struct cpu *c, const float *values, int tokens, int width);
-void operand_prepare(struct cpu *c, enum weight_type type);
-/* The prepared operand of one token, as `dot` takes it for rows of this type. */
-const void *operand_for_dot(const struct cpu *c, enum weight_type type);
-/* Up to three jobs, on the pool. */
-void linear_run(struct cpu *c, const struct linear_job *jobs, int count);
-/* The parts of that, for one thread, once the operand is prepared. For one token: out[row]. */
-void linear_dot(const struct cpu *c, const struct linear *l, int first, int end, float *out);
-/* For a batch, and the 32 rows from `first`: tile[row - first][padded tokens]. */
-void linear_tile(const struct cpu *c, const struct linear *l, int first, struct panel *panel,
-                 float *tile);
-/* Normalises each of `tokens` rows of the model's width. */
+/* The operand, in the form that rows of this type take. */
+struct tokens operand_for(struct cpu *c, enum weight_type type);
+/* The operand times a matrix, into [token][rows]. An absent matrix gives a product of no rows. */
+struct product operand_times(struct cpu *c, const struct linear *l, float *out);
+void linear_run(struct cpu *c, const struct linear *l, float *out);
+/* Normalises each of `tokens` rows of the model's width, unless the norm is absent. */
 void norm_run(struct cpu *c, const struct norm *norm, const float *values, int tokens, float *out);
 void observe(const struct cpu *c, enum tap tap, int layer, const float *values, size_t stride);
 
-/* attention.c */
-uint8_t *kv_head(const struct cpu *c, int layer, int head);
-void attention_run(struct cpu *c, int layer);
+/* attention.c and recurrence.c: from the operand to `mix`. They return its width. */
+int attention_run(struct cpu *c, int layer);
+int recurrence_run(struct cpu *c, int layer);
+void recurrence_rewind(struct cpu *c, const struct state *state, int layer, int tokens);
 
-/* ffn.c; `ffn_run` leaves its sum in `result`. */
+/* ffn.c */
 void ffn_select(struct cpu *c, int layer);
-void ffn_run(struct cpu *c, int layer, int first, int end);
+/* Leaves in `result` the sum of what `c->ffn` names. */
+void ffn_run(struct cpu *c, int layer);
 void ffn_finish(struct cpu *c, int layer, const float *partial);
 
-/* One call of ffn_run. */
+/* One FFN, or a part of one, for the operand. */
 struct ffn_job {
     struct cpu *cpu;
-    const struct layer *layer;
-    struct selector selector; /* the router, with experts */
-    int index, first, end;
-    /* Whether every neuron's gate is computed before any is chosen. */
-    bool gates_first;
-    /* From `cold_first` on, neurons are on disk, and their rows are read from `cold`. */
-    const struct layer *cold;
-    int cold_first;
+    const struct ffn *ffn;
+    struct selector selector;
+    int layer, first;       /* it takes the neurons from `first` on */
+    bool is_judged;         /* it is the layer's only FFN, whose neurons are marked and observed */
+    const struct ffn *cold; /* as it is seen for the neurons on disk; NULL if none can be */
+    int cold_first;         /* of those, unless they are experts */
+    float *result;          /* [token][width] */
+    int task_count;
 };
 
-static inline const struct layer *layer_holding(const struct ffn_job *job, int neuron)
+static inline const struct ffn *ffn_holding(const struct ffn_job *job, int neuron)
 {
-    return neuron < job->cold_first ? job->layer : job->cold;
+    return neuron < job->cold_first ? job->ffn : job->cold;
 }
 
-void ffn_decode(const struct ffn_job *job);
-void ffn_batch(const struct ffn_job *job);
-/* neurons.c: computes and judges the marked neurons from first to end - 1, on one thread. */
-void neurons_sum(const struct ffn_job *job, int first, int end, struct workspace *space,
+/* Makes up what its gate multiplies. */
+static inline float gated_up(const struct ffn *f, float up)
+{
+    if (f->activation == ACTIVATION_CLAMPED_SWIGLU)
+        return MAX(MIN(up, f->activation_threshold), -f->activation_threshold) + 1;
+    return f->activation == ACTIVATION_DOUBLE_RELU ? MAX(up, 0) : up;
+}
+
+/* experts.c */
+void experts_route(struct cpu *c, int layer);
+/* Makes a task of each expert that `c->ffn` routes to. */
+void experts_list(struct ffn_job *job);
+void experts_add_biases(const struct ffn_job *job);
+
+/* tasks.c: every listed neuron is computed. */
+void tasks_list_dense(struct ffn_job *job);
+void tasks_run(const struct ffn_job *job);
+
+/* records_batch.c: the down rows of records, times the tasks' values. */
+void records_add_down(const struct ffn_job *job, float *result);
+
+/* records_decode.c: only the chosen neurons are computed. */
+void records_decode(const struct ffn_job *job);
+
+/* One token's part in that. */
+struct record_pass {
+    const struct ffn_job *job;
+    const void *gate_input, *up_input;
+    const float *gates; /* [neurons], activated; NULL unless all are computed before the choice */
+    const float *evidence; /* [neurons], as is_wanted() takes it */
+    uint8_t *marks;        /* [neurons] */
+    int *chosen_in_run;
+};
+
+/* records_pipeline.c: computes and judges the marked neurons from first to end - 1. */
+void records_sum(const struct record_pass *pass, int first, int end, struct workspace *space,
                  float *sum);
 
-/* cold.c */
+/* cold.c: the FFN's dealings with the disk, in units of a slice or a record. */
 void cold_begin(struct ffn_job *job);
-/* Starts reading the neurons on disk that are not 0 in `wanted` [neurons]; NULL is all. */
+/* Starts reading the units on disk that are not 0 in `wanted`; NULL is all. */
 void cold_fetch(const struct ffn_job *job, const uint8_t *wanted);
 /* Waits for those below `end`, and returns a bound, no less, below which all have arrived. After
  * a failure it never waits, and the job's result means nothing. */
 int cold_await(const struct ffn_job *job, int end);
-/* Returns the bytes that were read. */
-uint64_t cold_finish(const struct ffn_job *job);
-
-/* head.c */
-void head_run(struct cpu *c, int first, int count, float *logits);
+void cold_finish(const struct ffn_job *job);

@@ -4,16 +4,14 @@
 #include "engine/cpu/cpu.h"
 #include "engine/disk/tier.h"
 
-enum { MAX_SLAB_NEURONS = 4096 };
-
 static struct cpu *cpu_of(struct device *d)
 {
     return (struct cpu *)d;
 }
 
-static size_t step_bytes(const struct cpu *c)
+static int step_floats(const struct cpu *c)
 {
-    return (size_t)c->step->tokens * c->shape->width * sizeof(float);
+    return c->step->tokens * c->shape->width;
 }
 
 static bool is_sound(const struct cpu *c, struct error *err)
@@ -27,7 +25,7 @@ static bool is_sound(const struct cpu *c, struct error *err)
 static bool make_ready(struct cpu *c, int layer)
 {
     if (c->disk)
-        disk_tier_warm(c->disk, layer);
+        disk_tier_warm(c->disk, layer, c->step->expert_tiers);
     return !c->failed;
 }
 
@@ -36,196 +34,199 @@ static void load(struct device *d, const struct step *step, const float *residua
     struct cpu *c = cpu_of(d);
     c->step = step;
     c->failed = false;
-    c->batch = step->tokens > 1 || step->observer || step->compare_outputs;
     c->rope_table_of = NULL;
     if (residual)
-        memcpy(c->residual, residual, step_bytes(c));
+        memcpy(c->residual, residual, step_floats(c) * sizeof *residual);
 }
 
 static bool store(struct device *d, float *residual, struct error *err)
 {
-    memcpy(residual, cpu_of(d)->residual, step_bytes(cpu_of(d)));
+    memcpy(residual, cpu_of(d)->residual, step_floats(cpu_of(d)) * sizeof *residual);
     return is_sound(cpu_of(d), err);
 }
 
-static void attention(struct device *d, int layer)
+static void run_mixer(struct cpu *c, int layer)
 {
-    if (make_ready(cpu_of(d), layer))
-        attention_run(cpu_of(d), layer);
+    const struct layer *l = &c->model->layers[layer];
+    const struct mixer *m = &l->mixer;
+    int tokens = c->step->tokens;
+    norm_run(c, &m->norm, c->residual, tokens, c->normed);
+    observe(c, TAP_MIXER_INPUT, layer, c->normed, (size_t)c->shape->width);
+    operand_set(c, c->normed, tokens, c->shape->width);
+    bool attends = m->kind == MIXER_ATTENTION;
+    int width = attends ? attention_run(c, layer) : recurrence_run(c, layer);
+    observe(c, TAP_MIXER_MIX, layer, c->mix, (size_t)width);
+    operand_set(c, c->mix, tokens, width);
+    linear_run(c, attends ? &m->attention.output : &m->recurrence.output, c->result);
+    norm_run(c, &m->post_norm, c->result, tokens, c->result);
+    c->kernels->accumulate(c->residual, c->result, l->branch_scale, step_floats(c));
 }
 
-static void select_neurons(struct device *d, int layer)
+static void end_layer(struct cpu *c, const struct layer *l)
+{
+    if (l->output_scale != 1)
+        c->kernels->scale(c->residual, NULL, l->output_scale, step_floats(c));
+}
+
+static void mix(struct device *d, int layer)
+{
+    struct cpu *c = cpu_of(d);
+    const struct layer *l = &c->model->layers[layer];
+    if (!make_ready(c, layer))
+        return;
+    if (l->parallel)
+        memcpy(c->unnormed, c->residual, step_floats(c) * sizeof(float));
+    if (l->mixer.kind != MIXER_NONE)
+        run_mixer(c, layer);
+    if (!layer_units(l)) {
+        end_layer(c, l);
+        return;
+    }
+    norm_run(c, &layer_divisible(l)->norm, l->parallel ? c->unnormed : c->residual, c->step->tokens,
+             c->ffn_input);
+    observe(c, TAP_FFN_INPUT, layer, c->ffn_input, (size_t)c->shape->width);
+    operand_set(c, c->ffn_input, c->step->tokens, c->shape->width);
+    c->ffn = (struct handoff){c->ffn_input, c->scores, 0, c->routes};
+}
+
+static void select_units(struct device *d, int layer)
 {
     if (!cpu_of(d)->failed)
         ffn_select(cpu_of(d), layer);
 }
 
-static void ffn(struct device *d, int layer, int first, int end)
+static void ffn(struct device *d, int layer, bool all)
 {
+    (void)all; /* it can reach them all */
     if (!cpu_of(d)->failed)
-        ffn_run(cpu_of(d), layer, first, end);
+        ffn_run(cpu_of(d), layer);
 }
 
 static void add(struct device *d, int layer, const float *partial)
 {
-    if (!cpu_of(d)->failed)
-        ffn_finish(cpu_of(d), layer, partial);
+    struct cpu *c = cpu_of(d);
+    if (c->failed)
+        return;
+    ffn_finish(c, layer, partial);
+    end_layer(c, &c->model->layers[layer]);
 }
 
 static bool head(struct device *d, int first, int count, float *logits, struct error *err)
 {
-    if (make_ready(cpu_of(d), cpu_of(d)->shape->layers))
-        head_run(cpu_of(d), first, count, logits);
-    return is_sound(cpu_of(d), err);
-}
-
-static void send(struct device *d, int layer)
-{
-    (void)d;
-    (void)layer;
-}
-
-static bool collect(struct device *d, struct handoff *out, struct error *err)
-{
-    (void)err;
-    *out = cpu_of(d)->ffn;
+    struct cpu *c = cpu_of(d);
+    const struct step *step = c->step;
+    int width = c->shape->width;
+    if (!make_ready(c, c->shape->layers))
+        return is_sound(c, err);
+    norm_run(c, &c->model->final_norm, c->residual + (size_t)first * width, count, c->normed);
+    if (step->observer)
+        step->observer->see(step->observer->context, TAP_HEAD_INPUT, c->shape->layers, c->normed,
+                            (size_t)width, count);
+    operand_set(c, c->normed, count, width);
+    struct product p = operand_times(c, &c->model->head, logits);
+    if (step->head_rows)
+        products_run_listed(c, &p, step->head_rows, step->head_row_count);
+    else
+        products_run(c, &p, 1);
     return true;
 }
 
-static const float *assist(struct device *d, int layer, const struct handoff *in, int first,
-                           int end, struct error *err)
+static void rewind_layer(struct device *d, const struct state *state, int layer, int tokens)
 {
-    struct cpu *c = cpu_of(d);
-    c->ffn = *in;
-    if (make_ready(c, layer))
-        ffn_run(c, layer, first, end);
-    return is_sound(c, err) ? c->result : NULL;
+    recurrence_rewind(cpu_of(d), state, layer, tokens);
 }
 
-static bool kv_save(struct device *d, int layer, int positions, void *out, struct error *err)
+/* Pages are taken as they are touched. With huge ones, the first position of every head would make
+ * the whole cache resident. */
+static uint8_t *reserve(size_t bytes)
 {
-    (void)err;
-    struct cpu *c = cpu_of(d);
-    size_t bytes = kv_head_bytes(c->kv_type, c->shape->head_dim, positions);
-    for (int h = 0; h < c->shape->kv_heads; h++)
-        memcpy((uint8_t *)out + h * bytes, kv_head(c, layer, h), bytes);
-    return true;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, bytes, MADV_NOHUGEPAGE);
+    return memory;
 }
 
-static bool kv_restore(struct device *d, int layer, int positions, const void *in,
+static uint8_t *state_memory(struct device *d, size_t bytes, struct error *err)
+{
+    struct cpu *c = cpu_of(d);
+    c->state_bytes = bytes;
+    if (!(c->state = reserve(bytes)))
+        fail(err, "not enough memory for such a context; ask for less with --context");
+    return c->state;
+}
+
+static bool state_read(struct device *d, void *to, const uint8_t *from, size_t bytes,
                        struct error *err)
 {
-    (void)err;
-    struct cpu *c = cpu_of(d);
-    size_t bytes = kv_head_bytes(c->kv_type, c->shape->head_dim, positions);
-    for (int h = 0; h < c->shape->kv_heads; h++)
-        memcpy(kv_head(c, layer, h), (const uint8_t *)in + h * bytes, bytes);
+    (void)d, (void)err;
+    memcpy(to, from, bytes);
     return true;
+}
+
+static bool state_write(struct device *d, uint8_t *to, const void *from, size_t bytes,
+                        struct error *err)
+{
+    return state_read(d, to, from, bytes, err);
 }
 
 static void close_device(struct device *d)
 {
     struct cpu *c = cpu_of(d);
-    if (c)
-        disk_tier_close(c->disk);
-    if (c && c->memory)
+    disk_tier_close(c->disk);
+    if (c->memory)
         munmap(c->memory, c->memory_bytes);
+    if (c->state)
+        munmap(c->state, c->state_bytes);
     free(c);
 }
 
 static const struct device_ops cpu_ops = {
     .load = load,
     .store = store,
-    .attention = attention,
-    .select = select_neurons,
+    .mix = mix,
+    .select = select_units,
     .ffn = ffn,
     .add = add,
     .head = head,
-    .send = send,
-    .collect = collect,
-    .assist = assist,
-    .kv_save = kv_save,
-    .kv_restore = kv_restore,
+    .rewind = rewind_layer,
+    .state_memory = state_memory,
+    .state_read = state_read,
+    .state_write = state_write,
     .close = close_device,
 };
 
-/* The next part of the device's memory; NULL while that is only being measured. */
-static void *take(struct cpu *c, size_t count, size_t item_bytes)
+const float *cpu_assist(struct device *d, int layer, const struct handoff *in, struct error *err)
 {
-    size_t at = c->memory_bytes;
-    c->memory_bytes += round_up(count * item_bytes, 64);
-    return c->memory ? c->memory + at : NULL;
+    struct cpu *c = cpu_of(d);
+    c->ffn = *in;
+    operand_set(c, in->input, c->step->tokens, c->shape->width);
+    if (make_ready(c, layer))
+        ffn_run(c, layer);
+    return is_sound(c, err) ? c->result : NULL;
 }
 
-static float *take_floats(struct cpu *c, size_t count)
+struct handoff cpu_handoff(struct device *d)
 {
-    return take(c, count, sizeof(float));
+    return cpu_of(d)->ffn;
 }
 
-static void lay_out_ffn(struct cpu *c, size_t tokens)
+void cpu_finish_logits(struct device *d, float *logits, size_t count)
 {
-    const struct shape *s = c->shape;
-    size_t neurons = (size_t)s->neurons, sum = (size_t)sum_length(c->kernels, s->width);
-    c->unnormed = s->parallel ? take_floats(c, tokens * s->width) : c->residual;
-    c->ffn_input = take_floats(c, tokens * s->width);
-    c->projected = take_floats(c, tokens * MAX_PREDICTOR_RANK);
-    c->scores = take_floats(c, tokens * neurons);
-    c->routing = take_floats(c, tokens * s->experts);
-    c->gates = take_floats(c, neurons);
-    c->marks = take(c, neurons, 1);
-    c->chosen_in_run = take(c, neurons / RUN_NEURONS, sizeof(int));
-    c->item_sums = take_floats(c, MAX_FFN_ITEMS * sum);
-    c->down_panels =
-        take(c, c->slab_neurons / PANEL_WIDTH * sum / PANEL_ROWS, sizeof(struct panel));
-    for (size_t i = 0; i < COUNT_OF(c->sums); i++) {
-        c->hidden[i] = take(c, tokens * c->slab_neurons, sizeof(float));
-        c->sums[i] = take_floats(c, tokens * sum);
-    }
-    c->dense_result = take_floats(c, tokens * s->width);
-    for (size_t i = 0; i < COUNT_OF(c->taps); i++)
-        c->taps[i] = take_floats(c, tokens * neurons);
-    c->picks = take(c, tokens, sizeof(int));
+    const struct shape *s = cpu_of(d)->shape;
+    if (s->logit_scale != 1 || s->logit_cap > 0)
+        cpu_of(d)->kernels->soft_cap(logits, count, s->logit_scale, s->logit_cap);
 }
 
-static void lay_out(struct cpu *c, int batch)
+static bool equip(struct cpu *c, const struct session_options *options, struct error *err)
 {
-    const struct shape *s = c->shape;
-    size_t tokens = (size_t)padded_tokens(c, batch), threads = (size_t)pool_threads(c->pool);
-    size_t q_width = (size_t)s->heads * s->head_dim, kv_width = (size_t)s->kv_heads * s->head_dim;
-    size_t widest = MAX(MAX(q_width, (size_t)s->width), MAX_PREDICTOR_RANK);
-    c->memory_bytes = 0;
-    c->kv = take(c, (size_t)s->layers * s->kv_heads,
-                 kv_head_bytes(c->kv_type, s->head_dim, c->context));
-    c->rope_table = take_floats(c, tokens * s->head_dim);
-    c->spans = take(c, (size_t)s->heads * MAX_KV_SPANS, sizeof(struct partial_softmax));
-    c->residual = take_floats(c, tokens * s->width);
-    c->normed = take_floats(c, tokens * s->width);
-    c->result = take_floats(c, tokens * s->width);
-    c->q = take_floats(c, tokens * q_width);
-    c->mix = take_floats(c, tokens * q_width);
-    c->k = take_floats(c, tokens * kv_width);
-    c->v = take_floats(c, tokens * kv_width);
-    c->operand.rounded = take(c, tokens * widest / GROUP_WEIGHTS * ROUNDED_VECTORS, sizeof(float));
-    c->operand.floats = take(c, tokens * widest, sizeof(float));
-    lay_out_ffn(c, tokens);
-    c->head_marks = take(c, (size_t)s->vocabulary, sizeof(bool));
-    c->head_tokens = take(c, (size_t)s->vocabulary, sizeof(int32_t));
-    c->workspaces = take(c, threads, sizeof(struct workspace));
-    for (size_t i = 0; i < threads; i++) {
-        float *tiles = take_floats(c, tokens * PANEL_ROWS * 2);
-        int32_t *neurons = take(c, (size_t)s->neurons, sizeof(int32_t));
-        if (!c->memory)
-            continue;
-        c->workspaces[i].tiles[0] = tiles;
-        c->workspaces[i].tiles[1] = tiles + tokens * PANEL_ROWS;
-        c->workspaces[i].neurons = neurons;
-    }
-}
-
-/* Enough runs for the threads to share evenly. */
-static int slab_neurons(int threads)
-{
-    return MIN(threads * PANEL_WIDTH, MAX_SLAB_NEURONS);
+    scratch_lay_out(c, options->batch, pool_threads(c->pool), false);
+    if (!(c->memory = reserve(c->memory_bytes)))
+        return fail_memory(err);
+    scratch_lay_out(c, options->batch, pool_threads(c->pool), false);
+    return !disk_tier_is_needed(c->model, options->placement) ||
+           (c->disk = disk_tier_open(c->model, options->placement, options->disk_cache_bytes, err));
 }
 
 struct device *cpu_open(const struct model *model, const struct session_options *options,
@@ -239,49 +240,16 @@ struct device *cpu_open(const struct model *model, const struct session_options 
         fail_memory(err);
         return NULL;
     }
-    *c = (struct cpu){.device = {&cpu_ops},
+    *c = (struct cpu){.device = {.ops = &cpu_ops},
                       .model = model,
                       .shape = &model->shape,
+                      .most = model_extremes(model),
                       .kernels = kernels,
-                      .pool = options->pool,
-                      .context = options->context,
-                      .kv_type = options->kv,
-                      .slab_neurons = slab_neurons(pool_threads(options->pool))};
-    lay_out(c, options->batch);
-    void *memory = mmap(NULL, c->memory_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
-        fail(err, "not enough memory for a context of %d tokens; ask for less with --context",
-             options->context);
-        close_device(&c->device);
-        return NULL;
-    }
-    /* With huge pages, the first position of every head would make the whole cache resident. */
-    madvise(memory, c->memory_bytes, MADV_NOHUGEPAGE);
-    c->memory = memory;
-    lay_out(c, options->batch);
-    if (!disk_tier_is_needed(model, options->placement) ||
-        (c->disk = disk_tier_open(model, options->placement, options->disk_cache_bytes, err)))
+                      .pool = options->pool};
+    if (equip(c, options, err))
         return &c->device;
     close_device(&c->device);
     return NULL;
-}
-
-/* Less than lay_out() reserves: a chat never touches the parts for profiling and comparing. */
-size_t cpu_scratch_bytes(const struct model *model, int batch, int threads)
-{
-    const struct shape *s = &model->shape;
-    size_t tokens = round_up((size_t)batch, MAX_LANES), slab = (size_t)slab_neurons(threads);
-    size_t sum = round_up((size_t)s->width, MAX_LANES * GROUP_WEIGHTS);
-    size_t heads = (size_t)(s->heads + s->kv_heads) * s->head_dim;
-    bool floats = model->layers[0].down.matrix.type == WEIGHT_F16;
-    size_t per_token = (7 * sum + 3 * heads + slab + 2 * (size_t)s->experts) * sizeof(float);
-    size_t per_thread = sizeof(struct workspace) + (tokens * 2 * PANEL_ROWS + s->neurons) * 4;
-    size_t panels = slab * sum * (floats ? 8 : 3) / 2;
-    size_t decoding =
-        (MAX_FFN_ITEMS * sum + 3 * ((size_t)s->vocabulary + s->neurons)) * sizeof(float) +
-        sizeof(struct partial_softmax) * s->heads * MAX_KV_SPANS + (size_t)s->layers * s->neurons;
-    return tokens * per_token + threads * per_thread + panels + decoding;
 }
 
 const char *cpu_level(struct error *err)

@@ -14,6 +14,9 @@ const float *cpu_assist(struct device *d, int layer, const struct handoff *in, s
 /* What its own `mix` and `select` made last. */
 struct handoff cpu_handoff(struct device *d);
 
+/* Applies the shape's scale and cap to a head's result. */
+void cpu_finish_logits(struct device *d, float *logits, size_t count);
+
 /* The most memory that a chat's session takes besides its weights and state. */
 size_t cpu_scratch_bytes(const struct model *model, int batch, int threads);
 

@@ -64,6 +64,10 @@ struct step {
     /* [layers][extremes.experts] of enum tier: where each expert is for this step. */
     const uint8_t *expert_tiers;
 
+    /* If not NULL, the CPU's head makes only the logits of these rows. */
+    const int32_t *head_rows;
+    int head_row_count;
+
     /* These are written by the time `head` or `store` returns. */
     uint8_t *marks; /* [token][layers][extremes.units], zeroed first; not for experts. Or NULL */
     struct route *routes; /* [token][layers][extremes.experts_used], by rising expert */
@@ -126,6 +130,14 @@ struct handoff {
 struct sharing_ops {
     void (*send)(struct device *d, int layer);
     bool (*collect)(struct device *d, struct handoff *out, struct error *err);
+
+    /* Experts move between steps. The device opens with each layer's first ones in its slots. */
+    bool (*holds_expert)(struct device *d, int layer, int expert);
+    /* Gives up `evicted` at once, and starts to copy `expert` into its slot while steps go on. */
+    void (*move_expert)(struct device *d, int layer, int evicted, int expert);
+    /* Waits for all such copies, and holds their experts from then on. After a failure it holds
+     * none that did not arrive whole. */
+    bool (*finish_moves)(struct device *d, struct error *err);
 };
 
 struct device {
@@ -152,5 +164,6 @@ struct session_options {
     struct pool *pool;
     const struct placement *placement; /* NULL puts everything in RAM */
     struct device *gpu;                /* opened for the same placement, context, batch and kv */
+    bool fixed_experts;                /* they keep the tiers that they begin in */
     uint64_t disk_cache_bytes;         /* for recent records, if some are on disk */
 };

@@ -7,53 +7,52 @@
 #include "engine/base/numbers.h"
 #include "engine/disk/queue.h"
 #include "engine/disk/recent.h"
+#include "engine/model/parts.h"
 #include "engine/model/shape.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
-/* Records that lie end to end in the pack: a layer's neurons, or a window of the head's rows. */
+/* A layer's units, which lie end to end in the pack. The last slice may be short. */
 struct extent {
-    uint64_t offset;
+    uint64_t offset, size;
     size_t stride;
-    int first, end; /* those that are on disk */
+    int first, end; /* those that may be on disk */
     struct recent recent;
 };
 
 struct disk_tier {
     const struct model *model;
     const struct placement *placement;
+    int experts; /* the most in a layer */
     bool warmed[MAX_LAYERS + 1];
+    bool *resident; /* [layers][experts] */
     struct disk_queue *queue;
-    struct extent *extents; /* the layers, then the windows */
-    int extent_count, window_rows;
-    struct layer *views; /* [layers] */
+    struct extent *extents; /* [layers] */
+    struct ffn *views;      /* [layers] */
     uint8_t *buffer;
 
     /* Of the fetch in hand, if `extent` is not NULL. */
     struct extent *extent;
-    bool *missing;           /* [neurons]: wanted, and not among the recent ones */
+    bool *missing;           /* [units]: wanted, and not among the recent ones */
     struct disk_read *reads; /* [most_reads()], in the file's order */
     int read_count, arrived;
 };
 
-static size_t largest_extent_bytes(const struct model *model)
-{
-    size_t bytes = model->head.matrix.stride * GROUP_WEIGHTS;
-    for (int i = 0; i < model->shape.layers; i++)
-        bytes = MAX(bytes, model->layers[i].up.matrix.stride * (size_t)model->shape.neurons);
-    return bytes;
-}
-
 static size_t buffer_bytes(const struct model *model)
 {
-    return round_up(largest_extent_bytes(model) + WEIGHT_SLACK_BYTES, DISK_MOST_ALIGNMENT) +
-           DISK_MOST_ALIGNMENT;
+    size_t bytes = 0;
+    for (int i = 0; i < model->shape.layers; i++) {
+        const struct ffn *f = layer_divisible(&model->layers[i]);
+        bytes = MAX(bytes, ffn_stored_bytes(f, f->neurons));
+    }
+    return round_up(bytes + WEIGHT_SLACK_BYTES, DISK_MOST_ALIGNMENT) + DISK_MOST_ALIGNMENT;
 }
 
-/* Neighbours share a read, so at most every other record starts one. */
+/* Neighbours share a read, so at most every other unit starts one. */
 static size_t most_reads(const struct model *model)
 {
-    return (size_t)model->shape.neurons / 2 + buffer_bytes(model) / DISK_LONGEST_READ_BYTES + 1;
+    return (size_t)model_extremes(model).units / 2 + buffer_bytes(model) / DISK_LONGEST_READ_BYTES +
+           2;
 }
 
 bool disk_tier_is_needed(const struct model *model, const struct placement *placement)
@@ -61,18 +60,18 @@ bool disk_tier_is_needed(const struct model *model, const struct placement *plac
     for (int i = 0; placement && i < model->shape.layers; i++)
         if (placement->layers[i].disk_neurons)
             return true;
-    return placement && placement->disk_head;
+    return false;
 }
 
 uint64_t disk_tier_buffer_bytes(const struct model *model)
 {
     return buffer_bytes(model) + most_reads(model) * sizeof(struct disk_read) +
-           (size_t)model->shape.neurons + (size_t)model->shape.layers * sizeof(struct layer);
+           (size_t)model_extremes(model).units + (size_t)model->shape.layers * sizeof(struct ffn);
 }
 
-static uint64_t offset_of(const struct extent *e, int record)
+static uint64_t offset_of(const struct extent *e, int unit)
 {
-    return e->offset + (uint64_t)record * e->stride;
+    return e->offset + MIN((uint64_t)unit * e->stride, e->size);
 }
 
 /* Where a byte of the extent is mirrored. Its alignment carries over. */
@@ -86,30 +85,34 @@ static uint64_t place_in_file(const struct disk_tier *t, const uint8_t *mapped)
     return (uint64_t)(mapped - t->model->file.data);
 }
 
+static int unit_neurons(const struct ffn *f)
+{
+    return MAX(f->slice_neurons, 1);
+}
+
 static void add_layer(struct disk_tier *t, int index, int disk_neurons)
 {
-    const struct shape *shape = &t->model->shape;
-    struct layer *view = &t->views[index];
-    *view = t->model->layers[index];
+    const struct layer *l = &t->model->layers[index];
+    struct ffn *view = &t->views[index];
+    *view = *layer_divisible(l);
+    if (!disk_neurons)
+        return;
+    struct extent *e = &t->extents[index];
+    int unit = unit_neurons(view);
+    *e = (struct extent){.offset = place_in_file(t, ffn_blob(view, 0)),
+                         .size = ffn_stored_bytes(view, view->neurons),
+                         .stride = ffn_stored_bytes(view, unit),
+                         .first = l->experts.count ? 0 : (view->neurons - disk_neurons) / unit,
+                         .end = (int)divide_up((size_t)view->neurons, (size_t)unit)};
     struct matrix *parts[] = {&view->gate.matrix, &view->up.matrix, &view->down.matrix};
-    int first_part = shape_has_gate_in_record(shape) ? 0 : 1;
-    struct extent *e = &t->extents[t->extent_count++];
-    *e = (struct extent){.offset = place_in_file(t, parts[first_part]->data),
-                         .stride = view->up.matrix.stride,
-                         .first = shape->neurons - disk_neurons,
-                         .end = shape->neurons};
-    for (int i = first_part; i < 3; i++)
+    for (int i = parts[0]->data == ffn_blob(view, 0) ? 0 : 1; i < 3; i++)
         parts[i]->data = mirror_of(t, e, place_in_file(t, parts[i]->data));
 }
 
-static void add_windows(struct disk_tier *t)
+static void evict(const struct disk_tier *t, uint64_t from, uint64_t to)
 {
-    const struct matrix *head = &t->model->head.matrix;
-    for (int first = 0; t->window_rows && first < head->rows; first += t->window_rows)
-        t->extents[t->extent_count++] =
-            (struct extent){.offset = place_in_file(t, matrix_row(head, first)),
-                            .stride = head->stride,
-                            .end = MIN(t->window_rows, head->rows - first)};
+    mapping_release(t->model->file.data + from, to - from);
+    disk_queue_evict(t->queue, from, to);
 }
 
 /* Reading ahead, and huge pages, would fill the page cache with what is to stay on disk.
@@ -119,9 +122,9 @@ static void fence_mapping(const struct disk_tier *t)
     const struct mapping *pack = &t->model->file;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     mapping_scatter(pack->data, pack->size, true);
-    for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++) {
+    for (const struct extent *e = t->extents; e < t->extents + t->model->shape.layers; e++) {
         const uint8_t *start = pack->data + offset_of(e, e->first);
-        size_t size = (size_t)(e->end - e->first) * e->stride;
+        size_t size = offset_of(e, e->end) - offset_of(e, e->first);
         if (!size)
             continue;
         /* This advice makes it a mapping apart, which faults nearby do not reach into. */
@@ -129,25 +132,25 @@ static void fence_mapping(const struct disk_tier *t)
         if (size > lead)
             madvise((void *)(start + lead), (size - lead) / page * page, MADV_DONTDUMP);
         /* A huge page that is already cached can only go whole. */
-        uint64_t from = offset_of(e, e->first) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-        uint64_t to = MIN(round_up(offset_of(e, e->end), HUGE_PAGE_BYTES), pack->size);
-        mapping_release(pack->data + from, to - from);
-        disk_queue_evict(t->queue, from, to);
+        evict(t, offset_of(e, e->first) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+              MIN(round_up(offset_of(e, e->end), HUGE_PAGE_BYTES), pack->size));
     }
 }
 
-static bool open_extents(struct disk_tier *t, const struct placement *placement,
-                         uint64_t cache_bytes)
+/* Only records are cached: every token wants each slice, and experts have slots in RAM. */
+static bool open_extents(struct disk_tier *t, uint64_t cache_bytes)
 {
-    for (int i = 0; i < t->model->shape.layers; i++)
-        add_layer(t, i, placement->layers[i].disk_neurons);
-    add_windows(t);
-    uint64_t sharers = 0;
-    for (const struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
-        sharers += e->first < e->end;
-    for (struct extent *e = t->extents; e < t->extents + t->extent_count; e++)
-        if (!recent_open(&e->recent, cache_bytes / sharers, e->stride, e->end - e->first))
+    int layers = t->model->shape.layers, sharers = 0;
+    for (int i = 0; i < layers; i++) {
+        add_layer(t, i, t->placement->layers[i].disk_neurons);
+        sharers += t->extents[i].end && ffn_has_records(&t->views[i]);
+    }
+    for (int i = 0; i < layers; i++) {
+        struct extent *e = &t->extents[i];
+        if (e->end && ffn_has_records(&t->views[i]) &&
+            !recent_open(&e->recent, cache_bytes / sharers, e->stride, e->end - e->first))
             return false;
+    }
     return true;
 }
 
@@ -163,13 +166,10 @@ static bool check_file(struct disk_tier *t, struct error *err)
             fail(err, "%s was replaced while in use; start again", t->model->path));
 }
 
-static bool allocate(struct disk_tier *t, bool disk_head)
+static bool allocate(struct disk_tier *t)
 {
     const struct model *model = t->model;
-    size_t layers = (size_t)model->shape.layers, neurons = (size_t)model->shape.neurons;
-    size_t rows = MIN(largest_extent_bytes(model) / model->head.matrix.stride, neurons);
-    t->window_rows = disk_head ? (int)rows / GROUP_WEIGHTS * GROUP_WEIGHTS : 0;
-    size_t windows = disk_head ? divide_up((size_t)model->shape.vocabulary, t->window_rows) : 0;
+    size_t layers = (size_t)model->shape.layers;
     void *buffer =
         mmap(NULL, buffer_bytes(model), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (buffer == MAP_FAILED)
@@ -177,11 +177,12 @@ static bool allocate(struct disk_tier *t, bool disk_head)
     /* A fork must not split a page that the disk is writing to. */
     madvise(buffer, buffer_bytes(model), MADV_DONTFORK);
     t->buffer = buffer;
-    t->extents = calloc(layers + windows, sizeof *t->extents);
+    t->extents = calloc(layers, sizeof *t->extents);
     t->views = calloc(layers, sizeof *t->views);
-    t->missing = calloc(neurons, sizeof *t->missing);
+    t->missing = calloc((size_t)model_extremes(model).units, sizeof *t->missing);
+    t->resident = calloc(layers * t->experts + 1, sizeof *t->resident);
     t->reads = calloc(most_reads(model), sizeof *t->reads);
-    return t->extents && t->views && t->missing && t->reads;
+    return t->extents && t->views && t->missing && t->resident && t->reads;
 }
 
 struct disk_tier *disk_tier_open(const struct model *model, const struct placement *placement,
@@ -193,8 +194,8 @@ struct disk_tier *disk_tier_open(const struct model *model, const struct placeme
     }
     struct disk_tier *t = calloc(1, sizeof *t);
     if (t)
-        *t = (struct disk_tier){.model = model, .placement = placement};
-    bool ok = t && allocate(t, placement->disk_head) && open_extents(t, placement, cache_bytes);
+        *t = (struct disk_tier){model, placement, .experts = model_extremes(model).experts};
+    bool ok = t && allocate(t) && open_extents(t, cache_bytes);
     if ((ok || fail_memory(err)) && (t->queue = disk_queue_open(model->path, 0, err)) &&
         check_file(t, err)) {
         fence_mapping(t);
@@ -209,7 +210,7 @@ void disk_tier_close(struct disk_tier *t)
     if (!t)
         return;
     disk_queue_close(t->queue);
-    for (int i = 0; i < t->extent_count; i++)
+    for (int i = 0; t->extents && i < t->model->shape.layers; i++)
         recent_close(&t->extents[i].recent);
     mapping_scatter(t->model->file.data, t->model->file.size, false);
     if (t->buffer)
@@ -217,52 +218,77 @@ void disk_tier_close(struct disk_tier *t)
     free(t->extents);
     free(t->views);
     free(t->missing);
+    free(t->resident);
     free(t->reads);
     free(t);
 }
 
-static void warm_rows(const struct matrix *m, int first, int end)
+static void warm_rows(const struct matrix *m, int first)
 {
-    if (m->data)
-        mapping_prefetch(matrix_row(m, first), (size_t)(end - first) * m->stride);
+    if (m && m->data)
+        mapping_prefetch(matrix_row(m, first), (size_t)(m->rows - first) * m->stride);
 }
 
-void disk_tier_warm(struct disk_tier *t, int layer)
+static void warm_neurons(const struct ffn *f, int first, int end)
 {
-    const struct model *model = t->model;
-    if (t->warmed[layer])
-        return;
-    t->warmed[layer] = true;
-    if (layer == model->shape.layers) {
-        warm_rows(&model->head.matrix, 0, t->window_rows ? 0 : model->shape.vocabulary);
+    size_t from = ffn_stored_bytes(f, first);
+    if (first < end)
+        mapping_prefetch(ffn_blob(f, 0) + from, ffn_stored_bytes(f, end) - from);
+}
+
+static void warm_layer(struct disk_tier *t, int index)
+{
+    struct layer l = t->model->layers[index];
+    struct layer_placement place = t->placement->layers[index];
+    for (enum part part = PART_FIRST_OF_LAYER; !place.gpu_attention && part < PART_END_OF_PLAIN;
+         part++)
+        warm_rows(layer_slot(&l, part).matrix, 0);
+    if (l.experts.count) {
+        warm_neurons(&l.ffn, 0, place.gpu_attention ? 0 : l.ffn.neurons);
         return;
     }
-    const struct layer *l = &model->layers[layer];
-    struct layer_placement place = t->placement->layers[layer];
-    const struct matrix *attention[] = {&l->q.matrix, &l->k.matrix, &l->v.matrix, &l->output.matrix,
-                                        &l->router};
-    for (size_t i = 0; !place.gpu_attention && i < COUNT_OF(attention); i++)
-        warm_rows(attention[i], 0, attention[i]->rows);
-    bool gates_apart = !shape_has_gate_in_record(&model->shape);
-    if (gates_apart)
-        warm_rows(&l->gate.matrix, place.gpu_neurons, model->shape.neurons);
-    warm_rows(gates_apart ? &l->up.matrix : &l->gate.matrix, place.gpu_neurons,
-              t->extents[layer].first);
+    if (ffn_has_records(&l.ffn) && !ffn_has_gate_in_record(&l.ffn))
+        warm_rows(&l.ffn.gate.matrix, place.gpu_neurons);
+    warm_neurons(&l.ffn, place.gpu_neurons, l.ffn.neurons - place.disk_neurons);
 }
 
-int disk_tier_first(const struct disk_tier *t, int layer)
+/* An expert's slot in RAM is its own pages of the pack, so none can be in use half filled: a page
+ * that has not come yet is waited for. */
+static void follow_experts(struct disk_tier *t, int layer, const uint8_t *tiers)
 {
-    return t->extents[layer].first;
+    const struct experts *e = &t->model->layers[layer].experts;
+    size_t bytes = ffn_stored_bytes(&e->ffn, e->ffn.slice_neurons);
+    for (int i = 0, at = layer * t->experts; i < e->count; i++, at++) {
+        if (t->resident[at] == (tiers[at] == TIER_RAM))
+            continue;
+        const uint8_t *blob = ffn_blob(&e->ffn, i);
+        if ((t->resident[at] = !t->resident[at]))
+            mapping_prefetch(blob, bytes);
+        else
+            evict(t, place_in_file(t, blob), place_in_file(t, blob) + bytes);
+    }
 }
 
-const struct layer *disk_tier_view(const struct disk_tier *t, int layer)
+void disk_tier_warm(struct disk_tier *t, int layer, const uint8_t *expert_tiers)
 {
-    return &t->views[layer];
+    bool is_head = layer == t->model->shape.layers;
+    if (!t->warmed[layer] && is_head)
+        warm_rows(&t->model->head.matrix, 0);
+    else if (!t->warmed[layer])
+        warm_layer(t, layer);
+    t->warmed[layer] = true;
+    if (!is_head)
+        follow_experts(t, layer, expert_tiers);
 }
 
-int disk_tier_window_rows(const struct disk_tier *t)
+const struct ffn *disk_tier_view(const struct disk_tier *t, int layer)
 {
-    return t->window_rows;
+    return t->extents[layer].end ? &t->views[layer] : NULL;
+}
+
+int disk_tier_first_neuron(const struct disk_tier *t, int layer)
+{
+    return t->extents[layer].first * unit_neurons(&t->views[layer]);
 }
 
 /* Adds the sectors that hold some bytes, to the last read if they touch it and it is not full. */
@@ -284,9 +310,9 @@ static void add_bytes(struct disk_tier *t, uint64_t start, uint64_t end)
     }
 }
 
-static void fetch(struct disk_tier *t, struct extent *e, const uint8_t *wanted)
+void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted)
 {
-    t->extent = e;
+    struct extent *e = t->extent = &t->extents[layer];
     for (int i = e->first; i < e->end; i++)
         t->missing[i] = !wanted || wanted[i];
     recent_supply(&e->recent, mirror_of(t, e, e->offset), t->missing);
@@ -295,22 +321,6 @@ static void fetch(struct disk_tier *t, struct extent *e, const uint8_t *wanted)
         if (t->missing[i])
             add_bytes(t, offset_of(e, i), offset_of(e, i + 1));
     disk_queue_start(t->queue, t->reads, t->read_count);
-}
-
-void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted)
-{
-    fetch(t, &t->extents[layer], wanted);
-}
-
-struct linear disk_tier_fetch_window(struct disk_tier *t, int first, const uint8_t *wanted)
-{
-    struct extent *e = &t->extents[t->model->shape.layers + first / t->window_rows];
-    fetch(t, e, wanted);
-    struct linear window = t->model->head;
-    window.matrix.data = mirror_of(t, e, e->offset);
-    window.matrix.rows = e->end;
-    window.bias = window.bias ? window.bias + first : NULL;
-    return window;
 }
 
 int disk_tier_await(struct disk_tier *t, int end, struct error *err)

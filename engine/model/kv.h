@@ -11,6 +11,8 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
 enum kv_type { KV_F16, KV_Q8 };
 enum { KV_TILE = 16 };
@@ -25,4 +27,18 @@ static inline size_t kv_tile_bytes(enum kv_type type, int head_dim)
 static inline size_t kv_head_bytes(enum kv_type type, int head_dim, int positions)
 {
     return kv_tile_bytes(type, head_dim) * (size_t)((positions + KV_TILE - 1) / KV_TILE);
+}
+
+/* Zeroes one position of a tile. */
+static inline void kv_blank(uint8_t *tile, enum kv_type type, int head_dim, int slot)
+{
+    size_t size = type == KV_F16 ? 2 : 1, row = head_dim * size;
+    uint8_t *values = tile + kv_tile_bytes(type, head_dim) - KV_TILE * row;
+    for (int i = 0; i < head_dim; i++)
+        memset(tile + (i * KV_TILE + slot) * size, 0, size);
+    memset(values + slot * row, 0, row);
+    for (int i = 0; type == KV_Q8 && i < head_dim; i += KV_TILE)
+        memset(tile + head_dim * KV_TILE + (i + slot) * 2, 0, 2);
+    if (type == KV_Q8)
+        memset(values - (KV_TILE - slot) * sizeof(float), 0, sizeof(float));
 }

@@ -43,5 +43,11 @@ const char *selector_name(enum selector_kind kind);
 /* The rule as a layer applies it; `s` may be NULL for dense. Its down threshold is negative if it
  * skips nothing. */
 struct selector selector_for_layer(const struct selector *s, const struct layer *l);
+/* Whether such a rule leaves anything out. */
+static inline bool selector_skips(const struct selector *s)
+{
+    return s->down_threshold >= 0 && !s->watching;
+}
+
 /* Whether the selector provably leaves out no neuron that fires. */
 bool selector_is_exact(const struct selector *s, const struct layer *l);

@@ -2,6 +2,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
+#include "engine/cpu/device.h"
 
 /* From this many tokens on, sending cold weights to the GPU beats computing them on the CPU. */
 enum { STREAMING_TOKENS = 32 };
@@ -12,7 +13,7 @@ static void release_row(const struct forward *f, int32_t token)
 {
     enum { REACH_BYTES = 2 << 20 };
     const struct matrix *words = &f->model->embedding;
-    bool head_is_away = f->placement && (f->placement->gpu_head || f->placement->disk_head);
+    bool head_is_away = f->placement && f->placement->gpu_head;
     if (!f->model->path || (words->data == f->model->head.matrix.data && !head_is_away))
         return;
     size_t at = (size_t)token * words->stride, first = at - MIN(at, REACH_BYTES);
@@ -74,17 +75,16 @@ static void charge_cpu(const struct forward *f, int layer, double since)
 }
 
 /* The GPU's neurons are queued before the CPU starts on its own, so the two work at once. */
-static bool share_ffn(struct forward *f, int layer, int gpu_neurons, struct error *err)
+static bool share_ffn(struct forward *f, int layer, struct error *err)
 {
-    struct device *gpu = f->gpu, *cpu = f->cpu;
+    struct device *gpu = f->gpu;
     struct handoff handoff;
-    gpu->ops->send(gpu, layer);
-    gpu->ops->ffn(gpu, layer, 0, gpu_neurons);
-    if (!gpu->ops->collect(gpu, &handoff, err))
+    gpu->sharing->send(gpu, layer);
+    gpu->ops->ffn(gpu, layer, false);
+    if (!gpu->sharing->collect(gpu, &handoff, err))
         return false;
     double start = clock_seconds();
-    const float *partial =
-        cpu->ops->assist(cpu, layer, &handoff, gpu_neurons, f->model->shape.neurons, err);
+    const float *partial = cpu_assist(f->cpu, layer, &handoff, err);
     if (!partial) {
         forward_end(f, &(struct error){0}); /* nothing may stay queued for this step */
         return false;
@@ -94,24 +94,29 @@ static bool share_ffn(struct forward *f, int layer, int gpu_neurons, struct erro
     return true;
 }
 
-bool forward_layer(struct forward *f, int layer, struct error *err)
+static bool needs_help(const struct forward *f, int layer)
 {
     const struct step *step = f->step;
+    struct layer_placement place = f->placement->layers[layer];
+    bool streams = step->tokens >= STREAMING_TOKENS || step->observer || step->compare_outputs;
+    return place.disk_neurons || /* only the CPU reads the disk */
+           (!streams && place.gpu_neurons < layer_divisible(&f->model->layers[layer])->neurons);
+}
+
+bool forward_layer(struct forward *f, int layer, struct error *err)
+{
     struct device *d = forward_home(f, layer);
     if (!move_residual(f, d, err))
         return false;
     double start = clock_seconds();
-    int neurons = f->model->shape.neurons;
-    bool streams = step->tokens >= STREAMING_TOKENS || step->observer || step->compare_outputs;
-    if (d == f->gpu && f->placement->layers[layer].disk_neurons)
-        streams = false; /* only the CPU reads the disk */
-
-    d->ops->attention(d, layer);
-    d->ops->select(d, layer);
-    if (d == f->gpu && !streams && f->placement->layers[layer].gpu_neurons < neurons)
-        return share_ffn(f, layer, f->placement->layers[layer].gpu_neurons, err);
-    d->ops->ffn(d, layer, 0, neurons);
-    d->ops->add(d, layer, NULL);
+    d->ops->mix(d, layer);
+    if (layer_units(&f->model->layers[layer])) {
+        d->ops->select(d, layer);
+        if (d == f->gpu && needs_help(f, layer))
+            return share_ffn(f, layer, err);
+        d->ops->ffn(d, layer, true);
+        d->ops->add(d, layer, NULL);
+    }
     if (d == f->cpu)
         charge_cpu(f, layer, start);
     return true;
@@ -120,5 +125,8 @@ bool forward_layer(struct forward *f, int layer, struct error *err)
 bool forward_head(struct forward *f, int first, int count, float *logits, struct error *err)
 {
     struct device *d = f->gpu && f->placement->gpu_head ? f->gpu : f->cpu;
-    return move_residual(f, d, err) && d->ops->head(d, first, count, logits, err);
+    if (!move_residual(f, d, err) || !d->ops->head(d, first, count, logits, err))
+        return false;
+    cpu_finish_logits(f->cpu, logits, (size_t)count * f->model->shape.vocabulary);
+    return true;
 }

@@ -25,5 +25,5 @@ bool forward_head(struct forward *f, int first, int count, float *logits, struct
 /* Waits for the step's layers, and leaves their output in its `residual`. */
 bool forward_end(struct forward *f, struct error *err);
 
-/* The device that holds a layer's attention and KV cache. */
+/* The device that holds a layer's mixer and state. */
 struct device *forward_home(const struct forward *f, int layer);

@@ -1,4 +1,4 @@
-/* A session's tokens and KV cache in a file: a header, the tokens, then each layer's tiles. */
+/* A session's tokens and state in a file: a header, the tokens, each layer, then the snapshots. */
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
@@ -13,13 +13,14 @@ struct context_key {
 
 struct context_header {
     struct context_key key;
-    uint64_t count, sum; /* of the tokens; of all that follows the header */
+    uint64_t sum;                             /* of all that follows it */
+    uint32_t count, snapshots[MAX_SNAPSHOTS]; /* of tokens; 0 for no snapshot */
 };
 
 static struct context_key key_of(const struct session *s)
 {
-    const struct rotary *r = &s->model->layers[0].rotary;
-    struct context_key key = {.magic = "hearth kv 1",
+    const struct rotary *r = &s->model->layers[0].mixer.attention.rotary;
+    struct context_key key = {.magic = "hearth kv 2",
                               .kv_type = s->options.kv,
                               .long_rotary =
                                   r->long_frequencies && s->options.context > r->long_context};
@@ -27,10 +28,9 @@ static struct context_key key_of(const struct session *s)
     return key;
 }
 
-static size_t layer_bytes(const struct session *s, int count)
+static size_t layer_bytes(const struct session *s, int layer, int count)
 {
-    const struct shape *shape = &s->model->shape;
-    return shape->kv_heads * kv_head_bytes(s->options.kv, shape->head_dim, count);
+    return count ? state_export_bytes(&s->model->layers[layer], s->options.kv, count) : 0;
 }
 
 static bool append_summed(struct new_file *f, const void *bytes, size_t size, uint64_t *sum,
@@ -40,56 +40,107 @@ static bool append_summed(struct new_file *f, const void *bytes, size_t size, ui
     return new_file_append(f, bytes, size, err);
 }
 
+static bool append_layer(struct session *s, int layer, struct new_file *f, uint64_t *sum,
+                         struct error *err)
+{
+    size_t size = layer_bytes(s, layer, s->count);
+    uint8_t *bytes = size ? malloc(size) : NULL;
+    bool ok = !size || ((bytes || fail_memory(err)) && state_export(s, layer, bytes, err) &&
+                        append_summed(f, bytes, size, sum, err));
+    free(bytes);
+    return ok;
+}
+
+static uint64_t sum_of_counts(const struct context_header *h)
+{
+    size_t at = offsetof(struct context_header, count);
+    return archive_sum(at, (const uint8_t *)h + at, sizeof *h - at);
+}
+
 bool session_save(struct session *s, const char *path, const struct progress *progress,
                   struct error *err)
 {
-    struct context_header header = {key_of(s), (uint64_t)s->count, 0};
-    size_t bytes = layer_bytes(s, s->count);
-    void *tiles = malloc(bytes + 1);
+    end_trial(s);
+    struct context_header header = {key_of(s), .count = (uint32_t)s->count};
+    for (int i = 0; i < s->snapshot_count; i++)
+        header.snapshots[i] = (uint32_t)s->snapshots[i].count;
+    header.sum = sum_of_counts(&header);
     struct new_file f = {0};
-    bool ok = (tiles || fail_memory(err)) && new_file_open(&f, path, err) &&
-              new_file_append(&f, &header, sizeof header, err) &&
+    bool ok = new_file_open(&f, path, err) && new_file_append(&f, &header, sizeof header, err) &&
               append_summed(&f, s->tokens, s->count * sizeof *s->tokens, &header.sum, err);
     f.dispensable = true;
     int layers = s->model->shape.layers;
-    for (int layer = 0; ok && s->count && layer < layers; layer++) {
-        struct device *d = forward_home(&s->forward, layer);
+    for (int layer = 0; ok && layer < layers; layer++)
         ok = progress_report(progress, "saving the context", layer, layers, err) &&
-             d->ops->kv_save(d, layer, s->count, tiles, err) &&
-             append_summed(&f, tiles, bytes, &header.sum, err);
-    }
+             append_layer(s, layer, &f, &header.sum, err);
+    for (const struct snapshot *shot = s->snapshots; ok && shot < s->snapshots + s->snapshot_count;
+         shot++)
+        ok = append_summed(&f, shot->bytes, state_snapshot_bytes(s, shot->count), &header.sum, err);
     ok = ok && new_file_write_at(&f, 0, &header, sizeof header, err) && new_file_commit(&f, err);
     new_file_close(&f);
-    free(tiles);
     return ok;
+}
+
+/* Reads the header, and checks it against the session and the file's length. */
+static bool read_header(const struct session *s, const struct mapping *file, const char *path,
+                        struct context_header *h, struct error *err)
+{
+    struct context_key key = key_of(s);
+    *h = (struct context_header){0};
+    if (file->size >= sizeof *h)
+        memcpy(h, file->data, sizeof *h);
+    if (memcmp(&h->key, &key, sizeof key) != 0 || h->count > (uint32_t)s->options.context)
+        return fail(err, "%s was saved with other weights or settings", path);
+    size_t size = sizeof *h + h->count * sizeof *s->tokens;
+    for (int layer = 0; layer < s->model->shape.layers; layer++)
+        size += layer_bytes(s, layer, (int)h->count);
+    for (int i = 0; i < MAX_SNAPSHOTS && h->snapshots[i]; i++) {
+        if (h->snapshots[i] > h->count || (i && h->snapshots[i] <= h->snapshots[i - 1]))
+            return fail(err, "%s is damaged: its snapshots are out of order", path);
+        size += state_snapshot_bytes(s, (int)h->snapshots[i]);
+    }
+    return file->size == size || fail(err, "%s is damaged: it has the wrong length", path);
+}
+
+struct cursor {
+    const struct mapping *file;
+    size_t at;
+    uint64_t sum;
+};
+
+static const uint8_t *take(struct cursor *c, size_t size)
+{
+    const uint8_t *bytes = c->file->data + c->at;
+    c->sum += archive_sum(c->at, bytes, size);
+    c->at += size;
+    return bytes;
 }
 
 static bool restore(struct session *s, const struct mapping *file, const char *path,
                     struct error *err)
 {
-    struct context_header header = {0};
-    struct context_key key = key_of(s);
-    if (file->size >= sizeof header)
-        memcpy(&header, file->data, sizeof header);
-    if (memcmp(&header.key, &key, sizeof key) != 0 || header.count > (uint64_t)s->options.context)
-        return fail(err, "%s was saved with other weights or settings", path);
-    int count = (int)header.count, layers = s->model->shape.layers;
-    size_t at = sizeof header, token_bytes = count * sizeof *s->tokens,
-           bytes = layer_bytes(s, count);
-    if (file->size != at + token_bytes + layers * bytes)
-        return fail(err, "%s is damaged: it has the wrong length", path);
-
-    memcpy(s->tokens, file->data + at, token_bytes);
-    uint64_t sum = archive_sum(at, s->tokens, token_bytes);
-    at += token_bytes;
-    for (int layer = 0; count && layer < layers; layer++, at += bytes) {
-        struct device *d = forward_home(&s->forward, layer);
-        if (!d->ops->kv_restore(d, layer, count, file->data + at, err))
+    struct context_header header;
+    if (!read_header(s, file, path, &header, err))
+        return false;
+    int count = (int)header.count;
+    struct cursor c = {file, sizeof header, sum_of_counts(&header)};
+    memcpy(s->tokens, take(&c, count * sizeof *s->tokens), count * sizeof *s->tokens);
+    for (int layer = 0; layer < s->model->shape.layers; layer++) {
+        size_t size = layer_bytes(s, layer, count);
+        const uint8_t *bytes = take(&c, size);
+        if (size && !state_import(s, layer, count, bytes, err))
             return false;
-        sum += archive_sum(at, file->data + at, bytes);
-        mapping_release(file->data + at, bytes);
+        mapping_release(bytes, size);
     }
-    if (sum != header.sum)
+    for (int i = 0; i < MAX_SNAPSHOTS && header.snapshots[i]; i++) {
+        size_t size = state_snapshot_bytes(s, (int)header.snapshots[i]);
+        uint8_t *bytes = malloc(size + 1);
+        if (!bytes)
+            return fail_memory(err);
+        s->snapshots[s->snapshot_count++] =
+            (struct snapshot){(int)header.snapshots[i], memcpy(bytes, take(&c, size), size)};
+    }
+    if (c.sum != header.sum)
         return fail(err, "%s is damaged: its contents have changed", path);
     for (int i = 0; i < count; i++)
         if (s->tokens[i] < 0 || s->tokens[i] >= s->model->shape.vocabulary)
@@ -106,5 +157,7 @@ bool session_restore(struct session *s, const char *path, struct error *err)
         return false;
     bool ok = restore(s, &file, path, err);
     mapping_close(&file);
+    if (!ok)
+        session_truncate(s, 0);
     return ok;
 }

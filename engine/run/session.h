@@ -3,6 +3,7 @@
 
 #include "engine/base/progress.h"
 #include "engine/device/device.h"
+#include "engine/run/speculation.h"
 
 enum { SESSION_DEFAULT_BATCH = 256 };
 
@@ -15,6 +16,10 @@ void session_close(struct session *s);
 
 /* The selectors [layers] that later calls use, borrowed; NULL, the default, is dense. */
 void session_set_selectors(struct session *s, const struct selector *selectors);
+/* What session_decode() gets its guesses from, borrowed; NULL, the default, guesses nothing. */
+void session_set_speculation(struct session *s, struct speculation *speculation);
+/* For a guesser on the CPU: only the logits of these rows, borrowed, are made. NULL is all. */
+void session_set_head_rows(struct session *s, const int32_t *rows, int count);
 /* The share of skipped neurons that decoding audits: 0.01 unless set. Never changes a result. */
 void session_set_audit(struct session *s, float share);
 /* Asked before every layer, with tokens done of those that the call has to read. When it says to
@@ -29,13 +34,17 @@ bool session_sync(struct session *s, const int32_t *tokens, int count, int *reus
  * synced. Recurrent state and rings cannot be cut, so a snapshot of them is kept there. */
 void session_expect_partings(struct session *s, const int *counts, int count);
 
-/* Runs 1 to MAX_DECODE_TOKENS tokens under the selectors, in one pass. It returns the logits
+/* The most tokens that can be tried next: at most MAX_DECODE_TOKENS, and 0 if the context is full.
+ */
+int session_room(const struct session *s);
+/* Runs 1 to session_room() tokens under the selectors, in one pass. It returns the logits
  * [count][vocabulary] that follow each, or NULL. None is appended until it is accepted. */
 const float *session_try(struct session *s, const int32_t *tokens, int count, struct error *err);
 /* Appends and tallies the next token of those that were tried last. Any other call that reads
  * tokens gives up the rest. */
 void session_accept(struct session *s);
-/* Tries and accepts one token. */
+/* Appends one token: by accepting it if it is the next that was tried, and otherwise by trying it,
+ * with any guesses at what follows. The logits are the same either way. */
 bool session_decode(struct session *s, int32_t token, struct error *err);
 /* [vocabulary], for what follows the last token synced or accepted. */
 const float *session_logits(const struct session *s);

@@ -27,8 +27,6 @@ INLINE size_t element_bytes(struct reading r)
 INLINE void sum_block(const uint8_t *block, size_t row_bytes, const float *const *weights,
                       int first, block_sums sums, const uint8_t **ahead, struct reading r)
 {
-    /* A lone query has too few sums to hide their latency, so odd rows get their own. */
-    int chains = r.queries == 1 ? 2 : 1;
     memset(sums, 0, sizeof(block_sums));
     unrolled_for (int row = 0; row < KV_TILE; row++) {
         if (row * KV_TILE * element_bytes(r) % 64 == 0) {
@@ -39,14 +37,10 @@ INLINE void sum_block(const uint8_t *block, size_t row_bytes, const float *const
             const uint8_t *from = block + row * row_bytes + v * LANES * element_bytes(r);
             vfloat x = r.type == KV_F16 ? load_halves(from) : to_floats(load_signed_bytes(from));
             unrolled_for (int q = 0; q < r.queries; q++) {
-                vfloat *sum = &sums[q + row % chains][v];
+                vfloat *sum = &sums[q][v];
                 *sum = fused(x, splat(weights[q][first + row]), *sum);
             }
         }
-    }
-    unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
-        if (chains == 2)
-            sums[0][v] += sums[1][v];
     }
 }
 
@@ -129,42 +123,46 @@ INLINE void attend_tile(const uint8_t *tile, int position, int head_dim,
     }
 }
 
-INLINE void attend_tiles(const uint8_t *tiles, int head_dim, struct partial_softmax *partials,
+INLINE void attend_tiles(const struct kv_ring *past, struct partial_softmax *partials,
                          struct reading r)
 {
     vfloat totals[ATTEND_QUERIES] = {{0}};
-    int first = partials[0].first, end = 0;
+    int first = INT32_MAX, end = 0;
     for (int q = 0; q < r.queries; q++) {
-        first = MIN(first, partials[q].first);
-        end = MAX(end, partials[q].end);
+        if (partials[q].first < partials[q].end) {
+            first = MIN(first, partials[q].first);
+            end = MAX(end, partials[q].end);
+        }
         partials[q].peak = NO_SCORE;
-        memset(partials[q].mix, 0, (size_t)head_dim * sizeof(float));
+        memset(partials[q].mix, 0, (size_t)past->head_dim * sizeof(float));
     }
-    for (int tile = first / KV_TILE; tile * KV_TILE < end; tile++)
-        attend_tile(tiles + tile * kv_tile_bytes(r.type, head_dim), tile * KV_TILE, head_dim,
-                    partials, totals, r);
+    size_t tile_bytes = kv_tile_bytes(r.type, past->head_dim);
+    for (int tile = first / KV_TILE, at = tile % past->tile_count; tile * KV_TILE < end; tile++) {
+        attend_tile(past->tiles + at * tile_bytes, tile * KV_TILE, past->head_dim, partials, totals,
+                    r);
+        at = at + 1 < past->tile_count ? at + 1 : 0;
+    }
     for (int q = 0; q < r.queries; q++)
         partials[q].total = lanes_total(totals[q]);
 }
 
-INLINE void attend_queries(const uint8_t *tiles, enum kv_type type, int head_dim,
+INLINE void attend_queries(const struct kv_ring *past, enum kv_type type,
                            struct partial_softmax *partials, int count)
 {
     if (count == 1)
-        attend_tiles(tiles, head_dim, partials, (struct reading){type, 1});
+        attend_tiles(past, partials, (struct reading){type, 1});
     else if (count == 2)
-        attend_tiles(tiles, head_dim, partials, (struct reading){type, 2});
+        attend_tiles(past, partials, (struct reading){type, 2});
     else if (count == 3)
-        attend_tiles(tiles, head_dim, partials, (struct reading){type, 3});
+        attend_tiles(past, partials, (struct reading){type, 3});
     else
-        attend_tiles(tiles, head_dim, partials, (struct reading){type, 4});
+        attend_tiles(past, partials, (struct reading){type, 4});
 }
 
-KERNEL void attend(const uint8_t *tiles, enum kv_type type, int head_dim,
-                   struct partial_softmax *partials, int count)
+KERNEL void attend(const struct kv_ring *past, struct partial_softmax *partials, int count)
 {
-    if (type == KV_F16)
-        attend_queries(tiles, KV_F16, head_dim, partials, count);
+    if (past->type == KV_F16)
+        attend_queries(past, KV_F16, partials, count);
     else
-        attend_queries(tiles, KV_Q8, head_dim, partials, count);
+        attend_queries(past, KV_Q8, partials, count);
 }

@@ -5,11 +5,12 @@
 #define LANES 8
 #define TARGET __attribute__((target("avx2,fma,f16c")))
 #define SIGNED_BYTES 1
-#define TILE_VECTORS 2
+#define DOT_ROWS 1
+#define TILE_TOKENS 4
 #include "engine/cpu/kernels/vector.h"
 
 /* Keeps a chain of sums in its order. Reordered, it would need more registers than there are. */
-INLINE vword settled(vword v)
+INLINE vword in_order(vword v)
 {
     __asm__("" : "+x"(v));
     return v;
@@ -62,6 +63,25 @@ INLINE float lanes_largest(vfloat v)
     return MAX(two[0], two[1]);
 }
 
+/* Words within each 128 bits first, then those blocks. */
+INLINE void transpose(vword *v)
+{
+    __m256i a[LANES], b[LANES];
+    unrolled_for (int i = 0; i < LANES; i += 2) {
+        a[i] = _mm256_unpacklo_epi32((__m256i)v[i], (__m256i)v[i + 1]);
+        a[i + 1] = _mm256_unpackhi_epi32((__m256i)v[i], (__m256i)v[i + 1]);
+    }
+    unrolled_for (int i = 0; i < LANES; i += 2) {
+        int from = i / 4 * 4 + i % 4 / 2;
+        b[i] = _mm256_unpacklo_epi64(a[from], a[from + 2]);
+        b[i + 1] = _mm256_unpackhi_epi64(a[from], a[from + 2]);
+    }
+    unrolled_for (int i = 0; i < 4; i++) {
+        v[i] = (vword)_mm256_permute2x128_si256(b[i], b[i + 4], 0x20);
+        v[i + 4] = (vword)_mm256_permute2x128_si256(b[i], b[i + 4], 0x31);
+    }
+}
+
 INLINE vword blend_bytes(vword even, vword odd)
 {
     return (vword)_mm256_blendv_epi8((__m256i)odd, (__m256i)even, _mm256_set1_epi16(0xff));
@@ -84,7 +104,7 @@ INLINE vword products(vword running, vword codes, vword bytes, int bits)
     __m256i a = (__m256i)codes, b = (__m256i)bytes;
     __m256i pairs = bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a))
                               : _mm256_maddubs_epi16(a, b);
-    return settled(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
+    return in_order(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
 }
 
 INLINE vint products_total(vword running, int bits)
@@ -94,13 +114,13 @@ INLINE vint products_total(vword running, int bits)
 
 INLINE vword byte_products(vword sum, vword codes, vword bytes)
 {
-    return settled(
+    return in_order(
         (vword)((vshort)sum + (vshort)_mm256_maddubs_epi16((__m256i)codes, (__m256i)bytes)));
 }
 
 INLINE vword pair_products(vword sum, vword a, vword b)
 {
-    return settled(sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+    return in_order(sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
 #include "engine/cpu/kernels/table.h"

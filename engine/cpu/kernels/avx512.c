@@ -7,7 +7,8 @@
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni,fma")))
 #endif
 #define SIGNED_BYTES 0
-#define TILE_VECTORS 3
+#define DOT_ROWS 2
+#define TILE_TOKENS 6
 #include "engine/cpu/kernels/vector.h"
 
 INLINE vfloat load_halves(const uint8_t *halves)
@@ -52,6 +53,22 @@ INLINE float lanes_total(vfloat v)
 INLINE float lanes_largest(vfloat v)
 {
     return _mm512_reduce_max_ps((__m512)v);
+}
+
+/* Interleaving each vector with the one half-way on, four times over, is a transposition. */
+INLINE void transpose(vword *v)
+{
+    const vword low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    unrolled_for (int round = 0; round < 4; round++) {
+        vword was[LANES];
+        unrolled_for (int i = 0; i < LANES; i++) {
+            was[i] = v[i];
+        }
+        unrolled_for (int i = 0; i < LANES; i++) {
+            v[i] = (vword)_mm512_permutex2var_epi32(
+                (__m512i)was[i / 2], (__m512i)(low + i % 2 * 8U), (__m512i)was[i / 2 + 8]);
+        }
+    }
 }
 
 INLINE vword blend_bytes(vword even, vword odd)

@@ -16,13 +16,15 @@ struct scales {
     vfloat scale[2], offset[2];
 };
 
-/* 32 inputs in each lane: quads of signed bytes, which `scale` turns back into values. */
+/* A group of 32 inputs in each lane: quads of signed bytes, which `scale` turns back into values.
+ */
 struct rounded {
     vword quads[QUADS];
     vfloat scale;
-    vfloat sum, first_sum; /* of all the rounded values, and of the first 16 */
+    vfloat sum;               /* of the rounded values */
+    vword total, first_total; /* of the bytes, and of the first 16 */
 };
-_Static_assert(sizeof(struct rounded) == ROUNDED_VECTORS * sizeof(vfloat), "see kernels.h");
+_Static_assert(sizeof(struct rounded) == ROUNDED_WORDS * sizeof(vfloat), "see kernels.h");
 
 /* Lanes past the row's last group read whatever follows, which must then go unused. */
 INLINE void load_lines(const uint8_t *row, size_t groups, size_t group, int bits, vword *lines)
@@ -91,26 +93,53 @@ INLINE vfloat steps_per_unit(vfloat peak, float top)
     return top / larger(peak, splat(1e-30F));
 }
 
-KERNEL void round_lanes(const float *values, size_t stride, void *rounded)
+/* What a group's products come to, given the total of its inputs' bytes. Where codes count from the
+ * middle one, that is taken off here, in integers, and the offset is not needed. */
+INLINE vfloat centred_total(vword running, vword input_total, struct coding c)
 {
-    struct rounded *out = rounded;
-    vfloat peak = {0};
-    for (int i = 0; i < GROUP_WEIGHTS; i++)
-        peak = larger(peak, magnitude(load_floats(values + i * stride)));
-    vfloat factor = steps_per_unit(peak, INT8_MAX);
-    out->scale = peak * (1.0F / INT8_MAX);
+    vword total = (vword)products_total(running, c.bits);
+    if (c.scaling != SCALING_OFFSET && !code_bias(c.bits))
+        total -= input_total << (c.bits - 1);
+    return to_floats((vint)total);
+}
 
-    vword sum = {0};
+INLINE void round_groups(const float *values, int groups, struct rounded *out)
+{
+    vword inputs[GROUP_WEIGHTS];
+    vfloat peak = {0};
+    for (int at = 0; at < GROUP_WEIGHTS; at += LANES) {
+        vword square[LANES];
+        unrolled_for (int g = 0; g < LANES; g++) {
+            square[g] = g < groups ? load_words(values + g * GROUP_WEIGHTS + at) : (vword){0};
+        }
+        transpose(square);
+        unrolled_for (int i = 0; i < LANES; i++) {
+            inputs[at + i] = square[i];
+            peak = larger(peak, magnitude((vfloat)square[i]));
+        }
+    }
+    vfloat factor = steps_per_unit(peak, INT8_MAX);
+    vword total = {0};
     for (int quad = 0; quad < QUADS; quad++) {
         vword bytes = {0};
         unrolled_for (int i = 0; i < 4; i++) {
-            vword code = to_words(load_floats(values + (quad * 4 + i) * stride) * factor);
-            sum += code;
+            vword code = to_words((vfloat)inputs[quad * 4 + i] * factor);
+            total += code;
             bytes |= (code & 0xffU) << (8 * i);
         }
         out->quads[quad] = bytes;
         if (quad == QUADS / 2 - 1)
-            out->first_sum = to_floats((vint)sum) * out->scale;
+            out->first_total = total;
     }
-    out->sum = to_floats((vint)sum) * out->scale;
+    out->scale = peak * (1.0F / INT8_MAX);
+    out->total = total;
+    out->sum = to_floats((vint)total) * out->scale;
+}
+
+KERNEL void round_token(const float *values, int width, void *rounded)
+{
+    int groups = width / GROUP_WEIGHTS;
+    for (int group = 0; group < groups; group += LANES)
+        round_groups(values + group * GROUP_WEIGHTS, groups - group,
+                     (struct rounded *)rounded + group / LANES);
 }

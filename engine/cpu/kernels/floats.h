@@ -18,9 +18,9 @@ INLINE vfloat exponential(vfloat x)
     return sum * (vfloat)((power + 127) << 23);
 }
 
-INLINE vfloat activate_lanes(const struct shape *shape, vfloat z)
+INLINE vfloat activate_lanes(enum activation activation, float threshold, vfloat z)
 {
-    switch (shape->activation) {
+    switch (activation) {
     case ACTIVATION_SILU:
         return z / (1 + exponential(-z));
     case ACTIVATION_GELU_TANH: /* 1 + tanh(u) is 2 / (1 + exp(-2u)); the factor is sqrt(8 / pi) */
@@ -29,23 +29,26 @@ INLINE vfloat activate_lanes(const struct shape *shape, vfloat z)
         for (int lane = 0; lane < LANES; lane++)
             z[lane] *= 0.5F * erfcf(-z[lane] * (float)M_SQRT1_2);
         return z;
+    case ACTIVATION_CLAMPED_SWIGLU:
+        z = -larger(-z, splat(-threshold));
+        return z / (1 + exponential(-1.702F * z));
     case ACTIVATION_RELU_SQUARED:
         return keep_where(z > 0, z * z);
     default:
-        return keep_where((z > 0) & (z >= shape->activation_threshold), z);
+        return keep_where((z > 0) & (z >= threshold), z);
     }
 }
 
-KERNEL void activate(const struct shape *shape, float *values, int count)
+KERNEL void activate(enum activation activation, float threshold, float *values, int count)
 {
     int at = 0;
     for (; at + LANES <= count; at += LANES)
-        store_floats(values + at, activate_lanes(shape, load_floats(values + at)));
+        store_floats(values + at, activate_lanes(activation, threshold, load_floats(values + at)));
     if (at == count)
         return;
     float rest[LANES] = {0};
     memcpy(rest, values + at, (size_t)(count - at) * sizeof(float));
-    store_floats(rest, activate_lanes(shape, load_floats(rest)));
+    store_floats(rest, activate_lanes(activation, threshold, load_floats(rest)));
     memcpy(values + at, rest, (size_t)(count - at) * sizeof(float));
 }
 
@@ -71,6 +74,28 @@ KERNEL void accumulate(float *sum, const float *part, float factor, int count)
 {
     for (int at = 0; at < count; at += LANES)
         store_floats(sum + at, fused(load_floats(part + at), splat(factor), load_floats(sum + at)));
+}
+
+KERNEL void scale_floats(float *values, const float *factors, float factor, int count)
+{
+    for (int at = 0; at < count; at += LANES) {
+        vfloat v = load_floats(values + at) * factor;
+        store_floats(values + at, factors ? v * load_floats(factors + at) : v);
+    }
+}
+
+INLINE vfloat capped(vfloat x, float cap)
+{
+    return cap > 0 ? cap - 2 * cap / (1 + exponential(x * (2 / cap))) : x;
+}
+
+KERNEL void soft_cap(float *values, size_t count, float factor, float cap)
+{
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        store_floats(values + at, capped(load_floats(values + at) * factor, cap));
+    for (; at < count; at++)
+        values[at] = capped(splat(values[at] * factor), cap)[0];
 }
 
 KERNEL uint32_t read_bytes(const uint8_t *bytes, size_t size)

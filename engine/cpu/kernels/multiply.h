@@ -1,109 +1,143 @@
-/* Template: a panel times many tokens, in tiles of four outputs that stay in registers. */
+/* Template: a panel times many tokens, in tiles of two vectors of outputs that stay in registers.
+ * A token's quad is spread over the lanes, so tokens need neither padding nor an order. */
 #pragma once
 
+#include "engine/cpu/kernels/fetch.h"
 #include "engine/cpu/kernels/panels.h"
 
-enum { TILE_ROWS = 4, FLOAT_BITS = 32 };
+enum { TILE_VECTORS = 2, TILE_OUTPUTS = TILE_VECTORS * LANES, FLOAT_BITS = 32 };
 
 /* Always constant. */
 struct tiling {
-    int bits, vectors;
-    bool from_columns;
+    struct coding coding;
+    int tokens;
 };
 
-INLINE void multiply_group(const struct product *p, int output, int group, const uint8_t *input,
-                           vfloat sums[TILE_ROWS][TILE_VECTORS], struct tiling t)
+typedef vfloat tile_sums[TILE_TOKENS][TILE_VECTORS];
+
+INLINE vword spread_word(const uint8_t *from)
 {
-    const struct rounded *x[TILE_VECTORS];
-    unrolled_for (int v = 0; v < t.vectors; v++) {
-        x[v] = (const struct rounded *)(input + v * p->input_stride) + group;
-    }
-    int per_output = t.from_columns ? 1 : PANEL_GROUPS, per_group = t.from_columns ? PANEL_ROWS : 1;
-    int per_quad = per_output * per_group;
-    const uint32_t *quads =
-        p->panel->quads +
-        (t.from_columns ? group * QUADS * per_group + output : output * QUADS * per_output + group);
-    vword running[TILE_ROWS][TILE_VECTORS] = {{{0}}};
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return word + (vword){0};
+}
+
+/* `at` is where the group's lane starts in each input. */
+INLINE void multiply_group(const struct panel *panel, int output, int group,
+                           const uint8_t *const *inputs, size_t at, tile_sums sums, struct tiling t)
+{
+    vword running[TILE_TOKENS][TILE_VECTORS] = {{{0}}};
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
-        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
-            uint32_t word = quads[quad * per_quad + (t.from_columns ? r : r * QUADS * per_output)];
-            unrolled_for (int v = 0; v < t.vectors; v++) {
-                running[r][v] =
-                    products(running[r][v], word + (vword){0}, x[v]->quads[quad], t.bits);
+        unrolled_for (int i = 0; i < t.tokens; i++) {
+            vword bytes = spread_word(inputs[i] + at + quad * VECTOR_BYTES);
+            unrolled_for (int v = 0; v < TILE_VECTORS; v++) {
+                vword codes = load_words(&panel->quads[group][quad][output + v * LANES]);
+                running[i][v] = products(running[i][v], codes, bytes, t.coding.bits);
             }
         }
     }
-    unrolled_for (int r = 0; r < TILE_ROWS; r++) {
-        int at = (output + r) * per_output + group * per_group;
-        unrolled_for (int v = 0; v < t.vectors; v++) {
-            vfloat whole = to_floats(products_total(running[r][v], t.bits)) * x[v]->scale;
-            sums[r][v] = fused(whole, splat(p->panel->scales[at]), sums[r][v]);
-            if (!code_bias(t.bits))
-                sums[r][v] = fused(x[v]->sum, splat(p->panel->offsets[at]), sums[r][v]);
+    unrolled_for (int i = 0; i < t.tokens; i++) {
+        const uint8_t *x = inputs[i] + at;
+        vfloat scale = (vfloat)spread_word(x + offsetof(struct rounded, scale));
+        vfloat sum = (vfloat)spread_word(x + offsetof(struct rounded, sum));
+        vword total = spread_word(x + offsetof(struct rounded, total));
+        unrolled_for (int v = 0; v < TILE_VECTORS; v++) {
+            int o = output + v * LANES;
+            sums[i][v] = fused(centred_total(running[i][v], total, t.coding) * scale,
+                               load_floats(&panel->scales[group][o]), sums[i][v]);
+            if (t.coding.scaling == SCALING_OFFSET)
+                sums[i][v] = fused(sum, load_floats(&panel->offsets[group][o]), sums[i][v]);
         }
     }
 }
 
-INLINE void multiply_floats(const struct product *p, int output, const uint8_t *input,
-                            vfloat sums[TILE_ROWS][TILE_VECTORS], struct tiling t)
+INLINE void multiply_floats(const struct panel *panel, int output, int group,
+                            const uint8_t *const *inputs, size_t at, tile_sums sums,
+                            struct tiling t)
 {
-    int per_output = t.from_columns ? 1 : PANEL_WIDTH, per_input = t.from_columns ? PANEL_ROWS : 1;
-    const float *weights = p->panel->floats + output * per_output;
-    for (int at = 0; at < p->groups * GROUP_WEIGHTS; at++, weights += per_input) {
-        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
-            unrolled_for (int v = 0; v < t.vectors; v++) {
-                vfloat x = ((const vfloat *)(input + v * p->input_stride))[at];
-                sums[r][v] = fused(x, splat(weights[r * per_output]), sums[r][v]);
+    for (int input = 0; input < GROUP_WEIGHTS; input++) {
+        const float *weights = &panel->floats[group * GROUP_WEIGHTS + input][output];
+        unrolled_for (int i = 0; i < t.tokens; i++) {
+            vfloat x = (vfloat)spread_word(inputs[i] + at + input * sizeof(float));
+            unrolled_for (int v = 0; v < TILE_VECTORS; v++) {
+                sums[i][v] = fused(x, load_floats(weights + v * LANES), sums[i][v]);
             }
         }
     }
 }
 
-/* All the panel's outputs, for the tokens from vector `first`. */
-INLINE void multiply_tokens(const struct product *p, int first, struct tiling t)
+KERNEL __attribute__((noinline)) void put_ragged(const struct panel_product *p, float *out,
+                                                 vfloat sum, int count)
 {
-    const uint8_t *input = p->input + first * p->input_stride;
-    for (int output = 0; output < PANEL_ROWS; output += TILE_ROWS) {
-        if (!(p->live_outputs >> output & ((1U << TILE_ROWS) - 1)))
-            continue;
-        vfloat sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
-        if (t.bits == FLOAT_BITS)
-            multiply_floats(p, output, input, sums, t);
+    for (int lane = 0; lane < count; lane++)
+        out[lane] = sum[lane] + (p->overwrites ? 0 : out[lane]);
+}
+
+/* The tile of outputs from `output`, for the tokens from `first`. */
+INLINE void multiply_tile(const struct panel_product *p, int output, int first, struct fetch *fetch,
+                          struct tiling t)
+{
+    const uint8_t *inputs[TILE_TOKENS];
+    unrolled_for (int i = 0; i < t.tokens; i++) {
+        inputs[i] = p->inputs[first + i];
+    }
+    tile_sums sums = {{{0}}};
+    for (int group = 0; group < p->groups; group++) {
+        size_t whole = (size_t)p->first_group + (size_t)group;
+        fetch_some(fetch, 1);
+        if (t.coding.bits == FLOAT_BITS)
+            multiply_floats(p->panel, output, group, inputs, whole * GROUP_WEIGHTS * sizeof(float),
+                            sums, t);
         else
-            for (int group = 0; group < p->groups; group++)
-                multiply_group(p, output, group, input, sums, t);
-        unrolled_for (int r = 0; r < TILE_ROWS; r++) {
-            unrolled_for (int v = 0; v < t.vectors; v++) {
-                float *out = p->out + ((output + r) * p->token_vectors + first + v) * LANES;
-                store_floats(out, load_floats(out) + sums[r][v]);
-            }
+            multiply_group(p->panel, output, group, inputs,
+                           whole / LANES * sizeof(struct rounded) + whole % LANES * 4, sums, t);
+    }
+    unrolled_for (int i = 0; i < t.tokens; i++) {
+        unrolled_for (int v = 0; v < TILE_VECTORS; v++) {
+            int o = output + v * LANES;
+            float *out = p->outs[first + i] + p->first_output + o;
+            if (p->outputs - o < LANES)
+                put_ragged(p, out, sums[i][v], p->outputs - o);
+            else
+                store_floats(out, p->overwrites ? sums[i][v] : sums[i][v] + load_floats(out));
         }
     }
 }
 
-INLINE void multiply_all(const struct product *p, int bits, bool from_columns)
+INLINE void multiply_all(const struct panel_product *p, struct coding c)
 {
-    int first = 0;
-    for (; first + TILE_VECTORS <= p->token_vectors; first += TILE_VECTORS)
-        multiply_tokens(p, first, (struct tiling){bits, TILE_VECTORS, from_columns});
-    for (; first < p->token_vectors; first++)
-        multiply_tokens(p, first, (struct tiling){bits, 1, from_columns});
+    size_t tiles = divide_up((size_t)p->tokens, TILE_TOKENS) * (PANEL_ROWS / TILE_OUTPUTS);
+    struct fetch fetch = {p->ahead, MIN(p->ahead_bytes / (tiles * p->groups) + 1, LINE_BYTES)};
+    for (int first = 0; first < p->tokens;) {
+        int left = p->tokens - first, tokens = left >= TILE_TOKENS ? TILE_TOKENS : MIN(left, 2);
+        for (int output = 0; output < p->outputs; output += TILE_OUTPUTS) {
+            if (tokens == TILE_TOKENS)
+                multiply_tile(p, output, first, &fetch, (struct tiling){c, TILE_TOKENS});
+            else if (tokens == 2)
+                multiply_tile(p, output, first, &fetch, (struct tiling){c, 2});
+            else
+                multiply_tile(p, output, first, &fetch, (struct tiling){c, 1});
+        }
+        first += tokens;
+    }
 }
 
-KERNEL void multiply(const struct product *p)
+KERNEL void multiply(const struct panel_product *p)
 {
     const struct weight_format *f = &weight_formats[p->type];
-    int bits = panel_bits((struct coding){f->bits, f->scaling}, false);
-    if (p->type == WEIGHT_F16 && p->from_columns)
-        multiply_all(p, FLOAT_BITS, true);
-    else if (p->type == WEIGHT_F16)
-        multiply_all(p, FLOAT_BITS, false);
-    else if (p->from_columns)
-        multiply_all(p, 8, true);
-    else if (bits == 8)
-        multiply_all(p, 8, false);
-    else if (bits == 4)
-        multiply_all(p, 4, false);
+    struct coding c = panel_coding((struct coding){f->bits, f->scaling}, p->from_columns);
+    if (p->type == WEIGHT_F16)
+        multiply_all(p, (struct coding){FLOAT_BITS, SCALING_PLAIN});
+    else if (c.scaling == SCALING_OFFSET && c.bits == 4)
+        multiply_all(p, (struct coding){4, SCALING_OFFSET});
+    else if (c.scaling == SCALING_OFFSET)
+        multiply_all(p, (struct coding){5, SCALING_OFFSET});
+    else if (c.bits == 4)
+        multiply_all(p, (struct coding){4, SCALING_PLAIN});
+    else if (c.bits == 5)
+        multiply_all(p, (struct coding){5, SCALING_PLAIN});
+    else if (c.bits == 6)
+        multiply_all(p, (struct coding){6, SCALING_PLAIN});
     else
-        multiply_all(p, 6, false);
+        multiply_all(p, (struct coding){8, SCALING_PLAIN});
 }

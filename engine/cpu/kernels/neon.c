@@ -5,7 +5,8 @@
 #define LANES 4
 #define TARGET
 #define SIGNED_BYTES 1
-#define TILE_VECTORS 3
+#define DOT_ROWS 2
+#define TILE_TOKENS 6
 #include "engine/cpu/kernels/vector.h"
 
 INLINE vfloat load_halves(const uint8_t *halves)
@@ -56,6 +57,15 @@ INLINE float lanes_total(vfloat v)
 INLINE float lanes_largest(vfloat v)
 {
     return vmaxvq_f32(v);
+}
+
+INLINE void transpose(vword *v)
+{
+    uint32x4x2_t even = vzipq_u32(v[0], v[2]), odd = vzipq_u32(v[1], v[3]);
+    unrolled_for (int half = 0; half < 2; half++) {
+        v[2 * half] = vzip1q_u32(even.val[half], odd.val[half]);
+        v[2 * half + 1] = vzip2q_u32(even.val[half], odd.val[half]);
+    }
 }
 
 INLINE vword blend_bytes(vword even, vword odd)

@@ -1,16 +1,14 @@
 /* Template: unpacking rows into panels.
  *
- * A panel of rows is [output][quad][group], and keeps their codes as they are. A panel of columns
- * is [group][quad][output]. Where a group's 32 weights had several scales (split rows, and all
- * columns), they are rounded again to 8 bits under one. */
+ * Rows keep their codes as they are. Where a group's 32 weights had several scales (split rows, and
+ * all columns), they are rounded again to 8 bits under one. */
 #pragma once
 
 #include "engine/cpu/kernels/codes.h"
 
-/* The bits of a panel's codes. */
-INLINE int panel_bits(struct coding c, bool from_columns)
+INLINE struct coding panel_coding(struct coding c, bool from_columns)
 {
-    return from_columns || c.scaling == SCALING_SPLIT ? 8 : c.bits;
+    return from_columns || c.scaling == SCALING_SPLIT ? (struct coding){8, SCALING_PLAIN} : c;
 }
 
 /* A code's new byte is the high half of code * slope + start, in 16 bits. */
@@ -58,19 +56,10 @@ INLINE vword high_bytes(vshort first, vshort second)
     return (vword)((first >> 8) | (second & 0xff00));
 }
 
-INLINE void put_scales(struct panel *panel, int at, vfloat scale, vfloat offset, int bits)
+/* One group of a vector of rows. */
+INLINE void put_group(const vword *lines, struct scales s, struct panel *panel, int group,
+                      int output, struct coding c)
 {
-    store_floats(panel->scales + at, scale);
-    store_floats(panel->offsets + at, fused(scale, splat((float)code_bias(bits)), -offset));
-}
-
-INLINE void unpack_groups(const uint8_t *row, size_t groups, size_t group, struct panel *panel,
-                          int output, int place, struct coding c)
-{
-    int bits = panel_bits(c, false);
-    vword lines[QUADS];
-    load_lines(row, groups, group, c.bits, lines);
-    struct scales s = load_scales(row, groups, group, c);
     vfloat peak = largest_weight(&s, c.bits), factor = steps_per_unit(peak, INT8_MAX * 256);
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
         vword codes = quad_codes(lines, quad, c.bits);
@@ -78,33 +67,85 @@ INLINE void unpack_groups(const uint8_t *row, size_t groups, size_t group, struc
             struct regrid r = make_regrid(&s, quad / 4, factor, c.bits);
             codes = high_bytes(regrid_even(codes, r), regrid_odd(codes, r));
         }
-        store_words(panel->quads + (output * QUADS + quad) * PANEL_GROUPS + place,
-                    biased(codes, bits));
+        store_words(&panel->quads[group][quad][output], biased(codes, panel_coding(c, false).bits));
     }
-    if (c.scaling == SCALING_SPLIT) {
-        s.scale[0] = peak * (1.0F / INT8_MAX);
-        s.offset[0] = s.scale[0] * 128;
+    store_floats(&panel->scales[group][output],
+                 c.scaling == SCALING_SPLIT ? peak * (1.0F / INT8_MAX) : s.scale[0]);
+    if (c.scaling == SCALING_OFFSET)
+        store_floats(&panel->offsets[group][output], -s.offset[0]);
+}
+
+/* The same vector of bytes from each of LANES rows, with a row in each lane. */
+KERNEL __attribute__((noinline)) void gather_words(const uint8_t *const *rows, size_t at,
+                                                   vword *out)
+{
+    vword square[LANES];
+    unrolled_for (int i = 0; i < LANES; i++) {
+        square[i] = load_words(rows[i] + at);
     }
-    put_scales(panel, output * PANEL_GROUPS + place, s.scale[0], s.offset[0], bits);
+    transpose(square);
+    unrolled_for (int i = 0; i < LANES; i++) {
+        out[i] = square[i];
+    }
+}
+
+KERNEL __attribute__((noinline)) void transpose_in_memory(vword *square)
+{
+    transpose(square);
+}
+
+/* LANES rows by LANES groups, from `group`, which is at `place` in the panel. */
+INLINE void unpack_square(const struct row_list *list, int output, int group, int place,
+                          struct panel *panel, struct coding c)
+{
+    size_t groups = (size_t)list->width / GROUP_WEIGHTS;
+    vword lines[QUADS][LANES], first[LANES], second[LANES];
+    for (int line = 0; line < c.bits; line++)
+        gather_words(list->rows + output, (line * groups + group) * 4, lines[line]);
+    for (int i = 0; i < LANES; i++) {
+        struct scales s = load_scales(list->rows[output + i], groups, (size_t)group, c);
+        first[i] = (vword)s.scale[0];
+        second[i] = (vword)(c.scaling == SCALING_OFFSET ? s.offset[0] : s.scale[1]);
+    }
+    transpose_in_memory(first);
+    if (c.scaling != SCALING_PLAIN)
+        transpose_in_memory(second);
+    for (int g = 0; g < MIN(LANES, (int)groups - group); g++) {
+        vword own[QUADS];
+        unrolled_for (int line = 0; line < c.bits; line++) {
+            own[line] = lines[line][g];
+        }
+        vfloat a = (vfloat)first[g], b = (vfloat)second[g];
+        float zero = (float)(1 << (c.bits - 1));
+        put_group(own,
+                  c.scaling == SCALING_OFFSET ? (struct scales){{a, a}, {b, b}}
+                                              : (struct scales){{a, b}, {a * zero, b * zero}},
+                  panel, place + g, output, c);
+    }
 }
 
 INLINE void unpack_integer_rows(const struct row_list *list, int first, struct panel *panel,
                                 struct coding c)
 {
-    int groups = list->width / GROUP_WEIGHTS, end = MIN(first + PANEL_GROUPS, groups);
-    for (int output = 0; output < list->count; output++)
+    int end = MIN(first + PANEL_GROUPS, list->width / GROUP_WEIGHTS);
+    for (int output = 0; output < PANEL_ROWS; output += LANES)
         for (int group = first; group < end; group += LANES)
-            unpack_groups(list->rows[output], (size_t)groups, (size_t)group, panel, output,
-                          group - first, c);
+            unpack_square(list, output, group, group - first, panel, c);
 }
 
 INLINE void unpack_half_rows(const struct row_list *list, int first, struct panel *panel)
 {
     int start = first * GROUP_WEIGHTS, count = MIN(PANEL_WIDTH, list->width - start);
-    for (int output = 0; output < list->count; output++)
-        for (int at = 0; at < count; at += LANES)
-            store_floats(panel->floats + output * PANEL_WIDTH + at,
-                         load_halves(list->rows[output] + (start + at) * 2));
+    for (int output = 0; output < PANEL_ROWS; output += LANES) {
+        for (int at = 0; at < count; at += LANES) {
+            vword square[LANES];
+            for (int i = 0; i < LANES; i++)
+                square[i] = (vword)load_halves(list->rows[output + i] + (start + at) * 2);
+            transpose_in_memory(square);
+            for (int i = 0; i < LANES; i++)
+                store_words(&panel->floats[at + i][output], square[i]);
+        }
+    }
 }
 
 /* Turns four rows' vectors of groups into quad `place` of 32 vectors of outputs. */
@@ -133,8 +174,8 @@ INLINE void unpack_four(const uint8_t *const *rows, size_t groups, size_t group,
             vword high = high_bytes(columns[j % 2][2], columns[j % 2][3]);
             vword codes = j < 2 ? blend_halves(low, high << 16) : blend_halves(low >> 16, high);
             int output = (quad * 4 + j) * LANES;
-            store_words(panels[output / PANEL_ROWS].quads + place * PANEL_ROWS +
-                            output % PANEL_ROWS,
+            store_words(&panels[output / PANEL_ROWS]
+                             .quads[place / QUADS][place % QUADS][output % PANEL_ROWS],
                         biased(codes, 8));
         }
     }
@@ -156,8 +197,7 @@ INLINE void unpack_integer_columns(const struct row_list *list, const float *fac
             unpack_four(list->rows + i, groups, group, scales + i, factors + i, factor,
                         place * QUADS + i / 4, panels, c);
         for (int output = 0; output < GROUP_WEIGHTS * LANES; output += LANES)
-            put_scales(&panels[output / PANEL_ROWS], place * PANEL_ROWS + output % PANEL_ROWS,
-                       scale, scale * 128, 8);
+            store_floats(&panels[output / PANEL_ROWS].scales[place][output % PANEL_ROWS], scale);
     }
 }
 
@@ -165,9 +205,9 @@ INLINE void unpack_half_columns(const struct row_list *list, const float *factor
                                 struct panel *panels)
 {
     for (int i = 0; i < GROUP_WEIGHTS; i++) {
-        int start = (place * GROUP_WEIGHTS + i) * PANEL_ROWS;
+        int input = place * GROUP_WEIGHTS + i;
         for (int at = 0; at < list->width; at += LANES)
-            store_floats(panels[at / PANEL_ROWS].floats + start + at % PANEL_ROWS,
+            store_floats(&panels[at / PANEL_ROWS].floats[input][at % PANEL_ROWS],
                          load_halves(list->rows[i] + at * 2) * factors[i]);
     }
 }

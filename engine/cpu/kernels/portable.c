@@ -2,7 +2,8 @@
 #define LANES 4
 #define TARGET
 #define SIGNED_BYTES 1
-#define TILE_VECTORS 2
+#define DOT_ROWS 1
+#define TILE_TOKENS 2
 #include "engine/cpu/kernels/vector.h"
 
 typedef VECTOR_OF(int16_t) vsigned;
@@ -66,6 +67,14 @@ INLINE float lanes_total(vfloat v)
 INLINE float lanes_largest(vfloat v)
 {
     return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
+}
+
+INLINE void transpose(vword *v)
+{
+    vword was[LANES] = {v[0], v[1], v[2], v[3]};
+    unrolled_for (int i = 0; i < LANES; i++) {
+        v[i] = (vword){was[0][i], was[1][i], was[2][i], was[3][i]};
+    }
 }
 
 INLINE vword blend_bytes(vword even, vword odd)

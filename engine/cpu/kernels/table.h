@@ -5,11 +5,13 @@
 #include "engine/cpu/kernels/attend.h"
 #include "engine/cpu/kernels/dot.h"
 #include "engine/cpu/kernels/multiply.h"
+#include "engine/cpu/kernels/recur.h"
 
 #define KERNEL_TABLE(level)                                                                        \
     {                                                                                              \
-        .name = (level), .lanes = LANES, .round = round_lanes, .dot = dot, .add = add,             \
+        .name = (level), .lanes = LANES, .round = round_token, .dot = dot, .add = add,             \
         .unpack_rows = unpack_rows, .unpack_columns = unpack_columns, .multiply = multiply,        \
-        .attend = attend, .normalize = normalize, .activate = activate, .accumulate = accumulate,  \
+        .attend = attend, .recur = recur, .soft_cap = soft_cap, .scale = scale_floats,             \
+        .normalize = normalize, .activate = activate, .accumulate = accumulate,                    \
         .read = read_bytes,                                                                        \
     }

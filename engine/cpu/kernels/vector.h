@@ -4,7 +4,8 @@
  *   LANES          4, 8 or 16
  *   TARGET         the attribute that lets a function use the instructions
  *   SIGNED_BYTES   1 if `products` wants 8-bit codes less 128, 0 if it takes them as they are
- *   TILE_VECTORS   how many vectors of tokens its registers can multiply by four rows, 2 or 3
+ *   DOT_ROWS       how many rows' codes its registers hold at once, 1 or 2
+ *   TILE_TOKENS    how many tokens its registers can multiply by two vectors of rows
  * It then defines the functions declared here, and includes table.h. */
 #pragma once
 
@@ -36,6 +37,8 @@ INLINE vfloat fused(vfloat a, vfloat b, vfloat addend);
 INLINE vfloat larger(vfloat a, vfloat b);
 INLINE float lanes_total(vfloat v);
 INLINE float lanes_largest(vfloat v);
+/* Of LANES vectors, in place. */
+INLINE void transpose(vword *v);
 /* The low 16 bits of each lane of `low`, with the high 16 of `high`. */
 INLINE vword blend_halves(vword low, vword high);
 /* The even bytes of `even`, with the odd bytes of `odd`. */

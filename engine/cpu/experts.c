@@ -1,0 +1,124 @@
+/* A mixture: routing each token, and sorting the routes by expert. */
+#include "engine/cpu/cpu.h"
+#include "engine/model/shape.h"
+
+/* Turns a token's scores into every expert's weight. */
+static void weigh(const struct experts *e, float *scores)
+{
+    float peak = -INFINITY, total = 0;
+    for (int i = 0; i < e->count; i++)
+        peak = MAX(peak, scores[i]);
+    for (int i = 0; i < e->count; i++)
+        total += scores[i] =
+            e->routing == ROUTING_SIGMOID ? sigmoid(scores[i]) : expf(scores[i] - peak);
+    for (int i = 0; e->routing == ROUTING_SOFTMAX && i < e->count; i++)
+        scores[i] /= total;
+}
+
+/* Marks the best; of equals, the first. */
+static void choose(const struct experts *e, const float *weights, bool *taken)
+{
+    struct route best[MAX_EXPERTS + 1];
+    int count = 0;
+    for (int i = 0; i < e->count; i++) {
+        float merit = weights[i] + (e->choice_bias ? e->choice_bias[i] : 0);
+        int place = count;
+        for (; place > 0 && merit > best[place - 1].weight; place--)
+            best[place] = best[place - 1];
+        best[place] = (struct route){i, merit};
+        count = MIN(count + 1, e->used);
+        taken[i] = false;
+    }
+    for (int i = 0; i < count; i++)
+        taken[best[i].expert] = true;
+}
+
+struct routing_work {
+    const struct cpu *cpu;
+    int layer;
+};
+
+static void route_item(void *context, int token, int thread)
+{
+    (void)thread;
+    const struct routing_work *w = context;
+    const struct cpu *c = w->cpu;
+    const struct experts *e = &c->model->layers[w->layer].experts;
+    float *weights = c->scores + (size_t)token * e->count, total = 0;
+    bool taken[MAX_EXPERTS];
+    weigh(e, weights);
+    choose(e, weights, taken);
+    for (int i = 0; i < e->count; i++)
+        total += taken[i] ? weights[i] : 0;
+    float factor = e->scale / (e->renormalized ? MAX(total, 1e-20F) : 1);
+    struct route *routes = c->routes + (size_t)token * e->used;
+    for (int i = 0, count = 0; i < e->count; i++)
+        if (taken[i])
+            routes[count++] =
+                (struct route){i, weights[i] * factor * (e->scales ? e->scales[i] : 1)};
+    if (c->step->routes)
+        memcpy(c->step->routes +
+                   ((size_t)token * c->shape->layers + w->layer) * c->most.experts_used,
+               routes, e->used * sizeof *routes);
+}
+
+void experts_route(struct cpu *c, int layer)
+{
+    linear_run(c, &c->model->layers[layer].experts.router, c->scores);
+    tokens_run(c, c->step->tokens, route_item, &(struct routing_work){c, layer});
+}
+
+static struct task expert_task(const struct ffn_job *job, int expert, int first, int tokens)
+{
+    const struct cpu *c = job->cpu;
+    size_t size = (size_t)job->ffn->slice_neurons, rounded = rounded_bytes((int)size);
+    bool on_disk =
+        job->cold && c->step->expert_tiers[job->layer * c->most.experts + expert] == TIER_DISK;
+    return (struct task){.slice = ffn_slice(on_disk ? job->cold : job->ffn, expert),
+                         .tokens = tokens,
+                         .picks = c->picks + first,
+                         .weights = c->weights + first,
+                         .unit = expert,
+                         .on_disk = on_disk,
+                         .gates = float_rows(c->gates + first * size, size),
+                         .values = float_rows(c->values + first * size, size),
+                         .rounded = {c->rounded_values + first * rounded, rounded, NULL}};
+}
+
+void experts_list(struct ffn_job *job)
+{
+    struct cpu *c = job->cpu;
+    const struct experts *e = &c->model->layers[job->layer].experts;
+    const struct route *routes = c->ffn.routes;
+    int counts[MAX_EXPERTS], next[MAX_EXPERTS], route_count = c->step->tokens * e->used;
+    memset(counts, 0, e->count * sizeof *counts);
+    for (int i = 0; i < route_count; i++)
+        if (routes[i].expert >= 0)
+            counts[routes[i].expert]++;
+    for (int expert = 0, first = 0; expert < e->count; first += counts[expert++]) {
+        next[expert] = first;
+        if (counts[expert])
+            c->tasks[job->task_count++] = expert_task(job, expert, first, counts[expert]);
+        c->wanted[expert] = counts[expert] && c->tasks[job->task_count - 1].on_disk;
+    }
+    for (int i = 0; i < route_count; i++) {
+        if (routes[i].expert < 0)
+            continue;
+        int place = next[routes[i].expert]++;
+        c->picks[place] = i / e->used;
+        c->weights[place] = routes[i].weight;
+    }
+    cold_fetch(job, c->wanted);
+}
+
+void experts_add_biases(const struct ffn_job *job)
+{
+    const struct cpu *c = job->cpu;
+    size_t width = (size_t)c->shape->width;
+    for (const struct task *t = c->tasks; job->ffn->down.bias && t < c->tasks + job->task_count;
+         t++)
+        for (int i = 0; i < t->tokens; i++)
+            c->kernels->accumulate(job->result + t->picks[i] * width,
+                                   job->ffn->down.bias + t->unit * width, t->weights[i],
+                                   (int)width);
+}

@@ -1,0 +1,44 @@
+/* Speculation: guessing the tokens that follow, so that one pass over the weights checks several.
+ *
+ * It decides only how far to guess, and from whom, by what passes and guesses have cost lately and
+ * by how often guesses as sure as this one came true. Timing may steer that, since no guess can
+ * change a reply. */
+#pragma once
+
+#include "engine/base/progress.h"
+#include "engine/model/layer.h"
+
+struct guess {
+    int32_t token;    /* -1 for none */
+    float confidence; /* from 0 to 1; it need only rise with the chance of being right */
+};
+
+struct guesser {
+    /* What follows `tokens`, of which the first `known` are the session's and the rest guesses. One
+     * that fails, or is told by `progress` to stop, has no guess. */
+    struct guess (*guess)(struct guesser *g, const int32_t *tokens, int count, int known,
+                          const struct progress *progress);
+    void (*close)(struct guesser *g);
+};
+
+struct speculation_figures {
+    uint64_t passes, guessed, accepted; /* the last two count tokens that were tried */
+};
+
+struct speculation;
+
+/* It always looks guesses up in the earlier text. It takes over `model`, which may be NULL, and
+ * closes it on failure too. NULL on failure. */
+struct speculation *speculation_open(struct guesser *model, struct error *err);
+void speculation_close(struct speculation *s);
+/* For tests: from now on it tries this many guesses whenever it has them, whatever they cost. */
+void speculation_force(struct speculation *s, int guesses);
+/* Since it was opened. */
+struct speculation_figures speculation_figures(const struct speculation *s);
+
+/* For the session; all three accept NULL. This one tells of each token that is decoded. */
+void speculation_hear(struct speculation *s, int position, int32_t token, bool was_tried);
+/* Writes up to `most` guesses after the `count` tokens, and returns how many to try. */
+int speculation_guess(struct speculation *s, int32_t *tokens, int count, int most,
+                      const struct progress *progress);
+void speculation_time_pass(struct speculation *s, int tokens, double seconds);
