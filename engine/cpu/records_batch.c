@@ -5,7 +5,7 @@
 struct slab {
     const struct ffn_job *job;
     const struct task *task;
-    const struct matrix *down;
+    enum weight_type type;
     int length; /* of a token's sum */
     float *result;
 };
@@ -16,8 +16,8 @@ static void unpack_item(void *context, int group, int thread)
     (void)thread;
     const struct slab *s = context;
     const struct cpu *c = s->job->cpu;
-    const struct matrix *m = s->down;
     int first = s->task->slice.first + group * RUN_NEURONS;
+    const struct matrix *m = &ffn_holding(s->job, first)->down.matrix;
     const uint8_t *rows[RUN_NEURONS];
     float factors[RUN_NEURONS];
     for (int i = 0; i < RUN_NEURONS; i++) {
@@ -37,14 +37,14 @@ static void multiply_item(void *context, int panel, int thread)
     const struct task *t = s->task;
     struct workspace *space = &c->workspaces[thread];
     for (int i = 0; i < t->tokens; i++) {
-        space->inputs[i] = token_row(s->down->type == WEIGHT_F16 ? t->values : t->rounded, i);
+        space->inputs[i] = token_row(s->type == WEIGHT_F16 ? t->values : t->rounded, i);
         space->outs[i] = c->sums + (size_t)i * s->length;
     }
     int groups = t->slice.neurons / RUN_NEURONS;
     for (int group = 0; group < groups; group += PANEL_GROUPS)
         c->kernels->multiply(&(struct panel_product){
             .panel = c->down_panels + group / PANEL_GROUPS * s->length / PANEL_ROWS + panel,
-            .type = s->down->type,
+            .type = s->type,
             .from_columns = true,
             .overwrites = t == c->tasks && !group,
             .first_group = group,
@@ -63,17 +63,17 @@ static void order_item(void *context, int token, int thread)
     (void)thread;
     const struct slab *s = context;
     const struct cpu *c = s->job->cpu;
-    sum_put_in_order(c->kernels, s->down->type, c->sums + (size_t)token * s->length, 0,
-                     c->shape->width, s->result + (size_t)token * c->shape->width);
+    sum_put_in_order(c->kernels, s->type, c->sums + (size_t)token * s->length, 0, c->shape->width,
+                     s->result + (size_t)token * c->shape->width);
 }
 
 void records_add_down(const struct ffn_job *job, float *result)
 {
     struct cpu *c = job->cpu;
-    struct slab s = {job, .length = sum_length(c->kernels, c->shape->width), .result = result};
+    struct slab s = {job, .type = job->ffn->down.matrix.type,
+                     .length = sum_length(c->kernels, c->shape->width), .result = result};
+    int outputs = s.type == WEIGHT_F16 ? c->shape->width : s.length;
     for (s.task = c->tasks; s.task < c->tasks + job->task_count; s.task++) {
-        s.down = &ffn_holding(job, s.task->slice.first)->down.matrix;
-        int outputs = s.down->type == WEIGHT_F16 ? c->shape->width : s.length;
         pool_run(c->pool, s.task->slice.neurons / RUN_NEURONS, unpack_item, &s);
         pool_run(c->pool, outputs / PANEL_ROWS, multiply_item, &s);
     }

@@ -15,8 +15,7 @@ static void need_ffn(struct needs *n, const struct ffn *f, int used, int slab_ne
     if (!f->neurons)
         return;
     int size = f->slice_neurons ? f->slice_neurons : slab_neurons;
-    /* The disk's edge may cut a slab of records in two. */
-    size_t tasks = divide_up((size_t)f->neurons, (size_t)size) + ffn_has_records(f);
+    size_t tasks = divide_up((size_t)f->neurons, (size_t)size);
     n->tasks = MAX(n->tasks, tasks);
     n->rounded_bytes = MAX(n->rounded_bytes, (used ? (size_t)used : tasks) * rounded_bytes(size));
     if (ffn_has_records(f)) {
@@ -108,7 +107,8 @@ void scratch_lay_out(struct cpu *c, int batch, int threads, bool for_chat)
     c->slab_neurons = MIN(threads * PANEL_WIDTH, MAX_SLAB_NEURONS);
     struct needs n = find_needs(c);
     size_t tokens = (size_t)MAX(batch, MAX_DECODE_TOKENS), width = (size_t)c->shape->width;
-    size_t products = 2 * n.tasks + 4; /* a gate and an up for each task, or a mixer's four */
+    size_t products =
+        2 * n.tasks + 4; /* two for each task and the disk's edge, or a mixer's four */
     int widest = (int)MAX(MAX(width, n.mix), for_chat ? 0 : MAX_PREDICTOR_RANK);
     c->memory_bytes = 0;
     c->residual = take_floats(c, tokens * width);

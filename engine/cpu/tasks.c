@@ -7,30 +7,21 @@
 
 enum { VALUE_TOKENS = 8 }; /* of one work item */
 
-/* The records from `first` that lie in one place, at most a slab of them. */
-static struct slice run_of_records(const struct ffn_job *job, int first)
-{
-    const struct ffn *f = ffn_holding(job, first);
-    int end = first < job->cold_first ? job->cold_first : f->neurons;
-    int count = MIN(end - first, job->cpu->slab_neurons);
-    return (struct slice){first, count, linear_rows(&f->gate, first, count),
-                          .up = linear_rows(&f->up, first, count)};
-}
-
 void tasks_list_dense(struct ffn_job *job)
 {
     struct cpu *c = job->cpu;
     const struct ffn *f = job->ffn;
     uint8_t *rounded = c->rounded_values;
     for (int first = job->first; first < f->neurons;) {
-        struct slice s = f->slice_neurons
-                             ? ffn_slice(ffn_holding(job, first), first / f->slice_neurons)
-                             : run_of_records(job, first);
+        struct slice s =
+            f->slice_neurons
+                ? ffn_slice(ffn_holding(job, first), first / f->slice_neurons)
+                : (struct slice){first, .neurons = MIN(c->slab_neurons, f->neurons - first)};
         c->tasks[job->task_count++] = (struct task){
             .slice = s,
             .tokens = c->step->tokens,
             .unit = (first + s.neurons - 1) / MAX(f->slice_neurons, 1),
-            .on_disk = first >= job->cold_first,
+            .on_disk = first + s.neurons > job->cold_first,
             .gates = float_rows(c->gates + first, (size_t)f->neurons),
             .values = float_rows(c->values + first, (size_t)f->neurons),
             .rounded = {rounded, rounded_bytes(s.neurons), NULL},
@@ -41,14 +32,33 @@ void tasks_list_dense(struct ffn_job *job)
     cold_fetch(job, NULL);
 }
 
-static int add_products(struct cpu *c, const struct task *t, int count)
+/* The slice is the task's, or some of it. */
+static int add_products(struct cpu *c, const struct task *t, const struct slice *s, int count)
 {
-    const struct linear *linears[] = {&t->slice.gate, &t->slice.up};
-    for (int i = !linears[0]->matrix.data; i < 2; i++) {
+    const struct linear *linears[] = {&s->gate, &s->up};
+    for (int i = !s->gate.matrix.data; s->neurons && i < 2; i++) {
         struct product *p = &c->products[count++];
         *p = (struct product){*linears[i], operand_for(c, linears[i]->matrix.type),
                               i ? t->values : t->gates, t->tokens};
         p->in.picks = t->picks;
+        p->out.base = (float *)p->out.base + (s->first - t->slice.first);
+    }
+    return count;
+}
+
+/* A run of records may lie on both sides of the disk's edge. */
+static int add_task(const struct ffn_job *job, const struct task *t, int count)
+{
+    if (!ffn_has_records(job->ffn))
+        return add_products(job->cpu, t, &t->slice, count);
+    int first = t->slice.first, end = first + t->slice.neurons;
+    int cuts[] = {first, MIN(MAX(job->cold_first, first), end), end};
+    for (int i = 0; i < 2; i++) {
+        const struct ffn *f = i && job->cold ? job->cold : job->ffn;
+        struct slice s = {cuts[i], .neurons = cuts[i + 1] - cuts[i]};
+        s.gate = linear_rows(&f->gate, s.first, s.neurons);
+        s.up = linear_rows(&f->up, s.first, s.neurons);
+        count = add_products(job->cpu, t, &s, count);
     }
     return count;
 }
@@ -61,7 +71,7 @@ static void run_gate_and_up(const struct ffn_job *job)
     int count = 0, arrived = 0;
     for (const struct task *t = c->tasks; t < end; t++)
         if (!t->on_disk)
-            count = add_products(c, t, count);
+            count = add_task(job, t, count);
     for (const struct task *t = c->tasks; t < end; t++) {
         if (t->on_disk && t->unit >= arrived) {
             products_run(c, c->products, count);
@@ -69,7 +79,7 @@ static void run_gate_and_up(const struct ffn_job *job)
             arrived = cold_await(job, t->unit + 1);
         }
         if (t->on_disk)
-            count = add_products(c, t, count);
+            count = add_task(job, t, count);
     }
     products_run(c, c->products, count);
 }

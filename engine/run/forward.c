@@ -98,7 +98,9 @@ static bool needs_help(const struct forward *f, int layer)
 {
     const struct step *step = f->step;
     struct layer_placement place = f->placement->layers[layer];
-    bool streams = step->tokens >= STREAMING_TOKENS || step->observer || step->compare_outputs;
+    /* Of experts, the GPU fetches those that many tokens use, and hands over the rest. */
+    bool streams = step->observer || step->compare_outputs ||
+                   (step->tokens >= STREAMING_TOKENS && !f->model->layers[layer].experts.count);
     return place.disk_neurons || /* only the CPU reads the disk */
            (!streams && place.gpu_neurons < layer_divisible(&f->model->layers[layer])->neurons);
 }

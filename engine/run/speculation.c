@@ -194,7 +194,11 @@ void speculation_time_pass(struct speculation *s, int tokens, double seconds)
     drift(&s->pass_seconds, seconds / *cost, tokens == 1 ? 0.3 : 0.05);
     if (tokens > 1)
         drift(cost, seconds / s->pass_seconds, 0.2);
-    /* A length that once seemed dear is tried again in the end. */
+    /* One length says a little about the others, and one that seemed dear is tried again in the
+     * end.
+     */
+    double dearness = tokens > 1 ? (*cost - 1) / (usual_pass_cost(tokens) - 1) : 1;
     for (int other = 2; other <= MAX_DECODE_TOKENS; other++)
-        drift(&s->pass_costs[other], usual_pass_cost(other), 0.002);
+        drift(&s->pass_costs[other], 1 + (usual_pass_cost(other) - 1) * MAX(dearness, 0),
+              tokens > 1 ? 0.01 : 0.001);
 }

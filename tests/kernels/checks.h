@@ -36,4 +36,5 @@ void check_columns(struct check *c);
 void check_attend(struct check *c);
 void check_activate(struct check *c);
 void check_normalize(struct check *c);
+void check_scale(struct check *c);
 void check_read(struct check *c);

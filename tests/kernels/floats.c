@@ -72,15 +72,25 @@ void check_attend(struct check *c)
         snprintf(c->detail, sizeof c->detail, "round %d", round);
         fill_past(c, type, &past);
         struct partial_softmax partials[ATTEND_QUERIES];
+        float queries[ATTEND_QUERIES][DIMS], mixes[ATTEND_QUERIES + 1][DIMS];
+        struct kv_ring ring = {past.tiles, type, DIMS, TILES};
         for (int q = 0; q < count; q++) {
+            partials[q] = (struct partial_softmax){queries[q], .mix = mixes[q]};
             partials[q].end = (int)(random_next(&c->random) % POSITIONS) + 1;
             partials[q].first = round < 16 ? 0 : (int)(random_next(&c->random) % partials[q].end);
             for (int i = 0; i < DIMS; i++)
-                partials[q].query[i] = draw(c) * (round < 40 ? 1 : 100); /* exp would overflow */
+                queries[q][i] = draw(c) * (round < 40 ? 1 : 100); /* exp would overflow */
         }
-        c->kernels->attend(past.tiles, type, DIMS, partials, count);
+        c->kernels->attend(&ring, partials, count);
         for (int q = 0; q < count; q++)
             expect_partial(c, &past, &partials[q]);
+        /* A query gives the same bits alone, and a whole turn of the ring later. */
+        struct partial_softmax alone = {queries[0], mixes[ATTEND_QUERIES],
+                                        partials[0].first + POSITIONS,
+                                        .end = partials[0].end + POSITIONS};
+        c->kernels->attend(&ring, &alone, 1);
+        for (int i = 0; i < DIMS; i++)
+            expect_near(c, alone.mix[i] / alone.total, mixes[0][i] / partials[0].total, 0);
     }
 }
 
@@ -91,11 +101,10 @@ void check_activate(struct check *c)
         float before[COUNT + 1], after[COUNT + 1];
         for (int i = 0; i <= COUNT; i++)
             before[i] = after[i] = draw(c) * (i % 7 ? 6 : 300);
-        struct shape shape = {.activation = a, .activation_threshold = 0.5F};
-        c->kernels->activate(&shape, after, COUNT);
+        c->kernels->activate(a, 0.5F, after, COUNT);
         snprintf(c->detail, sizeof c->detail, "activation %d", a);
         for (int i = 0; i < COUNT; i++) {
-            double want = reference_activation(&shape, before[i]);
+            double want = reference_activation(a, 0.5, before[i]);
             expect_near(c, after[i], want, 1e-6 * (1 + fabs(want)));
         }
         expect_near(c, after[COUNT], before[COUNT], 0);
@@ -123,6 +132,22 @@ void check_normalize(struct check *c)
             double normed = (values[i] - mean) / sqrt(variance + 0.25) * weight[i] + bias[i];
             expect_near(c, out[i], normed + 2 * values[i], 1e-5);
         }
+    }
+}
+
+void check_scale(struct check *c)
+{
+    enum { COUNT = 48 };
+    float values[COUNT], factors[COUNT], out[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        out[i] = values[i] = draw(c) * (i % 7 ? 20 : 900);
+        factors[i] = draw(c);
+    }
+    c->kernels->scale(out, factors, 3, COUNT);
+    c->kernels->soft_cap(out, COUNT - 1, 0.5F, 30);
+    for (int i = 0; i < COUNT; i++) {
+        double scaled = 3.0 * values[i] * factors[i];
+        expect_near(c, out[i], i < COUNT - 1 ? 30 * tanh(scaled / 60) : scaled, 2e-5);
     }
 }
 

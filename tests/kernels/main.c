@@ -19,6 +19,7 @@ static const struct {
     {"attend", check_attend},
     {"activate", check_activate},
     {"normalize", check_normalize},
+    {"scale", check_scale},
     {"read", check_read},
 };
 

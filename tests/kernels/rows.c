@@ -7,7 +7,7 @@
 
 #include "tests/kernels/checks.h"
 
-enum { ROWS = 32, WIDEST = 1120, MOST_VECTORS = 4, MOST_TOKENS = MOST_VECTORS * MAX_LANES };
+enum { ROWS = 32, WIDEST = 1120, MOST_TOKENS = 15 };
 
 #define FLOAT_ERROR 1e-5 /* of the sum of the terms' sizes */
 
@@ -98,18 +98,20 @@ static void fill_input(struct check *c, const struct rows *r, float *values, int
         values[i] = r->extreme || i % GROUP_WEIGHTS == 5 ? -127 : roundf(127 * draw(c));
 }
 
-/* Puts a group of each of `count` inputs, `stride` apart, in a lane. Returns the bytes written. */
-static size_t put_lanes(const struct kernels *k, bool floats, const float *values, size_t stride,
-                        int count, uint8_t *out)
+struct inputs {
+    alignas(64) uint8_t rounded[MOST_TOKENS][48 * 64];
+    float values[MOST_TOKENS][WIDEST];
+    const void *prepared[MOST_TOKENS];
+};
+
+static void fill_inputs(struct check *c, const struct rows *r, int width, struct inputs *in)
 {
-    float lanes[GROUP_WEIGHTS * MAX_LANES] = {0};
-    for (int i = 0; i < GROUP_WEIGHTS * count; i++)
-        lanes[i / count * k->lanes + i % count] = values[i % count * stride + i / count];
-    if (floats)
-        memcpy(out, lanes, sizeof(float) * GROUP_WEIGHTS * k->lanes);
-    else
-        k->round(lanes, (size_t)k->lanes, out);
-    return sizeof(float) * k->lanes * (floats ? GROUP_WEIGHTS : ROUNDED_VECTORS);
+    for (int token = 0; token < MOST_TOKENS; token++) {
+        fill_input(c, r, in->values[token], width);
+        c->kernels->round(in->values[token], width, in->rounded[token]);
+        in->prepared[token] =
+            r->list.type == WEIGHT_F16 ? (void *)in->values[token] : in->rounded[token];
+    }
 }
 
 static void expect_product(struct check *c, const struct rows *r, int row, const float *input,
@@ -123,26 +125,29 @@ static void expect_product(struct check *c, const struct rows *r, int row, const
     expect_near(c, got, want, size * (FLOAT_ERROR + weight_error));
 }
 
+/* An odd number of rows; and the last token's sums are the same bits alone. */
 static void dot_case(struct check *c, struct rows *r)
 {
-    const struct kernels *k = c->kernels;
-    float input[WIDEST] = {0}, out[ROWS];
-    alignas(64) uint8_t rounded[4 * WIDEST];
-    int groups = r->list.width / GROUP_WEIGHTS;
-    fill_input(c, r, input, r->list.width);
-    for (size_t g = 0, at = 0; g < (size_t)groups; g += k->lanes)
-        at += put_lanes(k, false, input + g * GROUP_WEIGHTS, GROUP_WEIGHTS,
-                        MIN(k->lanes, groups - (int)g), rounded + at);
-    k->dot(&r->list, r->list.type == WEIGHT_F16 ? (void *)input : rounded, out);
-    for (int row = 0; row < ROWS; row++)
-        expect_product(c, r, row, input, 0, r->list.width, out[row], 0);
+    struct inputs in;
+    struct row_list list = r->list;
+    float out[MAX_DECODE_TOKENS * ROWS], alone[ROWS];
+    list.count--;
+    fill_inputs(c, r, list.width, &in);
+    for (int tokens = 1; tokens <= MAX_DECODE_TOKENS; tokens++) {
+        c->kernels->dot(&list, in.prepared, tokens, out);
+        c->kernels->dot(&r->list, in.prepared + tokens - 1, 1, alone);
+        for (int i = 0; i < tokens * list.count; i++)
+            expect_product(c, r, i % list.count, in.values[i / list.count], 0, list.width, out[i],
+                           0);
+        for (int row = 0; row < list.count; row++)
+            expect_near(c, out[(tokens - 1) * list.count + row], alone[row], 0);
+    }
 }
 
-static float sum_at(const struct kernels *k, enum weight_type type, const float *sum, size_t stride,
-                    int column)
+static float sum_at(const struct kernels *k, enum weight_type type, const float *sum, int column)
 {
     struct sum_place place = sum_place(k, type, column / GROUP_WEIGHTS);
-    return sum[(place.first + column % GROUP_WEIGHTS * place.step) * stride];
+    return sum[place.first + column % GROUP_WEIGHTS * place.step];
 }
 
 static void add_case(struct check *c, struct rows *r)
@@ -164,38 +169,34 @@ static void add_case(struct check *c, struct rows *r)
             want += (double)amounts[i] * r->values[i][column];
             peak = fmax(peak, fabsf(amounts[i]) * r->peaks[i][column / GROUP_WEIGHTS]);
         }
-        expect_near(c, sum_at(k, r->list.type, sum, 1, column), want,
+        expect_near(c, sum_at(k, r->list.type, sum, column), want,
                     FLOAT_ERROR + peak * (ADD_ROWS + 1) / 2 / units);
     }
 }
 
 struct batch {
     struct panel panels[2 * WIDEST / PANEL_ROWS];
-    alignas(64) uint8_t prepared[MOST_TOKENS * PANEL_WIDTH * sizeof(float)];
-    float inputs[MOST_TOKENS][WIDEST], out[2 * WIDEST * MOST_TOKENS];
+    struct inputs in;
+    float out[MOST_TOKENS][2 * WIDEST], *outs[MOST_TOKENS];
 };
 
-static struct product batch_open(struct check *c, const struct rows *r, struct batch *b, int first,
-                                 int groups)
+/* Every output starts as 3. */
+static struct panel_product batch_open(struct check *c, const struct rows *r, struct batch *b,
+                                       int width)
 {
-    const struct kernels *k = c->kernels;
-    struct product p = {.panel = b->panels,
-                        .type = r->list.type,
-                        .groups = groups,
-                        .live_outputs = UINT32_MAX,
-                        .input = b->prepared,
-                        .token_vectors = r->list.width / GROUP_WEIGHTS % MOST_VECTORS + 1,
-                        .out = b->out};
-    size_t at = 0;
-    for (int token = 0; token < p.token_vectors * k->lanes; token++)
-        fill_input(c, r, b->inputs[token] + first * GROUP_WEIGHTS, groups * GROUP_WEIGHTS);
-    for (int i = 0; i < p.token_vectors * groups; i++)
-        at += put_lanes(k, p.type == WEIGHT_F16,
-                        b->inputs[i / groups * k->lanes] + (first + i % groups) * GROUP_WEIGHTS,
-                        WIDEST, k->lanes, b->prepared + at);
-    p.input_stride = at / p.token_vectors;
-    memset(b->out, 0, sizeof b->out);
-    return p;
+    fill_inputs(c, r, width, &b->in);
+    for (int token = 0; token < MOST_TOKENS; token++) {
+        b->outs[token] = b->out[token];
+        for (int i = 0; i < 2 * WIDEST; i++)
+            b->out[token][i] = 3;
+    }
+    return (struct panel_product){.panel = b->panels,
+                                  .type = r->list.type,
+                                  .outputs = PANEL_ROWS,
+                                  .inputs = b->in.prepared,
+                                  .outs = b->outs,
+                                  .tokens = MOST_TOKENS,
+                                  .ahead = r->starts[0]};
 }
 
 /* Rounding again to 8 bits errs by half a step, and the line's slope by a quarter more. */
@@ -204,15 +205,22 @@ static struct product batch_open(struct check *c, const struct rows *r, struct b
 static void rows_case(struct check *c, struct rows *r)
 {
     struct batch *b = aligned_alloc(64, sizeof *b);
-    int groups = r->list.width / GROUP_WEIGHTS, first = (groups - 1) / PANEL_GROUPS * PANEL_GROUPS;
-    struct product p = batch_open(c, r, b, first, groups - first);
-    c->kernels->unpack_rows(&r->list, first, b->panels);
-    c->kernels->multiply(&p);
-    int tokens = p.token_vectors * c->kernels->lanes;
+    struct panel_product p = batch_open(c, r, b, r->list.width);
+    int groups = r->list.width / GROUP_WEIGHTS;
+    p.outputs -= groups % 4 * 5;
+    for (; p.first_group < groups; p.first_group += PANEL_GROUPS) {
+        p.overwrites = !p.first_group;
+        p.groups = MIN(PANEL_GROUPS, groups - p.first_group);
+        c->kernels->unpack_rows(&r->list, p.first_group, b->panels);
+        c->kernels->multiply(&p);
+    }
     bool split = weight_formats[p.type].scaling == SCALING_SPLIT;
-    for (int i = 0; i < ROWS * tokens; i++)
-        expect_product(c, r, i / tokens, b->inputs[i % tokens], first * GROUP_WEIGHTS,
-                       r->list.width, b->out[i], split ? REGRID_ERROR : 0);
+    for (int token = 0; token < p.tokens; token++) {
+        for (int row = 0; row < p.outputs; row++)
+            expect_product(c, r, row, b->in.values[token], 0, r->list.width, b->out[token][row],
+                           split ? REGRID_ERROR : 0);
+        expect_near(c, b->out[token][p.outputs], 3, 0);
+    }
     free(b);
 }
 
@@ -220,26 +228,24 @@ static void columns_case(struct check *c, struct rows *r)
 {
     const struct kernels *k = c->kernels;
     struct batch *b = aligned_alloc(64, sizeof *b);
-    struct product p = batch_open(c, r, b, 0, 2);
+    struct panel_product p = batch_open(c, r, b, 2 * ROWS);
     float factors[2 * ROWS];
     for (int i = 0; i < 2 * ROWS; i++)
         factors[i] = 1 + draw(c) / 2;
-    for (int group = 0; group < 2; group++)
-        k->unpack_columns(&r->list, factors + group * ROWS, group, b->panels);
-    int tokens = p.token_vectors * k->lanes;
+    for (p.groups = 0; p.groups < 2; p.groups++)
+        k->unpack_columns(&r->list, factors + p.groups * ROWS, p.groups, b->panels);
     int outputs = p.type == WEIGHT_F16 ? r->list.width : sum_length(k, r->list.width);
-    p.from_columns = true;
-    for (; p.panel < b->panels + outputs / PANEL_ROWS; p.panel++, p.out += PANEL_ROWS * tokens)
+    for (p.from_columns = true; p.first_output < outputs; p.panel++, p.first_output += PANEL_ROWS)
         k->multiply(&p);
-    for (int i = 0; i < r->list.width * tokens; i += 3) {
-        int column = i / tokens, token = i % tokens;
-        double want = 0, peak = 0, size = 0;
+    for (int i = 0; i < r->list.width * p.tokens; i += 2) {
+        int column = i / p.tokens, token = i % p.tokens;
+        double want = 3, peak = 0, size = 0;
         for (int n = 0; n < 2 * ROWS; n++) {
-            want += (double)factors[n] * r->values[n % ROWS][column] * b->inputs[token][n];
+            want += (double)factors[n] * r->values[n % ROWS][column] * b->in.values[token][n];
             peak = fmax(peak, factors[n] * r->peaks[n % ROWS][column / GROUP_WEIGHTS]);
-            size += fabsf(b->inputs[token][n]);
+            size += fabsf(b->in.values[token][n]);
         }
-        expect_near(c, sum_at(k, p.type, b->out + token, (size_t)tokens, column), want,
+        expect_near(c, sum_at(k, p.type, b->out[token], column), want,
                     peak * size * (p.type == WEIGHT_F16 ? FLOAT_ERROR : REGRID_ERROR));
     }
     free(b);

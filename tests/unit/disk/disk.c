@@ -31,14 +31,10 @@ static struct error err;
 static void spoil_cold_records(struct pair *p)
 {
     const struct model *m = p->models[ON_DISK];
-    if (p->placement.disk_head)
-        memset((uint8_t *)m->head.matrix.data, 0x7b, matrix_bytes(&m->head.matrix));
     for (int i = 0; i < LAYERS; i++) {
-        const struct layer *l = &m->layers[i];
-        const struct matrix *first =
-            shape_has_gate_in_record(&m->shape) ? &l->gate.matrix : &l->up.matrix;
-        int count = p->layers[i].disk_neurons;
-        memset((uint8_t *)matrix_row(first, m->shape.neurons - count), 0x7b, count * first->stride);
+        const struct ffn *f = layer_divisible(&m->layers[i]);
+        size_t warm = ffn_stored_bytes(f, f->neurons - p->layers[i].disk_neurons);
+        memset((uint8_t *)ffn_blob(f, 0) + warm, 0x7b, ffn_stored_bytes(f, f->neurons) - warm);
     }
 }
 
@@ -51,23 +47,21 @@ static void choose_selectors(struct pair *p, enum selector_kind kind)
         *s = (struct selector){kind, .threshold = 0.4F, .gate_weight = p->ones};
         if (kind != SELECTOR_GATE)
             s->down_threshold = 0.01F;
-        s->predictor.project.matrix = m->layers[i].q.matrix;
-        s->predictor.score.matrix = m->layers[i].down.matrix;
+        s->predictor.project.matrix = m->layers[i].mixer.attention.q.matrix;
+        s->predictor.score.matrix = m->layers[i].ffn.down.matrix;
     }
     for (int n = 0; n < MOST_NEURONS; n++)
         p->ones[n] = 1;
 }
 
-/* The layers have none, some and all of their neurons on disk; and a head with a bias is there too.
- */
+/* The layers have none, some and all of their neurons on disk. */
 static void pair_open(struct pair *p, struct synthetic spec, enum selector_kind kind,
                       uint64_t cache_bytes)
 {
-    *p = (struct pair){.pool = pool_open(2, &err),
-                       .placement = {p->layers, .disk_head = spec.biases}};
-    int step = spec.shape.experts ? spec.shape.neurons / spec.shape.experts : 32;
-    p->layers[1].disk_neurons = spec.shape.neurons / step * 2 / 3 * step;
-    p->layers[2].disk_neurons = spec.shape.neurons;
+    *p = (struct pair){.pool = pool_open(2, &err), .placement = {.layers = p->layers}};
+    int step = spec.experts ? spec.neurons / spec.experts : MAX(spec.slice_neurons, 32);
+    p->layers[1].disk_neurons = spec.neurons - spec.neurons / step / 3 * step;
+    p->layers[2].disk_neurons = spec.neurons;
     for (int side = 0; side < 2; side++)
         cr_assert(p->models[side] = synthetic_open(&spec, &err), "%s", err.message);
     struct model *m = p->models[ON_DISK];
@@ -79,6 +73,8 @@ static void pair_open(struct pair *p, struct synthetic spec, enum selector_kind 
                                           .batch = 16,
                                           .pool = p->pool,
                                           .placement = side == ON_DISK ? &p->placement : NULL,
+                                          .fixed_experts =
+                                              true, /* what starts on disk is spoilt in RAM */
                                           .disk_cache_bytes = cache_bytes};
         cr_assert(p->sessions[side] = session_open(p->models[side], &options, &err), "%s",
                   err.message);
@@ -139,22 +135,23 @@ static uint64_t traffic(struct synthetic spec, enum selector_kind kind, uint64_t
 Test(disk, gives_the_very_same_logits_under_every_selector)
 {
     struct synthetic gated_relu = synthetic_swiglu(), mixed = synthetic_swiglu();
-    gated_relu.shape.activation = ACTIVATION_RELU;
-    gated_relu.shape.vocabulary = 1001; /* three windows */
+    gated_relu.activation = ACTIVATION_RELU;
     gated_relu.biases = true;
     mixed.mixed_types = true;
     const struct synthetic specs[] = {mixed, synthetic_relu(), gated_relu};
     for (int i = 0; i < 3; i++)
         for (enum selector_kind kind = SELECTOR_DENSE; kind <= SELECTOR_UP; kind++)
             cr_assert_gt(traffic(specs[i], kind, kind % 2 * 50000), 0);
-    cr_assert_gt(traffic(synthetic_experts(), SELECTOR_ROUTER, 50000), 0);
+    mixed.slice_neurons = 96;
+    cr_assert_gt(traffic(mixed, SELECTOR_GATE, 0), 0);
+    cr_assert_gt(traffic(synthetic_hybrid(), SELECTOR_ROUTER, 50000), 0);
 }
 
 Test(disk, reads_only_what_is_chosen_and_not_recent)
 {
     struct synthetic spec = synthetic_relu();
     spec.type = WEIGHT_F16;
-    uint64_t records = (uint64_t)REPLY * ((864 + 576) * 2 + 301) * 288 * 2;
+    uint64_t records = (uint64_t)REPLY * (864 + 576) * 2 * 288 * 2;
     uint64_t dense = traffic(spec, SELECTOR_DENSE, 0),
              sparse = traffic(spec, SELECTOR_PREDICTOR, 0);
     cr_assert(dense >= records && dense <= records + REPLY * 6 * 4096);

@@ -37,8 +37,10 @@ Test(forward, every_weight_type_matches_the_reference)
 {
     struct synthetic spec = synthetic_swiglu();
     for (spec.type = 0; spec.type < WEIGHT_TYPE_COUNT; spec.type++)
-        check("swiglu", spec, KV_F16, 7);
+        for (spec.slice_neurons = 0; spec.slice_neurons <= 256; spec.slice_neurons += 256)
+            check(spec.slice_neurons ? "slices" : "records", spec, KV_F16, 8);
     spec.type = WEIGHT_Q4;
+    spec.slice_neurons = 96;
     spec.mixed_types = true;
     check("mixed", spec, KV_Q8, 20);
 }
@@ -46,11 +48,14 @@ Test(forward, every_weight_type_matches_the_reference)
 Test(forward, every_activation_matches_the_reference)
 {
     for (enum activation a = 0; a <= ACTIVATION_DOUBLE_RELU; a++) {
-        struct synthetic spec =
-            a % 2 && a != ACTIVATION_DOUBLE_RELU ? synthetic_relu() : synthetic_swiglu();
+        struct synthetic spec = a == ACTIVATION_GELU_TANH || a == ACTIVATION_RELU_SQUARED
+                                    ? synthetic_relu()
+                                    : synthetic_swiglu();
         spec.type = WEIGHT_F16;
-        spec.shape.activation = a;
-        check("activation", spec, KV_F16, 5);
+        spec.activation = a;
+        spec.activation_threshold = a == ACTIVATION_CLAMPED_SWIGLU;
+        for (spec.slice_neurons = 0; spec.slice_neurons <= 256; spec.slice_neurons += 256)
+            check("activation", spec, KV_F16, 3);
     }
 }
 
@@ -58,10 +63,15 @@ Test(forward, every_feature_of_a_layer_matches_the_reference)
 {
     struct synthetic spec = synthetic_swiglu();
     spec.type = WEIGHT_F16;
-    spec.biases = spec.head_norms = spec.post_norms = spec.shape.parallel = true;
+    spec.biases = spec.head_norms = spec.post_norms = spec.parallel = true;
     spec.rotary_dims = 16;
     spec.window = 19;
-    check("features", spec, KV_F16, 45);
+    spec.attention_extras = true;
+    spec.branch_scale = 0.7F;
+    spec.output_scale = 1.2F;
+    spec.shape.logit_scale = 1.5F;
+    spec.shape.logit_cap = 4;
+    check("features", spec, KV_F16, 90); /* the ring goes round */
 }
 
 Test(forward, experts_match_the_reference)
@@ -69,9 +79,26 @@ Test(forward, experts_match_the_reference)
     struct synthetic spec = synthetic_experts();
     spec.type = WEIGHT_F16;
     for (int renormalized = 0; renormalized < 2; renormalized++) {
-        spec.shape.experts_renormalized = renormalized;
+        spec.experts_renormalized = renormalized;
         check("experts", spec, KV_F16, 20);
     }
+    spec.routing = ROUTING_SIGMOID;
+    spec.biases = spec.post_norms = true;
+    spec.shared_neurons = 160;
+    spec.dense_layers = 1;
+    check("shared", spec, KV_F16, 20);
+}
+
+Test(forward, recurrences_match_the_reference)
+{
+    struct synthetic spec = synthetic_hybrid();
+    spec.type = WEIGHT_F16;
+    check("DeltaNet", spec, KV_F16, 30);
+    spec.recurrence = MIXER_MAMBA;
+    spec.one_block = true;
+    spec.gated = false;
+    spec.activation = ACTIVATION_RELU_SQUARED;
+    check("Mamba-2", spec, KV_F16, 30);
 }
 
 Test(forward, a_past_in_several_spans_matches_the_reference)
@@ -79,10 +106,10 @@ Test(forward, a_past_in_several_spans_matches_the_reference)
     struct synthetic spec = synthetic_swiglu();
     spec.type = WEIGHT_F16;
     spec.shape.layers = 2;
-    spec.shape.width = spec.shape.neurons = spec.shape.vocabulary = 96;
-    spec.shape.head_dim = 16;
-    spec.shape.heads = 6;
-    spec.shape.kv_heads = 1;
+    spec.shape.width = spec.neurons = spec.shape.vocabulary = 96;
+    spec.head_dim = 16;
+    spec.heads = 6;
+    spec.kv_heads = 1;
     spec.window = 290;
     check("long", spec, KV_F16, RIG_CONTEXT);
     check("long", spec, KV_Q8, RIG_CONTEXT);

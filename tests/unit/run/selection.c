@@ -16,7 +16,8 @@ struct rules {
 /* The predictor scores with the up rows, on a projection by the q rows: poor, but well defined. */
 static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
 {
-    cr_assert(r->model->shape.layers <= MOST_LAYERS && r->model->shape.neurons <= MOST_NEURONS);
+    cr_assert(r->model->shape.layers <= MOST_LAYERS &&
+              r->model->layers->ffn.neurons <= MOST_NEURONS);
     for (int n = 0; n < MOST_NEURONS; n++)
         rules->ones[n] = 1;
     for (int i = 0; i < r->model->shape.layers; i++) {
@@ -24,8 +25,8 @@ static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
         rules->layers[i].gate_weight = rules->ones;
         if (rule.kind != SELECTOR_PREDICTOR)
             continue;
-        rules->layers[i].predictor.project = r->model->layers[i].q;
-        rules->layers[i].predictor.score = r->model->layers[i].up;
+        rules->layers[i].predictor.project = r->model->layers[i].mixer.attention.q;
+        rules->layers[i].predictor.score = r->model->layers[i].ffn.up;
     }
     session_set_selectors(r->session, rules->layers);
 }
@@ -33,8 +34,8 @@ static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
 static struct rig open_typed(struct synthetic spec, enum weight_type type, int threads)
 {
     spec.type = type;
-    spec.shape.head_dim = 16;
-    spec.shape.heads = spec.shape.kv_heads = spec.shape.width / 16;
+    spec.head_dim = 16;
+    spec.heads = spec.kv_heads = spec.shape.width / 16;
     return rig_open(spec, threads, (struct session_options){0});
 }
 
@@ -72,7 +73,8 @@ static void check_rule(struct synthetic spec, struct selector rule)
     struct tally many = total(&r);
     cr_expect(relative_error(decoded, want, count) <= effect / 5);
     cr_expect(relative_error(scored, want, count) <= effect / 5);
-    cr_expect_eq(one.offered, (uint64_t)TOKENS * r.model->shape.layers * r.model->shape.neurons);
+    cr_expect_eq(one.offered,
+                 (uint64_t)TOKENS * r.model->shape.layers * r.model->layers->ffn.neurons);
     cr_expect_eq(one.offered, many.offered);
     cr_expect_eq(one.audited, one.unseen);
     expect_close(one.chosen, many.chosen, "chosen");
@@ -86,6 +88,35 @@ static void check_rule(struct synthetic spec, struct selector rule)
 Test(selection, the_gate_selector_follows_its_rule)
 {
     check_rule(synthetic_swiglu(), (struct selector){SELECTOR_GATE, .threshold = 0.25F});
+    struct synthetic matrices = synthetic_swiglu();
+    matrices.slice_neurons = 96;
+    check_rule(matrices, (struct selector){SELECTOR_GATE, .threshold = 0.25F});
+}
+
+/* The first layer's input does not depend on the rule, so there the two must count alike. */
+Test(selection, a_selector_that_watches_changes_nothing_and_tells_what_it_would_do)
+{
+    struct synthetic spec = synthetic_swiglu();
+    for (spec.slice_neurons = 0; spec.slice_neurons <= 96; spec.slice_neurons += 96) {
+        struct rig r = open_typed(spec, WEIGHT_Q4, 2);
+        struct rules rules;
+        struct selector rule = {SELECTOR_GATE, .threshold = 0.25F, .firing_level = 0.1F};
+        float *dense = rig_decode(&r, TOKENS);
+        set_rules(&r, rule, &rules);
+        session_set_audit(r.session, 1);
+        free(rig_decode(&r, TOKENS));
+        struct tally applied = *session_tallies(r.session);
+        rule.watching = true;
+        set_rules(&r, rule, &rules);
+        float *watched = rig_decode(&r, TOKENS);
+        const struct tally *t = session_tallies(r.session);
+        cr_expect_arr_eq(watched, dense, sizeof(float) * TOKENS * r.vocabulary);
+        cr_expect(tally_computed(t) == 1 && tally_recall(t) == 1 && tally_recall(&applied) < 0.99);
+        cr_expect_float_eq(tally_watched(t), tally_computed(&applied), 1e-9);
+        cr_expect_float_eq(tally_watched_recall(t), tally_recall(&applied), 1e-9);
+        free(dense), free(watched);
+        rig_close(&r);
+    }
 }
 
 Test(selection, the_up_selector_follows_its_rule)
@@ -142,7 +173,8 @@ static void expect_same_bits(struct selector rule)
 Test(selection, neither_threads_nor_audits_change_a_bit)
 {
     expect_same_bits((struct selector){SELECTOR_GATE, .threshold = 0.2F});
-    expect_same_bits((struct selector){SELECTOR_PREDICTOR, -0.5F, .down_threshold = 0.1F});
+    expect_same_bits(
+        (struct selector){SELECTOR_PREDICTOR, .threshold = -0.5F, .down_threshold = 0.1F});
 }
 
 Test(selection, a_sampled_audit_is_fair)
@@ -168,16 +200,17 @@ Test(selection, marks_agree_with_tallies)
 {
     struct rig r = open_typed(synthetic_swiglu(), WEIGHT_Q4, 2);
     struct rules rules;
-    set_rules(&r, (struct selector){SELECTOR_GATE, 0.25F, .firing_level = 0.1F}, &rules);
+    set_rules(&r, (struct selector){SELECTOR_GATE, .threshold = 0.25F, .firing_level = 0.1F},
+              &rules);
     session_set_audit(r.session, 0.3F);
     free(rig_decode(&r, 1));
-    uint64_t counts[8] = {0};
-    for (int i = 0; i < r.model->shape.layers * r.model->shape.neurons; i++)
+    uint64_t counts[256] = {0};
+    for (int i = 0; i < r.model->shape.layers * r.model->layers->ffn.neurons; i++)
         counts[session_marks(r.session)[i]]++;
     struct tally t = total(&r);
     cr_expect(t.hits > 0 && t.audited_fired > 0);
-    cr_expect_eq(counts[MARK_CHOSEN | MARK_FIRED], t.hits);
-    cr_expect_eq(counts[MARK_CHOSEN], t.chosen - t.hits);
+    cr_expect_eq(counts[MARK_USED | MARK_FIRED], t.hits);
+    cr_expect_eq(counts[MARK_USED], t.chosen - t.hits);
     cr_expect_eq(counts[MARK_AUDITED | MARK_FIRED], t.audited_fired);
     cr_expect_eq(counts[0], t.unseen - t.audited);
     size_t row = row_bytes(WEIGHT_Q4, r.model->shape.width);
