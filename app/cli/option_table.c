@@ -119,6 +119,9 @@ const struct option_row option_table[] = {
     {"placement", GROUP_ENGINE, OPTION_WORD, FIELD(placement), "METHOD",
      .help = "best (the default), impact, layers or tensors", .words = "best|impact|layers|tensors",
      .in_config = true},
+    {"experts", GROUP_ENGINE, OPTION_WORD, FIELD(experts),
+     .help = "move them as the chat goes (follow), or not", .words = "follow|fixed",
+     .in_config = true},
 
     {"json", GROUP_GENERAL, OPTION_FLAG, FIELD(json), .help = "print the result as one object"},
     {"help", GROUP_GENERAL, OPTION_FLAG, FIELD(help), .help = "show this help", .letter = 'h'},

@@ -43,6 +43,7 @@ struct settings {
     const char *kv;        /* f16, q8 */
     int gpu;               /* the device's number, or GPU_OFF */
     int64_t vram, ram;     /* bytes; -1 for what is free */
+    const char *experts;   /* follow, fixed */
     const char *placement; /* best, impact, layers, tensors; never NULL */
 
     const char *system;

@@ -178,7 +178,7 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
         listener_notice(r->listener, "RAM is short, so the context is %d tokens instead of %d.",
                         r->planning.context, r->context);
     r->context = r->planning.context;
-    if (r->device || r->planning.disk_cache_bytes > 0)
+    if (r->device || r->planning.disk_bytes > 0)
         r->placement = &r->planning.placement;
     if (r->device)
         snprintf(r->gpu_name, sizeof r->gpu_name, "%s", gpu_facts(r->gpu)->name);
@@ -191,7 +191,9 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
                                       .pool = r->model->pool,
                                       .placement = r->placement,
                                       .gpu = r->device,
-                                      .disk_cache_bytes = r->planning.disk_cache_bytes};
+                                      .disk_cache_bytes = r->planning.disk_cache_bytes,
+                                      .fixed_experts = r->settings.experts &&
+                                                       strcmp(r->settings.experts, "fixed") == 0};
     if (!(r->session = session_open(r->model->model, &options, err)))
         return false;
     runtime_set_sparsity(r, r->sparsity);
@@ -204,7 +206,8 @@ static bool hold_selectors(struct runtime *r, struct error *err)
     size_t layers = r->model->model->shape.layers;
     if (!r->model->preparation)
         return true;
-    if (!(r->exact = calloc(layers, sizeof *r->exact)) || !(r->held = calloc(layers, sizeof *r->held)))
+    if (!(r->exact = calloc(layers, sizeof *r->exact)) ||
+        !(r->held = calloc(layers, sizeof *r->held)))
         return fail_memory(err);
     const struct selector *fitted = loader_selectors(r->model, SPARSITY_SAFE);
     if (fitted)

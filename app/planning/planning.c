@@ -17,7 +17,8 @@ static bool decide(struct plan_problem *s, struct plan *p, struct planning *out,
     out->vram_bytes = account_total(&p->vram);
     out->ram_bytes = account_total(&p->ram);
     out->disk_bytes = account_total(&p->disk);
-    out->disk_cache_bytes = out->disk_bytes ? workload_disk_cache_bytes(&s->workload) : 0;
+    out->disk_cache_bytes =
+        out->disk_bytes ? workload_disk_cache_bytes(&s->workload, s->request.model) : 0;
     out->predicted_tokens_per_s = 1 / p->seconds;
     return true;
 }

@@ -36,7 +36,7 @@ struct planning {
     uint64_t vram_bytes, ram_bytes; /* what the placement takes; 0 VRAM leaves the GPU unused */
     uint64_t disk_bytes;            /* the weights that are not resident */
     uint64_t vram_budget, ram_budget;
-    uint64_t disk_cache_bytes;     /* for the session: 0 unless something is on disk */
+    uint64_t disk_cache_bytes;     /* for the session: 0 unless records are on disk */
     double predicted_tokens_per_s; /* NAN where there was nothing to decide or measure */
     char machine_name[96];
 };

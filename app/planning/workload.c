@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "app/planning/typical.h"
 #include "cuda/gpu.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
@@ -15,7 +16,7 @@ enum {
     SECTOR_BYTES = 512,
     PROGRAM_BYTES = 21 << 20, /* the code, its libraries, the screen and the database */
     TOKEN_BYTES = 128,        /* the tokenizer's and the sampler's, for each token that they know */
-    UNIT_BYTES = 40,        /* biases, lengths, the profile and the selectors' own */
+    UNIT_BYTES = 40,          /* biases, lengths, the profile and the selectors' own */
     RECORDS_PER_CACHE = 100,
 };
 
@@ -51,7 +52,8 @@ static void fill_attention(struct layer_load *load, const struct planning_reques
     }
     load->kv_bytes = layer_state_bytes(layer, state_size_of(request));
     int position = MIN(request->context, WORKLOAD_DEPTH) - 1;
-    load->attention_read_bytes = (double)(load->attention_bytes + layer_state_read_bytes(layer, request->kv, position));
+    load->attention_read_bytes =
+        (double)(load->attention_bytes + layer_state_read_bytes(layer, request->kv, position));
     if (in_use == SELECTOR_PREDICTOR)
         load->attention_read_bytes += (double)load->predictor_bytes;
 }
@@ -60,7 +62,8 @@ static void fill_attention(struct layer_load *load, const struct planning_reques
 static void fill_slices(struct layer_load *load, const struct ffn *ffn)
 {
     load->step_bytes = ffn_stored_bytes(ffn, ffn->slice_neurons);
-    load->chosen_bytes = load->disk_bytes = (double)ffn_stored_bytes(ffn, ffn->neurons) / load->steps;
+    load->chosen_bytes = load->disk_bytes =
+        (double)ffn_stored_bytes(ffn, ffn->neurons) / load->steps;
     load->disk_reads = ceil(load->disk_bytes / DISK_LONGEST_READ_BYTES);
 }
 
@@ -101,7 +104,7 @@ static void fill_neurons(struct layer_load *load, const struct layer *layer,
         fill_slices(load, ffn);
 }
 
-static uint64_t record_bytes(const struct workload *w)
+static uint64_t movable_bytes(const struct workload *w)
 {
     uint64_t records = 0;
     for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
@@ -109,9 +112,9 @@ static uint64_t record_bytes(const struct workload *w)
     return records;
 }
 
-uint64_t workload_disk_cache_bytes(const struct workload *w)
+uint64_t workload_disk_cache_bytes(const struct workload *w, const struct model *model)
 {
-    return record_bytes(w) / RECORDS_PER_CACHE + 1;
+    return ffn_has_records(&typical_of(model)->ffn) ? movable_bytes(w) / RECORDS_PER_CACHE : 0;
 }
 
 static void take_gpu_sizes(struct workload *w, const struct planning_request *request)
@@ -152,8 +155,9 @@ void workload_fill(struct workload *w, const struct planning_request *request,
     int threads = request->pool ? pool_threads(request->pool) : 1;
     w->ram_scratch_bytes += PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +
                             cpu_scratch_bytes(model, request->batch, threads) +
-                            model->positions.stride * (size_t)request->context + session_snapshot_bytes(model, state_size_of(request));
-    w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w);
+                            model->positions.stride * (size_t)request->context +
+                            session_snapshot_bytes(model, state_size_of(request));
+    w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w, model);
     if (with_gpu)
         take_gpu_sizes(w, request);
 }
@@ -168,7 +172,7 @@ uint64_t workload_bytes(const struct workload *w)
 
 uint64_t workload_core_bytes(const struct workload *w)
 {
-    return workload_bytes(w) + w->disk_scratch_bytes - record_bytes(w);
+    return workload_bytes(w) + w->disk_scratch_bytes - movable_bytes(w);
 }
 
 uint64_t workload_kv_bytes(const struct workload *w)

@@ -15,5 +15,5 @@ uint64_t workload_bytes(const struct workload *w);
 /* What it takes with all on disk that can be there. */
 uint64_t workload_core_bytes(const struct workload *w);
 uint64_t workload_kv_bytes(const struct workload *w);
-/* The part of the disk's scratch that holds recent neurons; never 0. */
-uint64_t workload_disk_cache_bytes(const struct workload *w);
+/* The part of the disk's scratch that holds recent records. */
+uint64_t workload_disk_cache_bytes(const struct workload *w, const struct model *model);

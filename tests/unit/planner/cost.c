@@ -8,6 +8,7 @@ Test(cost, a_split_layer_by_hand)
     static const double rates[] = {1, 0.5, 0.25, 0.25};
     struct layer_load load = {.attention_read_bytes = 1000,
                               .steps = 4,
+                              .step_bytes = 50,
                               .always_bytes = 10,
                               .chosen_bytes = 40,
                               .disk_bytes = 40,
@@ -52,9 +53,7 @@ Test(cost, reproduces_a_published_offload_series)
                                        .chosen = curve_level(1, 1),
                                        .firing = curve_level(1, 1),
                                        .fetched = curve_level(1, 1)};
-    struct workload w = {.layer_count = LAYERS,
-                         .layers = loads,
-                         .head_bytes = (uint64_t)head};
+    struct workload w = {.layer_count = LAYERS, .layers = loads, .head_bytes = (uint64_t)head};
     struct rating rating = rating_default();
     rating.vram_gb_per_s = 448;
     struct machine m = machine_from_rating(&rating);

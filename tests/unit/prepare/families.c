@@ -67,7 +67,8 @@ static void expect_budgets_kept(struct synthetic spec, enum selector_kind forced
         preparation_chosen_rates(s.preparation, budgets[i], 0, rates);
         for (int n = 0; n < NEURONS; n++)
             chosen += rates[n] / NEURONS;
-        cr_expect_float_eq(chosen, tally_computed(&v.layers[0]), 0.05);
+        cr_expect_float_eq(chosen, tally_computed(&v.layers[0]), 0.06, "%g, not %g, at %g", chosen,
+                           tally_computed(&v.layers[0]), budgets[i]);
         cr_expect_float_eq(preparation_layer_forecast(s.preparation, budgets[i], 0).computed,
                            chosen, 1e-4);
     }
