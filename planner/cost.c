@@ -57,7 +57,8 @@ uint64_t cost_attention_bytes(const struct layer_load *load)
 static uint64_t ram_neuron_bytes(const struct layer_load *load, struct layer_split split)
 {
     int resident = load->steps - split.gpu_steps - split.disk_steps;
-    return load->step_bytes * (uint64_t)resident + load->pinned_bytes * (uint64_t)split.disk_steps;
+    return load->step_bytes * (uint64_t)resident + load->pinned_bytes * (uint64_t)split.disk_steps -
+           (resident && !split.disk_steps ? load->short_bytes : 0);
 }
 
 uint64_t cost_layer_vram(const struct layer_load *load, struct layer_split split)
@@ -94,7 +95,8 @@ static void count_layer(struct plan *p, const struct layer_load *load, struct la
     home->kv += load->kv_bytes;
     p->vram.neurons += load->step_bytes * (uint64_t)split.gpu_steps;
     p->ram.neurons += ram_neuron_bytes(load, split);
-    p->disk.neurons += (load->step_bytes - load->pinned_bytes) * (uint64_t)split.disk_steps;
+    p->disk.neurons += (load->step_bytes - load->pinned_bytes) * (uint64_t)split.disk_steps -
+                       (split.disk_steps ? load->short_bytes : 0);
     p->disk_read_bytes += load->disk_bytes * fetched_steps(load, split);
 }
 

@@ -1,9 +1,9 @@
 /* The planner: plain numbers in, a placement with its byte account and predicted time out.
  *
  * A layer's neurons are placed in steps of equal size, hottest first, as [ GPU | RAM | disk ].
- * A step of a mixture is an expert. A layer with no FFN has one step, of no bytes. "Attention" is all
- * that stays on a layer's home device: any mixer, the router and a shared expert.
- * The layers whose attention is on the GPU are the last ones, so the residual crosses once. */
+ * A step of a mixture is an expert. A layer with no FFN has one step, of no bytes. "Attention" is
+ * all that stays on a layer's home device: any mixer, the router and a shared expert. The layers
+ * whose attention is on the GPU are the last ones, so the residual crosses once. */
 #pragma once
 
 #include "planner/curve.h"
@@ -27,6 +27,7 @@ struct layer_load {
     int steps;
     uint64_t step_bytes;   /* what a step of neurons takes in RAM or VRAM */
     uint64_t pinned_bytes; /* the part of that which stays in RAM when the step is on disk */
+    uint64_t short_bytes;  /* how much less the last step takes, though not in VRAM */
     double always_bytes;   /* what every token reads of a step */
     double chosen_bytes;   /* what it reads besides, were all of the step's neurons chosen */
     double disk_bytes, disk_reads; /* what fetching all of a step's neurons from disk takes */
@@ -38,9 +39,9 @@ struct workload {
     int layer_count;
     struct layer_load *layers;
     uint64_t head_bytes;
-    uint64_t ram_scratch_bytes;                      /* always taken */
-    uint64_t vram_scratch_bytes;                     /* taken if anything is on the GPU */
-    uint64_t disk_scratch_bytes;                     /* RAM that is taken if anything is on disk */
+    uint64_t ram_scratch_bytes;  /* always taken */
+    uint64_t vram_scratch_bytes; /* taken if anything is on the GPU */
+    uint64_t disk_scratch_bytes; /* RAM that is taken if anything is on disk */
 };
 
 struct layer_split {
@@ -57,7 +58,7 @@ uint64_t account_total(const struct account *a);
 
 struct plan {
     struct layer_split *layers;
-    bool gpu_head;  /* only if the last layer's attention is there too */
+    bool gpu_head; /* only if the last layer's attention is there too */
     struct account vram, ram, disk;
     double seconds;         /* predicted, for one token */
     double disk_read_bytes; /* likewise */

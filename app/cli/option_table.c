@@ -98,7 +98,7 @@ const struct option_row option_table[] = {
      .help = "how a float model is rounded (q4; q8 if small)", .words = "q4|q8|f16",
      .in_config = true},
     {"sparsity", GROUP_ENGINE, OPTION_SPARSITY, FIELD(sparsity), "LEVEL",
-     .help = "auto (the default), off, safe, fast, or a KL budget", .words = "auto|off|safe|fast",
+     .help = "auto (the default), off, safe, fast or a KL budget", .words = "auto|off|safe|fast",
      .in_config = true},
     {"selector", GROUP_ENGINE, OPTION_WORD, FIELD(selector), "NAME",
      .help = "force one: predictor, gate or up", .words = "predictor|gate|up", .in_config = true},

@@ -23,6 +23,7 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
         .experts = typical->experts.count,
         .context = plan->context,
         .sparsity = r->sparsity,
+        .budget = r->budget,
         .profiled = m->prepared >= PREPARED_PROFILE,
         .has_selectors = m->prepared == PREPARED_SELECTORS || m->kind == MODEL_MIXTURE,
         .has_template = chat_format_has_template(m->format),
@@ -50,7 +51,8 @@ static void describe_firing(const struct loaded_model *m, int layer, float *rate
     const struct profile *profile = preparation_profile(m->preparation);
     const struct layer *l = &m->model->layers[layer];
     int units = layer_units(l);
-    facts->hot_neurons = (int)lroundf(profile->layers[layer].summary.hot_share * (float)layer_divisible(l)->neurons);
+    facts->hot_neurons =
+        (int)lroundf(profile->layers[layer].summary.hot_share * (float)layer_divisible(l)->neurons);
     profile_firing_rates(profile, layer, l->ffn.source_index, rates);
     for (int point = 0; units && point < CURVE_POINTS; point++) {
         int first = point * units / CURVE_POINTS;

@@ -23,7 +23,7 @@ struct model_facts {
     char weights[16];
     int layers, neurons, experts; /* neurons per layer; experts is 0 for most models */
     int context;
-    double sparsity;              /* the budget that was asked for */
+    double sparsity, budget;      /* the level that was asked for, and the KL that it comes to */
     bool profiled, has_selectors; /* without selectors it runs densely, whatever was asked */
     bool has_template;            /* false for a base model, which gets a plain dialogue format */
     struct sampling_advice {

@@ -1,4 +1,5 @@
-/* A file holds the key, then 32-bit words: whether the head is on the GPU, and three for each layer. */
+/* A file holds the key, then 32-bit words: whether the head is on the GPU, and three for each
+ * layer. */
 #include "app/planning/plan_cache.h"
 
 #include <openssl/sha.h>
@@ -25,8 +26,8 @@ static void describe_curve(struct buffer *b, const struct curve *c)
 
 static void describe_layer(struct buffer *b, const struct layer_load *l)
 {
-    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes, l->kv_bytes,
-                        (uint64_t)l->steps, l->step_bytes,      l->pinned_bytes};
+    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes, l->kv_bytes,    (uint64_t)l->steps,
+                        l->short_bytes,     l->step_bytes,      l->pinned_bytes};
     double reads[] = {l->attention_read_bytes, l->always_bytes, l->chosen_bytes, l->disk_bytes,
                       l->disk_reads};
     ADD(b, sizes);

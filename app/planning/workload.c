@@ -62,6 +62,7 @@ static void fill_attention(struct layer_load *load, const struct planning_reques
 static void fill_slices(struct layer_load *load, const struct ffn *ffn)
 {
     load->step_bytes = ffn_stored_bytes(ffn, ffn->slice_neurons);
+    load->short_bytes = load->step_bytes * load->steps - ffn_stored_bytes(ffn, ffn->neurons);
     load->chosen_bytes = load->disk_bytes =
         (double)ffn_stored_bytes(ffn, ffn->neurons) / load->steps;
     load->disk_reads = ceil(load->disk_bytes / DISK_LONGEST_READ_BYTES);
@@ -108,7 +109,7 @@ static uint64_t movable_bytes(const struct workload *w)
 {
     uint64_t records = 0;
     for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
-        records += (l->step_bytes - l->pinned_bytes) * (uint64_t)l->steps;
+        records += (l->step_bytes - l->pinned_bytes) * (uint64_t)l->steps - l->short_bytes;
     return records;
 }
 

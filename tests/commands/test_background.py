@@ -89,7 +89,7 @@ class Background(CommandTest):
         self.assertLess(self.wait_until(lambda: self.stored_reply(3))["figures"]["computed"], 1)
         self.type("/quit\r")
         self.finish(self.chat)
-        self.assertGreater(self.ask("-c", "Three")["cached_tokens"], 200)
+        self.assertGreater(self.ask("-c", "Three", "--sparsity", "fast")["cached_tokens"], 200)
 
     def test_the_chat_is_read_again_with_the_final_pack_before_it_is_needed(self):
         self.chat_until_the_final_pack()
@@ -97,7 +97,7 @@ class Background(CommandTest):
         self.wait_until(lambda: all(state(t.name) == "S" for _ in range(50) for t in threads()))
         self.type("/quit\r")
         self.finish(self.chat)
-        self.assertGreater(self.ask("-c", "Two")["cached_tokens"], 100)
+        self.assertGreater(self.ask("-c", "Two", "--sparsity", "fast")["cached_tokens"], 100)
 
     def stored_reply(self, index):
         """That message of the chat, once it has ended."""

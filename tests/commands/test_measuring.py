@@ -86,7 +86,7 @@ class Perplexity(Measuring):
         tested = (*run, "--sparsity", "fast", "--weights", "q4")
         alone = self.json(*tested)
         for against, options in (
-            ("dense", ("--sparsity", "off", "--weights", "q4")),
+            ("dense", ("--sparsity", 1e-9, "--weights", "q4")),  # records, with nothing skipped
             ("f16", DENSE),
         ):
             result = self.json(*tested, "--against", against)

@@ -26,7 +26,8 @@ class Plan(harness.CommandTest):
         self.assertTrue(4.99e9 < plan["vram_bytes"] <= 5e9)
         self.assertEqual(plan["vram_bytes"], sum(plan["bytes"]["vram"].values()))
         neurons = plan["bytes"]["vram"]["neurons"] + plan["bytes"]["ram"]["neurons"]
-        self.assertAlmostEqual(neurons / (40 * 3 * 5120 * 13824 * 34 / 32), 1, delta=0.01)
+        # On the card, a short last slice takes the room of a whole one.
+        self.assertTrue(1 <= neurons / (40 * 3 * 5120 * 13824 * 34 / 32) < 1.02)
         self.assertEqual(len(plan["layers"]), 40)
         for layer in plan["layers"]:
             self.assertEqual(layer["gpu_neurons"] + layer["cpu_neurons"], 13824)

@@ -88,7 +88,8 @@ static bool load_model(struct asking *a, struct error *err)
         !responder_load(&a->responder, name, err))
         return false;
     const struct loaded_model *m = a->responder.model;
-    if (s->sparsity > 0 && m->prepared < PREPARED_SELECTORS)
+    if (m->kind != MODEL_MIXTURE && loader_budget(m, s->sparsity) > 0 &&
+        m->prepared < PREPARED_SELECTORS)
         console_notice("Running densely until 'hearth prepare%s%s%s%s' fits selectors for %s.",
                        s->weights ? " --weights " : "", s->weights ? s->weights : "",
                        s->selector ? " --selector " : "", s->selector ? s->selector : "", m->title);
