@@ -54,15 +54,15 @@ struct input gpu_attend(struct gpu_device *d, int layer)
 
     static const enum part parts[] = {PART_Q, PART_K, PART_V, PART_ATTENTION_GATE};
     const float *made[COUNT_OF(parts)];
-    struct products p = products_of(d, s->normed, layer);
+    struct products p = gpu_products(d, s->normed, layer);
     float *next = s->vectors;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         struct rows rows = held_rows(d, layer, parts[i]);
-        products_add(&p, rows, next, rows.count);
+        gpu_list_product(&p, rows, next, rows.count);
         made[i] = rows.count ? next : NULL;
         next += (size_t)h->tokens * rows.count;
     }
-    products_run(d, &p, NULL);
+    gpu_run_products(d, &p, NULL);
     h->q = made[0];
     h->k = made[1];
     h->v = made[2] ? made[2] : h->k;

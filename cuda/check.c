@@ -55,14 +55,16 @@ static bool check_one(struct check *c, struct test_model_kind kind, struct error
 static bool check_all(struct check *c, struct error *err)
 {
     static const struct test_model_kind others[] = {
-        {TEST_MODEL_RELU, WEIGHT_F16, 288},
-        {TEST_MODEL_HYBRID, WEIGHT_F16, 160},
-        {TEST_MODEL_GATED, WEIGHT_Q4M, 4128},
-        {TEST_MODEL_GATED, WEIGHT_Q6S, 8224},
+        {TEST_MODEL_RELU, WEIGHT_F16, 288, TEST_MODEL_BATCH},
+        {TEST_MODEL_HYBRID, WEIGHT_F16, 160, TEST_MODEL_BATCH},
+        {TEST_MODEL_GATED, WEIGHT_Q4, 288, TEST_MODEL_BATCH},
+        {TEST_MODEL_GATED, WEIGHT_Q4M, 4128, 1},
+        {TEST_MODEL_GATED, WEIGHT_Q6S, 8224, 1},
     };
     bool ok = true;
     for (int type = 0; ok && type < WEIGHT_TYPE_COUNT; type++)
-        ok = check_one(c, (struct test_model_kind){TEST_MODEL_GATED, type, 1184}, err);
+        ok = check_one(
+            c, (struct test_model_kind){TEST_MODEL_GATED, type, 1184, MAX_DECODE_TOKENS + 1}, err);
     for (size_t i = 0; ok && i < COUNT_OF(others); i++)
         ok = check_one(c, others[i], err);
     return ok;

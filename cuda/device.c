@@ -22,22 +22,23 @@ static void upload_layer(struct gpu_device *d, struct vram_weights *vram, int la
     l->shares_input =
         norms_are_alike(&source->ffn.norm, &source->experts.ffn.norm, d->shape->width);
     for (int i = 0; i < source->experts.count; i++)
-        l->slots[i] = (int16_t)(i * source->experts.ffn.slice_neurons < l->neurons.count ? i : -1);
+        l->slots[i] =
+            (int16_t)(i * source->experts.ffn.slice_neurons < l->neurons.count ? i : NO_SLOT);
 }
 
-/* What stays in VRAM need not stay in RAM too. Only a pack's pages can come back. */
-static void release(const struct model *model, const uint8_t *data, size_t bytes)
+/* Only a pack's pages can come back. */
+void gpu_release(const struct gpu_device *d, const uint8_t *data, size_t bytes)
 {
-    if (model->path && data && bytes)
+    if (d->job.model->path && data && bytes)
         mapping_release(data, bytes);
 }
 
-static void release_neurons(const struct model *model, const struct ffn *f, int count)
+static void release_neurons(const struct gpu_device *d, const struct ffn *f, int count)
 {
     if (count)
-        release(model, ffn_blob(f, 0), ffn_stored_bytes(f, count));
+        gpu_release(d, ffn_blob(f, 0), ffn_stored_bytes(f, count));
     if (ffn_has_records(f) && !ffn_has_gate_in_record(f))
-        release(model, f->gate.matrix.data, f->gate.matrix.stride * count);
+        gpu_release(d, f->gate.matrix.data, f->gate.matrix.stride * count);
 }
 
 static void release_layer(const struct gpu_device *d, int layer)
@@ -46,10 +47,10 @@ static void release_layer(const struct gpu_device *d, int layer)
     for (enum part part = PART_FIRST_OF_LAYER; part < PART_END_OF_PLAIN; part++) {
         const struct matrix *m = layer_slot((struct layer *)l, part).matrix;
         if (m)
-            release(d->job.model, m->data, matrix_bytes(m));
+            gpu_release(d, m->data, matrix_bytes(m));
     }
-    release_neurons(d->job.model, &l->ffn, d->layers[layer].held.shared.count);
-    release_neurons(d->job.model, layer_divisible(l), d->layers[layer].neurons.count);
+    release_neurons(d, &l->ffn, d->layers[layer].held.shared.count);
+    release_neurons(d, layer_divisible(l), d->layers[layer].neurons.count);
 }
 
 void gpu_visit(struct gpu_device *d, int layer)
@@ -130,6 +131,14 @@ static const struct device_ops gpu_ops = {
     .state_read = gpu_state_read,
     .state_write = gpu_state_write,
     .close = gpu_device_close,
+};
+
+static const struct sharing_ops gpu_sharing = {
+    .send = gpu_send,
+    .collect = gpu_collect,
+    .holds_expert = gpu_holds_expert,
+    .move_expert = gpu_move_expert,
+    .finish_moves = gpu_finish_moves,
 };
 
 static bool is_within(struct gpu *g, int value, int most, const char *what)
@@ -257,7 +266,7 @@ static bool upload(struct gpu_device *d, const struct gpu_job *job, const struct
     struct vram_weights vram_weights = {.start = d->weights, .uploader = &d->uploader};
     if (job->placement->gpu_head) {
         d->head = hold_head(&vram_weights, job->model);
-        release(job->model, job->model->head.matrix.data, matrix_bytes(&job->model->head.matrix));
+        gpu_release(d, job->model->head.matrix.data, matrix_bytes(&job->model->head.matrix));
     }
     d->head_bytes = vram_weights.used;
     for (int i = 0; i < d->shape->layers && !job->one_layer_at_a_time && !d->gpu->failed; i++) {

@@ -85,7 +85,7 @@ bool gpu_store(struct device *base, float *residual, struct error *err)
     return card_check(d->gpu, err);
 }
 
-static void gpu_send(struct device *base, int layer)
+void gpu_send(struct device *base, int layer)
 {
     struct gpu_device *d = as_gpu(base);
     const struct scratch *s = &d->scratch;
@@ -114,7 +114,7 @@ static void gpu_send(struct device *base, int layer)
     d->inbox_sent = d->inbox_uses;
 }
 
-static bool gpu_collect(struct device *base, struct handoff *out, struct error *err)
+bool gpu_collect(struct device *base, struct handoff *out, struct error *err)
 {
     struct gpu_device *d = as_gpu(base);
     struct gpu *g = d->gpu;
@@ -129,13 +129,13 @@ static bool gpu_collect(struct device *base, struct handoff *out, struct error *
     return card_check(g, err);
 }
 
-const struct sharing_ops gpu_sharing = {.send = gpu_send, .collect = gpu_collect};
-
 bool gpu_state_read(struct device *base, void *to, const uint8_t *from, size_t bytes,
                     struct error *err)
 {
     struct gpu_device *d = as_gpu(base);
     card_enter(d->gpu);
+    if (d->job.one_layer_at_a_time)
+        return fail(err, "the GPU keeps no state while it holds one layer at a time");
     gpu_fetch(d, to, from, bytes);
     return card_check(d->gpu, err);
 }
@@ -144,6 +144,8 @@ bool gpu_state_write(struct device *base, uint8_t *to, const void *from, size_t 
                      struct error *err)
 {
     struct gpu_device *d = as_gpu(base);
+    if (d->job.one_layer_at_a_time) /* every layer then starts from nothing, at position 0 */
+        return true;
     card_enter(d->gpu);
     uploader_follow_work(&d->uploader);
     uploader_send(&d->uploader, to, from, bytes);

@@ -13,14 +13,14 @@ void gpu_route(struct gpu_device *d, int layer)
     const struct gpu_layer *l = &d->layers[layer];
     const struct experts *e = &gpu_source(d, layer)->experts;
     struct products router =
-        products_of(d, e->router_norm.weight ? s->selector_input : s->ffn_input, layer);
-    struct products gate = products_of(d, l->shares_input ? s->ffn_input : s->shared_input, layer);
-    products_add(&router, held_rows(d, layer, PART_ROUTER), s->scores, e->count);
-    products_add(gate.input.values == router.input.values ? &router : &gate,
-                 held_rows(d, layer, PART_FFN_OUTPUT_GATE), s->output_gate, 1);
-    products_run(d, &router, NULL);
+        gpu_products(d, e->router_norm.weight ? s->selector_input : s->ffn_input, layer);
+    struct products gate = gpu_products(d, l->shares_input ? s->ffn_input : s->shared_input, layer);
+    gpu_list_product(&router, held_rows(d, layer, PART_ROUTER), s->scores, e->count);
+    gpu_list_product(gate.input.values == router.input.values ? &router : &gate,
+                     held_rows(d, layer, PART_FFN_OUTPUT_GATE), s->output_gate, 1);
+    gpu_run_products(d, &router, NULL);
     if (gate.count)
-        products_run(d, &gate, NULL);
+        gpu_run_products(d, &gate, NULL);
 
     struct route_arguments a = {
         .scores = s->scores,

@@ -70,7 +70,7 @@ static struct tasks every_slice(const struct gpu_device *d, const struct held_ne
 static struct products work_products(const struct gpu_device *d, const struct work *w,
                                      struct input input)
 {
-    struct products p = products_of(d, input, w->layer);
+    struct products p = gpu_products(d, input, w->layer);
     p.tasks = w->tasks;
     p.tasks.slot_bytes = w->neurons.slot_bytes;
     return p;
@@ -79,9 +79,9 @@ static struct products work_products(const struct gpu_device *d, const struct wo
 static void work_gate_and_up(struct gpu_device *d, const struct work *w)
 {
     struct products p = work_products(d, w, w->input);
-    products_add(&p, w->neurons.gate, d->scratch.gate, w->neurons.up.count);
-    products_add(&p, w->neurons.up, d->scratch.up, w->neurons.up.count);
-    products_run(d, &p, NULL);
+    gpu_list_product(&p, w->neurons.gate, d->scratch.gate, w->neurons.up.count);
+    gpu_list_product(&p, w->neurons.up, d->scratch.up, w->neurons.up.count);
+    gpu_run_products(d, &p, NULL);
 }
 
 static struct input work_activate(struct gpu_device *d, const struct work *w,
@@ -108,7 +108,7 @@ static struct products work_down(const struct gpu_device *d, const struct work *
 {
     struct products p = work_products(d, w, values);
     p.reads_pairs = true;
-    products_add(&p, w->neurons.down, out, d->shape->width);
+    gpu_list_product(&p, w->neurons.down, out, d->shape->width);
     return p;
 }
 
@@ -116,7 +116,7 @@ static void work_by_pairs(struct gpu_device *d, const struct work *w)
 {
     work_gate_and_up(d, w);
     struct products down = work_down(d, w, work_activate(d, w, VALUES_ADDED), d->scratch.partials);
-    products_run(d, &down, NULL);
+    gpu_run_products(d, &down, NULL);
 }
 
 void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
@@ -132,7 +132,7 @@ static void work_accumulate(struct gpu_device *d, const struct work *w,
     struct input values = work_activate(d, w, result);
     if (w->neurons.slot_bytes) {
         struct products down = work_down(d, w, values, sums);
-        products_multiply(d, &down, true);
+        gpu_multiply(d, &down, true);
         return;
     }
     struct grid grid = {divide_up(d->shape->width, TILE), divide_up(d->step->tokens, TILE), 1};

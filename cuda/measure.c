@@ -151,7 +151,7 @@ bool gpu_measure(struct gpu *g, uint64_t budget_bytes, struct gpu_rates *rates, 
         return false;
     budget_bytes = MIN(budget_bytes, available);
     struct test_model *s = test_model_open(
-        g, (struct test_model_kind){TEST_MODEL_GATED, WEIGHT_Q4, 1184}, budget_bytes);
+        g, (struct test_model_kind){TEST_MODEL_GATED, WEIGHT_Q4, 1184, 1}, budget_bytes);
     if (s)
         measure_latencies(g, s, rates);
     test_model_close(s);

@@ -8,14 +8,14 @@ struct stopwatch *gpu_stopwatch(const struct gpu_device *d, int layer)
     return wanted ? (struct stopwatch *)d->scratch.report + layer : NULL;
 }
 
-struct products products_of(const struct gpu_device *d, struct input input, int layer)
+struct products gpu_products(const struct gpu_device *d, struct input input, int layer)
 {
     return (struct products){.input = input,
                              .tasks = {.count = 1, .members = d->step->tokens, .per_token = 1},
                              .stopwatch = gpu_stopwatch(d, layer)};
 }
 
-void products_add(struct products *p, struct rows rows, float *out, int stride)
+void gpu_list_product(struct products *p, struct rows rows, float *out, int stride)
 {
     if (rows.count)
         p->list[p->count++] = (struct product){rows, out, stride};
@@ -48,7 +48,7 @@ static void products_dot(struct gpu_device *d, const struct products *p,
     launch_dot(d->gpu, grid_line(MIN(divide_up(rows, 4), (size_t)d->gpu->facts.processors)), &a);
 }
 
-void products_multiply(struct gpu_device *d, const struct products *p, bool adds)
+void gpu_multiply(struct gpu_device *d, const struct products *p, bool adds)
 {
     struct grid grid = {0, divide_up(p->tasks.members, TILE),
                         adds ? 1 : (size_t)p->count * p->tasks.count};
@@ -57,13 +57,13 @@ void products_multiply(struct gpu_device *d, const struct products *p, bool adds
     launch_multiply(d->gpu, grid, &(struct multiply_arguments){*p, adds});
 }
 
-void products_run(struct gpu_device *d, const struct products *p, const struct add_norm *then)
+void gpu_run_products(struct gpu_device *d, const struct products *p, const struct add_norm *then)
 {
     if (p->tasks.members <= (d->step->decoding ? MAX_DECODE_TOKENS : 1)) {
         products_dot(d, p, then);
         return;
     }
-    products_multiply(d, p, false);
+    gpu_multiply(d, p, false);
     if (then)
         gpu_add_norm(d, p->tasks.members, then);
 }

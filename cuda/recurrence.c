@@ -50,12 +50,13 @@ struct input gpu_recur(struct gpu_device *d, int layer)
         r.log = r.convolved + (size_t)r.tokens * r.channels;
 
     float *log = (float *)r.log;
-    struct products p = products_of(d, s->normed, layer);
-    products_add(&p, held_rows(d, layer, PART_RECURRENT_INPUT), log, r.log_floats);
-    products_add(&p, held_rows(d, layer, PART_RECURRENT_GATE), gate, columns);
-    products_add(&p, held_rows(d, layer, PART_RATE), log + r.channels, r.log_floats);
-    products_add(&p, held_rows(d, layer, PART_STRENGTH), log + r.channels + r.heads, r.log_floats);
-    products_run(d, &p, NULL);
+    struct products p = gpu_products(d, s->normed, layer);
+    gpu_list_product(&p, held_rows(d, layer, PART_RECURRENT_INPUT), log, r.log_floats);
+    gpu_list_product(&p, held_rows(d, layer, PART_RECURRENT_GATE), gate, columns);
+    gpu_list_product(&p, held_rows(d, layer, PART_RATE), log + r.channels, r.log_floats);
+    gpu_list_product(&p, held_rows(d, layer, PART_STRENGTH), log + r.channels + r.heads,
+                     r.log_floats);
+    gpu_run_products(d, &p, NULL);
     advance(d, layer, &r, gate, out);
 
     struct group_norm_arguments norm = {

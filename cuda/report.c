@@ -144,7 +144,7 @@ static void report_layer(struct gpu_device *d, int layer, const uint8_t *report)
 
 void gpu_report_step(struct gpu_device *d, float *logits, size_t count)
 {
-    bool wanted = !d->reported && step_is_scored(d->step);
+    bool wanted = !d->reported && (d->step->decoding || step_is_scored(d->step));
     size_t bytes = count * sizeof *logits;
     const uint8_t *report =
         wanted || count ? gpu_land(d, d->scratch.report, d->report.logits + bytes) : NULL;

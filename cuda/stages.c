@@ -97,10 +97,10 @@ static void add_mixer(struct gpu_device *d, int layer)
         then.norm = ffn.norm;
         then.input = ffn.input;
     }
-    struct products p = products_of(d, mix, layer);
-    products_add(&p, held_rows(d, layer, attends ? PART_OUTPUT : PART_RECURRENT_OUTPUT), s->sum,
-                 width);
-    products_run(d, &p, &then);
+    struct products p = gpu_products(d, mix, layer);
+    gpu_list_product(&p, held_rows(d, layer, attends ? PART_OUTPUT : PART_RECURRENT_OUTPUT), s->sum,
+                     width);
+    gpu_run_products(d, &p, &then);
 }
 
 void gpu_mix(struct device *base, int layer)
@@ -143,8 +143,8 @@ static void run_predictor(struct gpu_device *d, struct products p, struct predic
     const struct matrix *m = &part.wanted->matrix;
     if (m->data == part.source->matrix.data && part.wanted->bias == part.source->bias &&
         m->rows == part.held.count && m->width == part.held.width) {
-        products_add(&p, part.held, part.out, m->rows);
-        products_run(d, &p, then);
+        gpu_list_product(&p, part.held, part.out, m->rows);
+        gpu_run_products(d, &p, then);
         return;
     }
     size_t row_room = uploader_pitch(m->type, m->width) + sizeof(float);
@@ -152,10 +152,10 @@ static void run_predictor(struct gpu_device *d, struct products p, struct predic
     for (int first = 0; first < m->rows; first += most) {
         struct vram_weights slot = gpu_slot_take(d);
         struct products some = p;
-        products_add(&some, hold_rows(&slot, part.wanted, first, MIN(most, m->rows - first)),
-                     part.out + first, m->rows);
+        gpu_list_product(&some, hold_rows(&slot, part.wanted, first, MIN(most, m->rows - first)),
+                         part.out + first, m->rows);
         uploader_deliver(&d->uploader);
-        products_run(d, &some, first + most >= m->rows ? then : NULL);
+        gpu_run_products(d, &some, first + most >= m->rows ? then : NULL);
         gpu_slot_release(d);
     }
 }
@@ -173,14 +173,14 @@ static void predict(struct gpu_device *d, int layer, const struct predictor *pre
     struct add_norm hidden = {
         .result = s->vectors, .input = narrowed(s->inner, rank), .width = rank};
     struct products p =
-        products_of(d, predictor->reads_residual ? s->selector_input : s->ffn_input, layer);
+        gpu_products(d, predictor->reads_residual ? s->selector_input : s->ffn_input, layer);
     p.rectified = predictor->rectified;
     run_predictor(
         d, p,
         (struct predictor_part){&predictor->project, &source->project, held->project, s->vectors},
         &hidden);
     run_predictor(
-        d, products_of(d, hidden.input, layer),
+        d, gpu_products(d, hidden.input, layer),
         (struct predictor_part){&predictor->score, &source->score, held->score, s->scores}, NULL);
 }
 
@@ -278,10 +278,10 @@ bool gpu_head(struct device *base, int first, int count, float *logits, struct e
         count <= MAX_DECODE_TOKENS ? vocabulary : MAX(MAX_DECODE_TOKENS * vocabulary / count, 1);
     for (int row = 0; count && logits && row < vocabulary; row += most) {
         int rows = MIN(most, vocabulary - row);
-        struct products p = products_of(d, r.input, layers);
+        struct products p = gpu_products(d, r.input, layers);
         p.tasks.members = count;
-        products_add(&p, rows_part(d->head.rows, row, rows), out, rows);
-        products_run(d, &p, NULL);
+        gpu_list_product(&p, rows_part(d->head.rows, row, rows), out, rows);
+        gpu_run_products(d, &p, NULL);
         if (most < vocabulary)
             gpu_fetch_runs(d, logits + row, vocabulary * sizeof *out, out, rows * sizeof *out,
                            count);

@@ -4,13 +4,16 @@
 #include "cuda/scratch.h"
 #include "cuda/vram_weights.h"
 
+enum { NO_SLOT = -1 };
+
 struct gpu_layer {
     struct layer_placement place;
     struct held_layer held;
     struct held_selector selector;
     struct held_neurons neurons;
-    int16_t slots[MAX_EXPERTS]; /* where among those neurons each expert is, or -1 */
-    bool shares_input;          /* the shared expert's norm is the same as the experts' */
+    /* Where among those neurons each expert is, or NO_SLOT; below that, see moves.c. */
+    int16_t slots[MAX_EXPERTS];
+    bool shares_input; /* the shared expert's norm is the same as the experts' */
 
     /* In the current step. */
     bool mixed;
@@ -113,13 +116,16 @@ static inline struct input narrowed(struct input input, int width)
 
 /* device.c */
 void gpu_visit(struct gpu_device *d, int layer);
+/* What is in VRAM need not stay in RAM too. */
+void gpu_release(const struct gpu_device *d, const uint8_t *data, size_t bytes);
 uint8_t *gpu_layer_state(const struct gpu_device *d, const struct state *state, int layer);
 /* Room for weights that pass through. Release it once the work that reads them is queued. */
 struct vram_weights gpu_slot_take(struct gpu_device *d);
 void gpu_slot_release(struct gpu_device *d);
 
 /* exchange.c: what crosses between the host and the card. */
-extern const struct sharing_ops gpu_sharing;
+void gpu_send(struct device *base, int layer);
+bool gpu_collect(struct device *base, struct handoff *out, struct error *err);
 void gpu_load(struct device *base, const struct step *step, const float *residual);
 bool gpu_store(struct device *base, float *residual, struct error *err);
 bool gpu_state_read(struct device *base, void *to, const uint8_t *from, size_t bytes,
@@ -137,14 +143,14 @@ bool gpu_fetch_runs(struct gpu_device *d, void *to, size_t stride, const void *f
 bool gpu_fetch(struct gpu_device *d, void *to, const void *from, size_t bytes);
 
 /* products.c */
-/* Ordinary matrices times the step's tokens, to which products_add() gives them. */
-struct products products_of(const struct gpu_device *d, struct input input, int layer);
+/* Ordinary matrices times the step's tokens, to which gpu_list_product() gives them. */
+struct products gpu_products(const struct gpu_device *d, struct input input, int layer);
 /* Does nothing for absent rows. */
-void products_add(struct products *p, struct rows rows, float *out, int stride);
+void gpu_list_product(struct products *p, struct rows rows, float *out, int stride);
 /* `then`, which may be NULL, follows for each token. */
-void products_run(struct gpu_device *d, const struct products *p, const struct add_norm *then);
+void gpu_run_products(struct gpu_device *d, const struct products *p, const struct add_norm *then);
 /* With the batches' kernel: see multiply_arguments. */
-void products_multiply(struct gpu_device *d, const struct products *p, bool adds);
+void gpu_multiply(struct gpu_device *d, const struct products *p, bool adds);
 void gpu_add_norm(struct gpu_device *d, int tokens, const struct add_norm *add_norm);
 /* The same, with the sum of `count` of scratch.partials for each token as its result. */
 void gpu_add_partials(struct gpu_device *d, int count, struct add_norm then);
@@ -173,6 +179,11 @@ void gpu_route(struct gpu_device *d, int layer);
 /* Decides, for a batch, which routes the card takes, and lists them. It waits for the routes. */
 void gpu_list_experts(struct gpu_device *d, int layer, bool all);
 void gpu_run_experts(struct gpu_device *d, int layer, bool all);
+
+/* moves.c */
+bool gpu_holds_expert(struct device *base, int layer, int expert);
+void gpu_move_expert(struct device *base, int layer, int evicted, int expert);
+bool gpu_finish_moves(struct device *base, struct error *err);
 
 /* report.c: what observers, marks, routes and tallies get. */
 void gpu_show(struct gpu_device *d, enum tap tap, int layer, const float *values, int width,

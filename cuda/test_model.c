@@ -200,7 +200,7 @@ static struct test_model *build(struct test_model_kind kind, uint64_t budget_byt
         .model = &s->model,
         .selectors = s->selectors,
         .context = TEST_MODEL_CONTEXT,
-        .batch = TEST_MODEL_BATCH,
+        .batch = MAX(kind.prompt, MAX_DECODE_TOKENS),
         .kv = kind.type == WEIGHT_F16 ? KV_F16 : KV_Q8,
         .placement = &s->placement,
         .budget_bytes = budget_bytes,
@@ -232,13 +232,13 @@ void test_model_close(struct test_model *s)
     free(s);
 }
 
-static bool converse(struct session *session, float *logits, struct error *err)
+static bool converse(struct session *session, int prompt, float *logits, struct error *err)
 {
     enum { ROW = TEST_MODEL_VOCABULARY };
     int32_t tokens[TEST_MODEL_BATCH];
     for (int i = 0; i < TEST_MODEL_BATCH; i++)
         tokens[i] = i * 37 % TEST_MODEL_VOCABULARY;
-    if (!session_sync(session, tokens, TEST_MODEL_BATCH, NULL, err))
+    if (!session_sync(session, tokens, prompt, NULL, err))
         return false;
     memcpy(logits, session_logits(session), sizeof(float[ROW]));
     const float *tried = session_try(session, (int32_t[]){1, 2, 3}, 3, err);
@@ -265,7 +265,7 @@ bool test_model_run(const struct test_model *s, struct pool *pool, struct device
     struct session *session = session_open(&s->model, &options, err);
     if (session)
         session_set_selectors(session, s->selectors);
-    bool ok = session && converse(session, logits, err);
+    bool ok = session && converse(session, s->kind.prompt, logits, err);
     session_close(session);
     return ok;
 }

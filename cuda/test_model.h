@@ -22,6 +22,7 @@ struct test_model_kind {
     enum test_model_style style;
     enum weight_type type;
     int width;
+    int prompt; /* tokens, up to TEST_MODEL_BATCH */
 };
 
 struct test_model {

@@ -265,7 +265,7 @@ struct route_arguments {
     struct route *kept, *left; /* [pair]: in each, what belongs to the other has the expert -1 */
     struct task *tasks;        /* [pair] */
     int *pairs;
-    int16_t slots[MAX_EXPERTS]; /* -1 where the card does not have the expert */
+    int16_t slots[MAX_EXPERTS]; /* negative where the card does not have the expert */
 };
 
 enum activation_result { VALUES_ADDED, VALUES_ALL, VALUES_OF_GATE, VALUES_OF_UP };

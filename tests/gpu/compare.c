@@ -122,28 +122,36 @@ bool compare_passes(struct comparison *c)
     return ok;
 }
 
+/* Experts move, so a run that must repeat needs a device of its own. */
+static bool run_afresh(struct comparison *c,
+                       bool (*run)(struct comparison *, struct device *, struct record *),
+                       float *logits)
+{
+    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
+    bool ok = gpu && run(c, gpu, &(struct record){logits, 0, c->subject->model->shape.vocabulary});
+    if (gpu)
+        gpu->ops->close(gpu);
+    return ok;
+}
+
 bool compare_repeats(struct comparison *c, int times, void (*between)(void))
 {
-    size_t vocabulary = c->subject->model->shape.vocabulary;
-    size_t bytes = (1 + DECODED + SCORED) * vocabulary * sizeof(float);
+    size_t bytes = (1 + DECODED + SCORED) * sizeof(float) * c->subject->model->shape.vocabulary;
     float *first = malloc(bytes), *later = malloc(bytes);
-    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
-    bool ok = gpu && converse(c, gpu, &(struct record){first, 0, vocabulary});
+    bool ok = run_afresh(c, converse, first);
     for (int i = 1; ok && i < times; i++) {
         if (between)
             between();
-        ok = converse(c, gpu, &(struct record){later, 0, vocabulary}) &&
+        ok = run_afresh(c, converse, later) &&
              (memcmp((void *)first, (void *)later, bytes) == 0 ||
               fail(&c->err, "%s: the same pass gave other bits", c->subject->description.name));
     }
-    if (gpu)
-        gpu->ops->close(gpu);
     free(first);
     free(later);
     return ok;
 }
 
-enum { STEPPED = 12 };
+enum { STEPPED = 16 };
 
 /* Each step is {tried, accepted}. The tokens that are not accepted are wrong ones. */
 static bool step_through(struct comparison *c, struct device *gpu, const int (*steps)[2],
@@ -158,7 +166,9 @@ static bool step_through(struct comparison *c, struct device *gpu, const int (*s
     if (ok)
         session_set_selectors(session, s->selectors);
     for (int i = 0; ok && r->count < STEPPED * r->vocabulary; i++) {
-        int tried = steps ? steps[i][0] : 1, accepted = steps ? steps[i][1] : 1;
+        int tried = MIN(steps ? steps[i % 3][0] : 1, session_room(session));
+        int accepted =
+            MIN(MIN(steps ? steps[i % 3][1] : 1, tried), STEPPED - (at - s->description.depth));
         int32_t guesses[MAX_DECODE_TOKENS] = {0};
         memcpy(guesses, tokens + at, accepted * sizeof *guesses);
         const float *logits = session_try(session, guesses, tried, &c->err);
@@ -172,20 +182,26 @@ static bool step_through(struct comparison *c, struct device *gpu, const int (*s
     return ok;
 }
 
+static bool step_alone(struct comparison *c, struct device *gpu, struct record *r)
+{
+    return step_through(c, gpu, NULL, r);
+}
+
+static bool step_together(struct comparison *c, struct device *gpu, struct record *r)
+{
+    static const int steps[][2] = {
+        {3, 1}, {MAX_DECODE_TOKENS, MAX_DECODE_TOKENS}, {MAX_DECODE_TOKENS, 5}};
+    return step_through(c, gpu, steps, r);
+}
+
 bool compare_steps(struct comparison *c)
 {
-    static const int steps[][2] = {{3, 1}, {MAX_DECODE_TOKENS, MAX_DECODE_TOKENS}, {4, 2}, {1, 1}};
-    size_t vocabulary = c->subject->model->shape.vocabulary;
-    size_t bytes = STEPPED * vocabulary * sizeof(float);
+    size_t bytes = STEPPED * sizeof(float) * c->subject->model->shape.vocabulary;
     float *alone = malloc(bytes), *together = malloc(bytes);
-    struct device *gpu = gpu_device_open(c->gpu, &c->subject->job, NULL, &c->err);
-    bool ok = gpu && step_through(c, gpu, NULL, &(struct record){alone, 0, vocabulary}) &&
-              step_through(c, gpu, steps, &(struct record){together, 0, vocabulary}) &&
+    bool ok = run_afresh(c, step_alone, alone) && run_afresh(c, step_together, together) &&
               (memcmp((void *)alone, (void *)together, bytes) == 0 ||
                fail(&c->err, "%s: steps of several tokens gave other bits",
                     c->subject->description.name));
-    if (gpu)
-        gpu->ops->close(gpu);
     free(alone);
     free(together);
     return ok;

@@ -39,10 +39,10 @@ struct synthetic speed_llama(const struct trial *t, enum weight_type type, int l
 static void stage_dot(struct rig *r, int layer)
 {
     struct gpu_device *d = r->device;
-    struct products p = products_of(d, d->scratch.ffn_input, layer);
+    struct products p = gpu_products(d, d->scratch.ffn_input, layer);
     for (enum part part = PART_Q; part <= PART_V; part++)
-        products_add(&p, held_rows(d, layer, part), d->scratch.vectors, 0);
-    products_run(d, &p, NULL);
+        gpu_list_product(&p, held_rows(d, layer, part), d->scratch.vectors, 0);
+    gpu_run_products(d, &p, NULL);
 }
 
 static void stage_ffn(struct rig *r, int layer)

@@ -134,7 +134,8 @@ Test(agreement, steps_of_several_tokens_give_the_bits_of_one_at_a_time)
         description.batch = 64;
         struct subject *s = rig_subject(description);
         subject_place(s, 0, 0.5, true);
-        expect_agreement(compare_steps, g, s);
+        struct comparison c = {.gpu = g, .subject = s};
+        cr_expect(compare_steps(&c), "%s", c.err.message);
         subject_close(s);
     }
     rig_close(g);

@@ -87,7 +87,9 @@ Test(opening, no_choice_in_the_self_check_is_close)
     struct gpu *g = rig_gpu();
     for (enum test_model_style style = TEST_MODEL_RELU; style <= TEST_MODEL_HYBRID; style++) {
         struct test_model *s = test_model_open(
-            g, (struct test_model_kind){style, WEIGHT_F16, style == TEST_MODEL_RELU ? 288 : 160},
+            g,
+            (struct test_model_kind){style, WEIGHT_F16, style == TEST_MODEL_RELU ? 288 : 160,
+                                     TEST_MODEL_BATCH},
             UINT64_MAX);
         float first[TEST_MODEL_RESULTS], later[TEST_MODEL_RESULTS];
         struct error err;
