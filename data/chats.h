@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "engine/base/error.h"
+#include "engine/base/progress.h"
 
 enum { CHAT_MESSAGE_LIMIT_BYTES = 64 << 20 };
 
@@ -21,6 +21,11 @@ struct chats *chats_open(const char *path, struct error *err);
 void chats_close(struct chats *db);
 /* Whether the user has a database yet: opening it would make one. */
 bool chats_exist(void);
+
+/* While another program holds the database, a call waits for a minute and then fails. With a
+ * `watcher` it waits for as long as that lets it, asking every few milliseconds with the seconds so
+ * far, and fails as cancelled. The watcher is borrowed and must not use `db`; NULL removes it. */
+void chats_watch_waits(struct chats *db, const struct progress *watcher);
 
 /* For a handle whose thread must not wait for the disk. A change that would have waited now
  * outlives a kill, and calls `unflushed`, which is to have another handle call chats_flush soon, so
@@ -39,6 +44,7 @@ struct chat_settings {
     const char *model;  /* as the model store names it; may be NULL */
     const char *system; /* NULL for the template's own */
     struct chat_sampling sampling;
+    bool scripted; /* made by a script, and so listed after the user's own */
 };
 
 /* NAN is "not measured". Shares run from 0 to 1. */
@@ -56,7 +62,8 @@ const char *chat_role_name(enum chat_role role);
 struct chat_message {
     int64_t id, parent; /* a first message has parent 0 */
     enum chat_role role;
-    const char *content; /* never NULL */
+    const char *content;  /* never NULL; of a reply, the answer alone */
+    const char *thinking; /* without its markers, or NULL; unfinished if `content` is empty */
     int64_t created;
     int branch, branches; /* it is number `branch`, from 1, of `branches` siblings */
     const char *model;    /* which wrote this reply, or NULL */
@@ -77,6 +84,10 @@ struct chat {
 
 /* Reads a chat with the messages of its current branch, first to last. */
 bool chats_load(struct chats *db, int64_t id, struct chat *chat, struct error *err);
+/* The same for the branch that ends at `leaf`, whichever is current. If that message is gone, the
+ * current branch stands in. */
+bool chats_load_branch(struct chats *db, int64_t id, int64_t leaf, struct chat *chat,
+                       struct error *err);
 /* Reads a chat with the messages of all its branches, oldest first. */
 bool chats_load_tree(struct chats *db, int64_t id, struct chat *chat, struct error *err);
 /* Accepts {0}, and leaves it. */
@@ -97,9 +108,10 @@ bool chats_rename(struct chats *db, int64_t chat, const char *title, struct erro
  * add another below the same parent. A reply is added empty, and then saved as it grows. */
 bool chats_add(struct chats *db, int64_t chat, int64_t parent, enum chat_role role,
                const char *content, int64_t *id, struct error *err);
-/* Replaces a reply's text so far. Call it about twice a second: it does not wait for the disk. */
-bool chats_save_partial(struct chats *db, int64_t message, const char *content, struct error *err);
-/* Stores the `content`, `model`, `stop` and `figures` of the reply `reply->id`. */
+/* Stores the `thinking` and `content` so far of the reply `reply->id`. Call it about twice a
+ * second: it does not wait for the disk. */
+bool chats_save_partial(struct chats *db, const struct chat_message *reply, struct error *err);
+/* Stores its `model`, `stop` and `figures` too. */
 bool chats_save_reply(struct chats *db, const struct chat_message *reply, struct error *err);
 /* Removes a message that has nothing below it, such as a reply that failed before its first word.
  * If it was the leaf, its newest sibling's branch becomes current, or else its parent. */
@@ -122,6 +134,7 @@ struct chat_summary {
     const char *title, *model; /* never NULL */
     /* One line: the start of the last message, or in a search the words around the hit. */
     const char *preview;
+    bool scripted;
     /* In a search only. */
     int64_t message;               /* the hit, for chats_select; 0 if it is in the title */
     size_t message_offset;         /* in bytes, where in that message's content */

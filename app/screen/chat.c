@@ -116,7 +116,7 @@ static struct chat_settings settings_of(const struct screen *s)
 {
     const struct model_facts *model = meter_model(&s->meter);
     const char *name = model ? model->name : s->chat.stored.settings.model;
-    return (struct chat_settings){name, s->chat.system, s->chat.sampling};
+    return (struct chat_settings){name, s->chat.system, s->chat.sampling, .scripted = false};
 }
 
 bool chat_save_settings(struct screen *s)

@@ -37,8 +37,9 @@ static void do_waiting_work(struct saver *s)
     struct error err;
     if (model)
         recent_set_model(s->db, model, &err);
-    bool ok = text ? chats_save_partial(s->db, message, text, &err)
-                   : !flushes || chats_flush(s->db, &err);
+    bool ok =
+        text ? chats_save_partial(s->db, &(struct chat_message){message, .content = text}, &err)
+             : !flushes || chats_flush(s->db, &err);
     free(text);
     free(model);
 

@@ -63,6 +63,26 @@ static void check(struct chats *db, int code)
         database_fail(db, "%s: %s%s", db->path, sqlite3_errmsg(db->sqlite), remedy(code));
 }
 
+static int wait_for_turn(void *context, int tries)
+{
+    struct chats *db = context;
+    if (tries == 0)
+        db->waiting_since_s = clock_seconds();
+    double waited_s = clock_seconds() - db->waiting_since_s;
+    sqlite3_sleep(tries < RETRY_MS ? 1 : RETRY_MS);
+    if (!db->watcher)
+        return waited_s < BUSY_LIMIT_MS / 1000.0;
+    if (!db->failed)
+        db->failed =
+            !progress_report(db->watcher, "waiting for the chats", waited_s, 0, &db->error);
+    return !db->failed;
+}
+
+void chats_watch_waits(struct chats *db, const struct progress *watcher)
+{
+    db->watcher = watcher;
+}
+
 void database_script(struct chats *db, const char *sql)
 {
     if (!db->failed)
@@ -191,7 +211,7 @@ void database_clear_log(struct chats *db)
 {
     sqlite3_busy_timeout(db->sqlite, LOG_WAIT_MS);
     sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
+    sqlite3_busy_handler(db->sqlite, wait_for_turn, db);
 }
 
 const char *column_text(sqlite3_stmt *row, int column)
@@ -263,7 +283,7 @@ static void choose_journal(struct chats *db)
 static void open_file(struct chats *db, const char *name, int flags)
 {
     check(db, sqlite3_open_v2(name, &db->sqlite, flags | SQLITE_OPEN_NOMUTEX, NULL));
-    sqlite3_busy_timeout(db->sqlite, BUSY_LIMIT_MS);
+    sqlite3_busy_handler(db->sqlite, wait_for_turn, db);
     database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
 }
 

@@ -15,7 +15,9 @@ struct chats {
     bool write_log; /* in WAL mode */
     void (*unflushed)(void *context); /* see chats_defer_flushes */
     void *unflushed_context;
-    bool owes_flush; /* for the transaction under way */
+    bool owes_flush;                /* for the transaction under way */
+    const struct progress *watcher; /* see chats_watch_waits */
+    double waiting_since_s;
     bool failed;
     struct error error;
     sqlite3_stmt **statements; /* each that was ever used */

@@ -17,11 +17,20 @@ bool chats_load_tree(struct chats *db, int64_t id, struct chat *chat, struct err
     return ok;
 }
 
-bool chats_load(struct chats *db, int64_t id, struct chat *chat, struct error *err)
+bool chats_load_branch(struct chats *db, int64_t id, int64_t leaf, struct chat *chat,
+                       struct error *err)
 {
     bool ok = chats_load_tree(db, id, chat, err);
+    for (size_t i = 0; i < chat->count; i++)
+        if (chat->messages[i].id == leaf)
+            chat->leaf = leaf;
     rows_keep_branch(chat);
     return ok;
+}
+
+bool chats_load(struct chats *db, int64_t id, struct chat *chat, struct error *err)
+{
+    return chats_load_branch(db, id, 0, chat, err);
 }
 
 /* Ends a transaction that made a row, whose id is only told if it lasts. */
@@ -101,13 +110,13 @@ bool chats_add(struct chats *db, int64_t chat, int64_t parent, enum chat_role ro
     return end_with_id(db, added, id, err);
 }
 
-bool chats_save_partial(struct chats *db, int64_t message, const char *content, struct error *err)
+bool chats_save_partial(struct chats *db, const struct chat_message *reply, struct error *err)
 {
     database_begin(db, TRANSACTION_QUICK_WRITE);
-    locate(db, message);
-    rows_write_content(db, message, content);
+    locate(db, reply->id);
+    rows_write_content(db, reply);
     database_run(db, "UPDATE messages SET stop = NULL WHERE id = ? AND stop NOT NULL",
-                 VALUES(INTEGER(message))); /* a reply that is continued is unfinished again */
+                 VALUES(INTEGER(reply->id))); /* a reply that is continued is unfinished again */
     return database_end(db, err);
 }
 
@@ -115,7 +124,7 @@ bool chats_save_reply(struct chats *db, const struct chat_message *reply, struct
 {
     database_begin(db, TRANSACTION_WRITE);
     touch(db, locate(db, reply->id).chat);
-    rows_write_content(db, reply->id, reply->content);
+    rows_write_content(db, reply);
     rows_write_ending(db, reply);
     return database_end(db, err);
 }
@@ -173,7 +182,7 @@ bool chats_remove_message(struct chats *db, int64_t message, struct error *err)
     if (newest_child(db, at.chat, message))
         database_fail(db, "message %" PRId64 " has others below it", message);
     index_remove(db, message);
-    if (database_run(db, "SELECT content != '' FROM messages WHERE id = ?",
+    if (database_run(db, "SELECT content != '' OR thinking != '' FROM messages WHERE id = ?",
                      VALUES(INTEGER(message))))
         index_purge(db, message); /* deleting the chat later would not know of this part */
     database_run(db, "DELETE FROM messages WHERE id = ?", VALUES(INTEGER(message)));

@@ -6,6 +6,7 @@
 
 #include "data/chats/fields.h"
 #include "data/chats/rows.h"
+#include "data/chats/thinking.h"
 #include "data/transfer.h"
 #include "engine/base/file.h"
 #include "engine/base/unicode.h"
@@ -38,12 +39,24 @@ static json_t *numbers_json(const void *numbers, const struct field *fields)
     return object;
 }
 
+static json_t *whole_text_json(const struct chat_message *m)
+{
+    if (!m->thinking)
+        return text_json(m->content);
+    struct buffer text = {0};
+    thinking_join(m, &text);
+    json_t *string = text.failed ? NULL : text_json(text.data);
+    buffer_free(&text);
+    return string;
+}
+
 static json_t *message_json(const struct chat_message *m)
 {
-    return json_pack("{sI sI ss so sI so* so* so*}", "id", (json_int_t)m->id, "parent",
+    return json_pack("{sI sI ss so so* so* sI so* so* so*}", "id", (json_int_t)m->id, "parent",
                      (json_int_t)m->parent, "role", chat_role_name(m->role), "content",
-                     text_json(m->content), "created", (json_int_t)m->created, "model",
-                     text_json(m->model), "stop", text_json(m->stop), "figures",
+                     whole_text_json(m), "thinking", text_json(m->thinking), "answer",
+                     text_json(m->thinking ? m->content : NULL), "created", (json_int_t)m->created,
+                     "model", text_json(m->model), "stop", text_json(m->stop), "figures",
                      numbers_json(&m->figures, figure_fields));
 }
 
@@ -56,12 +69,13 @@ json_t *chat_json(const struct chat *chat)
             return NULL;
         }
     }
-    return json_pack("{sI so sI sI so* so* so* sI so}", "id", (json_int_t)chat->id, "title",
+    return json_pack("{sI so sI sI so* so* so* so* sI so}", "id", (json_int_t)chat->id, "title",
                      text_json(chat->title), "created", (json_int_t)chat->created, "updated",
                      (json_int_t)chat->updated, "model", text_json(chat->settings.model), "system",
                      text_json(chat->settings.system), "sampling",
-                     numbers_json(&chat->settings.sampling, sampling_fields), "leaf",
-                     (json_int_t)chat->leaf, "messages", messages);
+                     numbers_json(&chat->settings.sampling, sampling_fields), "scripted",
+                     chat->settings.scripted ? json_true() : NULL, "leaf", (json_int_t)chat->leaf,
+                     "messages", messages);
 }
 
 static void write_json(struct chats *db, const struct chat *chat, bool first, FILE *out)
@@ -108,9 +122,12 @@ static void write_markdown(struct chat *chat, bool first, FILE *out)
     fprintf(out, "%s# %.*s\n", first ? "" : "\n", (int)strcspn(chat->title, "\n"), chat->title);
     if (chat->settings.system && *chat->settings.system)
         write_section("System", chat->settings.system, out);
-    for (size_t i = 0; i < chat->count; i++)
-        write_section(chat->messages[i].role == CHAT_USER ? "You" : "Assistant",
-                      chat->messages[i].content, out);
+    for (size_t i = 0; i < chat->count; i++) {
+        const struct chat_message *m = &chat->messages[i];
+        if (m->thinking && m->thinking[strspn(m->thinking, " \n")])
+            write_section("Thinking", m->thinking + strspn(m->thinking, "\n"), out);
+        write_section(m->role == CHAT_USER ? "You" : "Assistant", m->content, out);
+    }
 }
 
 bool chats_export(struct chats *db, int64_t id, enum export_format format, FILE *out,

@@ -9,6 +9,7 @@
 #include "data/chats/fields.h"
 #include "data/chats/outline.h"
 #include "data/chats/rows.h"
+#include "data/chats/thinking.h"
 #include "data/transfer.h"
 #include "engine/base/file.h"
 #include "engine/base/json.h"
@@ -201,8 +202,11 @@ static void store_message(struct import *in, int64_t given_id, const struct chat
                       CHAT_MESSAGE_LIMIT_BYTES >> 20);
     if (in->id_count == 0)
         rows_offer_title(in->db, in->chat.id, m->content);
+    struct chat_message split = *m;
+    if (m->role == CHAT_ASSISTANT && !m->thinking)
+        thinking_split((char *)m->content, &split);
     in->ids[in->id_count++] =
-        (struct renumbering){given_id, rows_write_message(in->db, in->chat.id, m)};
+        (struct renumbering){given_id, rows_write_message(in->db, in->chat.id, &split)};
 }
 
 static void add_system(struct import *in, const json_t *message)
@@ -243,7 +247,8 @@ static void import_own_message(struct import *in, json_t *message)
     int64_t id = read_integer(in, message, "id", 0);
     int64_t parent = read_integer(in, message, "parent", 0);
     m.parent = stored_id(in, parent);
-    m.content = copy_content(in, message);
+    m.thinking = copy_text(in, message, "thinking", NULL);
+    m.content = m.thinking ? copy_text(in, message, "answer", "") : copy_content(in, message);
     m.created = read_integer(in, message, "created", in->chat.created);
     m.model = copy_text(in, message, "model", NULL);
     m.stop = copy_text(in, message, "stop", NULL);
@@ -312,6 +317,7 @@ static void import_own_chat(struct import *in, struct excerpt text)
     chat->created = read_integer(in, heading, "created", chat->created);
     chat->updated = read_integer(in, heading, "updated", chat->created);
     chat->settings.model = copy_text(in, heading, "model", NULL);
+    chat->settings.scripted = json_is_true(json_object_get(heading, "scripted"));
     read_numbers(in, heading, "sampling", sampling_fields, &chat->settings.sampling);
     import_messages(in, messages, import_own_message);
     finish_chat(in, read_integer(in, heading, "leaf", last_ids(in).given));

@@ -50,7 +50,7 @@ static void apply(struct chats *db, const char *pattern, sqlite3_stmt *messages)
 
 static sqlite3_stmt *messages_between(struct chats *db, int64_t first, int64_t last)
 {
-    return database_query(db, "SELECT id, content FROM messages WHERE id BETWEEN ? AND ?",
+    return database_query(db, "SELECT id, " MESSAGE_WORDS " FROM messages WHERE id BETWEEN ? AND ?",
                           VALUES(INTEGER(first), INTEGER(last)));
 }
 
@@ -68,7 +68,8 @@ void index_remove(struct chats *db, int64_t message)
 void index_erase_chat(struct chats *db, int64_t chat)
 {
     apply(db, remove_terms,
-          database_query(db, "SELECT id, content FROM messages WHERE chat = ? ORDER BY id",
+          database_query(db,
+                         "SELECT id, " MESSAGE_WORDS " FROM messages WHERE chat = ? ORDER BY id",
                          VALUES(INTEGER(chat))));
     sqlite3_stmt *parts =
         database_query(db, "SELECT min(id) FROM messages WHERE chat = ? GROUP BY id / ?",

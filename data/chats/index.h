@@ -9,6 +9,9 @@
 
 enum { INDEX_PART_MESSAGES = 8192 };
 
+/* In SQL, all the words of a message. The answer is first, so that an offset is one into it. */
+#define MESSAGE_WORDS "content || coalesce(char(10) || thinking, '')"
+
 void index_add(struct chats *db, int64_t message);
 void index_remove(struct chats *db, int64_t message);
 /* Removal only notes that words are gone. This rewrites the message's part without them. */

@@ -17,6 +17,7 @@ const char *chat_role_name(enum chat_role role)
 void chat_message_free(struct chat_message *message)
 {
     free((char *)message->content);
+    free((char *)message->thinking);
     free((char *)message->model);
     free((char *)message->stop);
 }
@@ -45,6 +46,7 @@ static struct chat_message read_message(struct chats *db, sqlite3_stmt *row)
         .parent = sqlite3_column_int64(row, 1),
         .role = strcmp(column_text(row, 2), "user") == 0 ? CHAT_USER : CHAT_ASSISTANT,
         .content = column_copy(db, row, 3),
+        .thinking = column_copy(db, row, 14),
         .created = sqlite3_column_int64(row, 4),
         .model = column_copy(db, row, 5),
         .stop = column_copy(db, row, 6),
@@ -85,7 +87,7 @@ static void read_messages(struct chats *db, struct chat *chat)
     sqlite3_stmt *rows = database_query(
         db,
         "SELECT id, parent, role, content, created, model, stop, tokens, tokens_per_s,"
-        "  prompt_tokens, prompt_tokens_per_s, first_token_s, computed, recall"
+        "  prompt_tokens, prompt_tokens_per_s, first_token_s, computed, recall, thinking"
         " FROM messages WHERE id IN (SELECT id FROM messages WHERE chat = ?) ORDER BY id",
         VALUES(INTEGER(chat->id)));
     size_t capacity = 0;
@@ -103,7 +105,7 @@ void rows_read_chat(struct chats *db, int64_t id, struct chat *chat)
     sqlite3_stmt *row = database_query(
         db,
         "SELECT title, created, updated, leaf, model, system, temperature, top_k, top_p, min_p,"
-        "  repeat_penalty, max_tokens, think FROM chats WHERE id = ?",
+        "  repeat_penalty, max_tokens, think, scripted FROM chats WHERE id = ?",
         VALUES(INTEGER(id)));
     if (!database_next(db, row))
         return;
@@ -117,6 +119,7 @@ void rows_read_chat(struct chats *db, int64_t id, struct chat *chat)
         .sampling = {column_real(row, 6), column_real(row, 7), column_real(row, 8),
                      column_real(row, 9), column_real(row, 10), column_real(row, 11),
                      column_real(row, 12)},
+        .scripted = sqlite3_column_int(row, 13),
     };
     read_messages(db, chat);
 }
@@ -143,15 +146,17 @@ void rows_write_settings(struct chats *db, int64_t chat, const struct chat_setti
     const struct chat_sampling *s = &settings->sampling;
     database_run(db,
                  "UPDATE chats SET model = ?, system = ?, temperature = ?, top_k = ?, top_p = ?,"
-                 "  min_p = ?, repeat_penalty = ?, max_tokens = ?, think = ? WHERE id = ?",
+                 "  min_p = ?, repeat_penalty = ?, max_tokens = ?, think = ?, scripted = ?"
+                 " WHERE id = ?",
                  VALUES(TEXT(settings->model), TEXT(settings->system), REAL(s->temperature),
                         REAL(s->top_k), REAL(s->top_p), REAL(s->min_p), REAL(s->repeat_penalty),
-                        REAL(s->max_tokens), REAL(s->think), INTEGER(chat)));
+                        REAL(s->max_tokens), REAL(s->think), INTEGER(settings->scripted),
+                        INTEGER(chat)));
 }
 
-static void check_size(struct chats *db, const char *content)
+static void check_size(struct chats *db, const struct chat_message *m)
 {
-    if (strlen(content) > CHAT_MESSAGE_LIMIT_BYTES)
+    if (strlen(m->content) + (m->thinking ? strlen(m->thinking) : 0) > CHAT_MESSAGE_LIMIT_BYTES)
         database_fail(db, "the message is too long to store: the limit is %d MiB",
                       CHAT_MESSAGE_LIMIT_BYTES >> 20);
 }
@@ -166,25 +171,25 @@ static void check_size(struct chats *db, const char *content)
 
 int64_t rows_write_message(struct chats *db, int64_t chat, const struct chat_message *m)
 {
-    check_size(db, m->content);
-    database_run(db,
-                 "INSERT INTO messages (id, chat, parent, role, created, content, " ENDING_COLUMNS
-                 ") VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 VALUES(INTEGER(m->id), INTEGER(chat), INTEGER(m->parent),
-                        TEXT(chat_role_name(m->role)), INTEGER(m->created), TEXT(m->content),
-                        ENDING_VALUES(m)));
+    check_size(db, m);
+    database_run(
+        db,
+        "INSERT INTO messages (id, chat, parent, role, created, content, thinking, " ENDING_COLUMNS
+        ") VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(INTEGER(m->id), INTEGER(chat), INTEGER(m->parent), TEXT(chat_role_name(m->role)),
+               INTEGER(m->created), TEXT(m->content), TEXT(m->thinking), ENDING_VALUES(m)));
     int64_t id = sqlite3_last_insert_rowid(db->sqlite);
     index_add(db, id);
     return id;
 }
 
-void rows_write_content(struct chats *db, int64_t message, const char *content)
+void rows_write_content(struct chats *db, const struct chat_message *m)
 {
-    check_size(db, content);
-    index_remove(db, message);
-    database_run(db, "UPDATE messages SET content = ? WHERE id = ?",
-                 VALUES(TEXT(content), INTEGER(message)));
-    index_add(db, message);
+    check_size(db, m);
+    index_remove(db, m->id);
+    database_run(db, "UPDATE messages SET content = ?, thinking = ? WHERE id = ?",
+                 VALUES(TEXT(m->content), TEXT(m->thinking), INTEGER(m->id)));
+    index_add(db, m->id);
 }
 
 void rows_write_ending(struct chats *db, const struct chat_message *m)

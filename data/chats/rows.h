@@ -16,8 +16,8 @@ void rows_write_ends(struct chats *db, int64_t chat, int64_t leaf, int64_t newes
 void rows_write_settings(struct chats *db, int64_t chat, const struct chat_settings *settings);
 /* Gives the message a new id if it has none, and returns it. */
 int64_t rows_write_message(struct chats *db, int64_t chat, const struct chat_message *message);
-/* Replaces the text of a message that is already there. */
-void rows_write_content(struct chats *db, int64_t message, const char *content);
+/* Replaces the content and thinking of a message that is already there. */
+void rows_write_content(struct chats *db, const struct chat_message *message);
 /* Replaces its model, stop and figures. */
 void rows_write_ending(struct chats *db, const struct chat_message *message);
 /* Gives a chat without a title one that is made from `text`. */

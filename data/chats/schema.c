@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "data/chats/index.h"
-#include "engine/base/buffer.h"
+#include "data/chats/thinking.h"
 
 enum { APPLICATION_ID = 0x48727468 }; /* "Hrth" */
 
@@ -37,7 +38,25 @@ static const char *const steps[] = {
 
     "CREATE TABLE inputs (id INTEGER PRIMARY KEY, chat INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE TABLE remembered (name TEXT PRIMARY KEY, value TEXT NOT NULL);",
+
+    "ALTER TABLE messages ADD COLUMN thinking TEXT;"
+    "ALTER TABLE chats ADD COLUMN scripted INTEGER NOT NULL DEFAULT 0;"
+    "DELETE FROM remembered WHERE name = 'index';", /* split_thinking changes the words */
 };
+
+static void split_thinking(struct chats *db)
+{
+    sqlite3_stmt *rows = database_query(
+        db, "SELECT id, content FROM messages WHERE role = 'assistant' AND thinking IS NULL", NULL);
+    while (database_next(db, rows)) {
+        struct chat_message reply = {.id = sqlite3_column_int64(rows, 0)};
+        char *text = column_copy(db, rows, 1);
+        if (text && thinking_split(text, &reply))
+            database_run(db, "UPDATE messages SET thinking = ?, content = ? WHERE id = ?",
+                         VALUES(TEXT(reply.thinking), TEXT(reply.content), INTEGER(reply.id)));
+        free(text);
+    }
+}
 
 enum { SCHEMA_VERSION = COUNT_OF(steps) };
 
@@ -63,8 +82,11 @@ bool schema_is_current(struct chats *db)
 
 void schema_update(struct chats *db)
 {
-    for (int64_t version = checked_version(db); version < SCHEMA_VERSION; version++)
+    for (int64_t version = checked_version(db); version < SCHEMA_VERSION; version++) {
         database_script(db, steps[version]);
+        if (version == 1)
+            split_thinking(db);
+    }
     char stamp[96];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              APPLICATION_ID, SCHEMA_VERSION);

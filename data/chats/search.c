@@ -7,7 +7,7 @@
 
 enum { PREVIEW_BYTES = 160, LEAD_BYTES = 30 };
 
-#define SUMMARY "SELECT c.id, c.updated, c.title, c.model"
+#define SUMMARY "SELECT c.id, c.updated, c.title, c.model, c.scripted"
 #define RECENT_FIRST " ORDER BY c.updated DESC, c.newest DESC"
 
 static int64_t find_by_title(struct chats *db, const char *name)
@@ -73,6 +73,7 @@ static void add_summary(struct chats *db, struct chat_list *list, sqlite3_stmt *
         item.updated = sqlite3_column_int64(row, 1);
         item.title = strdup(column_text(row, 2));
         item.model = strdup(column_text(row, 3));
+        item.scripted = sqlite3_column_int(row, 4);
         item.preview = buffer_take(preview);
         list->items[list->count++] = item;
         database_allocated(db, item.title && item.model && item.preview);
@@ -88,12 +89,6 @@ static bool end_listing(struct chats *db, struct chat_list *list, struct error *
     return ok;
 }
 
-static const char *after_thinking(const char *text)
-{
-    const char *end = strncmp(text, "<think>", strlen("<think>")) ? NULL : strstr(text, "</think>");
-    return end ? end + strlen("</think>") : text;
-}
-
 bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err)
 {
     *list = (struct chat_list){0};
@@ -103,7 +98,7 @@ bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct e
         NULL);
     while ((!limit || list->count < limit) && database_next(db, rows)) {
         struct buffer preview = {0};
-        const char *text = after_thinking(column_text(rows, 4));
+        const char *text = column_text(rows, 5);
         words_append_line(&preview, text, strlen(text), PREVIEW_BYTES);
         add_summary(db, list, rows, (struct chat_summary){0}, &preview);
     }
@@ -176,12 +171,13 @@ static void consider_hits(struct search *s, sqlite3_stmt *hits)
         int64_t message = sqlite3_column_int64(hits, 0);
         if (!is_new(s, sqlite3_column_int64(hits, 1)))
             continue;
-        sqlite3_stmt *row = database_query(
-            s->db,
-            SUMMARY ", m.content FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ?",
-            VALUES(INTEGER(message)));
+        sqlite3_stmt *row =
+            database_query(s->db,
+                           SUMMARY ", " MESSAGE_WORDS
+                                   " FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ?",
+                           VALUES(INTEGER(message)));
         if (database_next(s->db, row))
-            consider(s, row, message, column_text(row, 4));
+            consider(s, row, message, column_text(row, 5));
     }
 }
 

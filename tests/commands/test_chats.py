@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import shutil
+import sqlite3
+from contextlib import closing
 
 from harness import ROOT, CommandTest
 
@@ -77,3 +79,23 @@ class Chats(CommandTest):
             self.assert_holds(export)
             self.assertIn("SmolLM2-360M", self.refusal("ask", "Which was the last model?"))
             shutil.rmtree(self.data)
+
+    def test_thinking_that_the_first_release_stored_is_set_apart(self):
+        replies = {
+            "<think>\nZebras.\n</think>\n\nSay </think>.": ("\nZebras.\n", "Say </think>."),
+            "<think>Cut off": ("Cut off", ""),
+            "A <think> tag": (None, None),
+        }
+        self.data.mkdir(parents=True, exist_ok=True)
+        shutil.copy(RELEASED / "0.1.0.db", self.data / "chats.db")
+        with closing(sqlite3.connect(self.data / "chats.db")) as db, db:
+            db.executemany(
+                "INSERT INTO messages (chat, parent, created, role, content)"
+                " VALUES (2, 6, 0, ?, ?)",
+                [("user", "<think>mine</think>")] + [("assistant", text) for text in replies],
+            )
+        typed, *messages = self.json("chats", "export", 2)["chats"][0]["messages"][2:]
+        self.assertNotIn("thinking", typed)
+        split = {m["content"]: (m.get("thinking"), m.get("answer")) for m in messages}
+        self.assertEqual(split, replies)
+        self.assertEqual([id for id, _ in self.titles("search", "zebra")], [2])

@@ -129,7 +129,8 @@ static bool take_token(struct asking *a, const struct event *event, struct error
     if (!a->reply || clock_seconds() - a->saved_at < SAVE_PERIOD_S)
         return true;
     a->saved_at = clock_seconds();
-    return chats_save_partial(a->db, a->reply, buffer_text(&a->text), err);
+    struct chat_message so_far = {a->reply, .content = buffer_text(&a->text)};
+    return chats_save_partial(a->db, &so_far, err);
 }
 
 static bool hear(void *context, const struct event *event)

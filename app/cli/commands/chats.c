@@ -85,6 +85,11 @@ static void print_turn(const char *speaker, const struct chat_message *m)
     if (m->branches > 1)
         printf(" (%d of %d)", m->branch, m->branches);
     printf(":\n");
+    if (m->thinking) {
+        printf("<think>");
+        console_write(stdout, m->thinking);
+        printf("</think>\n");
+    }
     console_write(stdout, m->content);
     putchar('\n');
 }

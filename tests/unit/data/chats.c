@@ -52,7 +52,7 @@ Test(chats, a_reply_has_no_stop_until_it_ends)
     cr_assert_str_eq(chat.messages[1].stop, "length");
     cr_assert(chat.messages[1].figures.recall == 0.97 && isnan(chat.messages[1].figures.tokens));
     chat_free(&chat);
-    must(chats_save_partial(db, reply, "Half done \xe4\xb8", &err));
+    must(save_partial(reply, "Half done \xe4\xb8"));
     must(chats_load(db, id, &chat, &err));
     cr_assert_str_eq(chat.messages[1].content, "Half done \xef\xbf\xbd");
     cr_assert_null(chat.messages[1].stop);
@@ -65,7 +65,7 @@ Test(chats, a_failed_change_changes_nothing)
     int64_t foreign = add(one, 0, CHAT_USER, "one");
     must_fail(chats_add(db, two, foreign, CHAT_USER, "x", &id, &err), "not in chat");
     must_fail(chats_add(db, 99, 0, CHAT_USER, "x", &id, &err), "no chat 99");
-    must_fail(chats_save_partial(db, 99, "x", &err), "deleted");
+    must_fail(save_partial(99, "x"), "deleted");
     char *huge = calloc(CHAT_MESSAGE_LIMIT_BYTES + 2, 1);
     memset(huge, 'a', CHAT_MESSAGE_LIMIT_BYTES + 1);
     must_fail(chats_add(db, two, 0, CHAT_USER, huge, &id, &err), "64 MiB");
@@ -116,7 +116,9 @@ Test(chats, the_list_previews_the_answer_and_leaves_out_empty_chats)
 {
     chat_saying("older");
     int64_t chat = new_chat();
-    add(chat, add(chat, 0, CHAT_USER, "Q"), CHAT_ASSISTANT, "<think>hm</think>\n\nYes,\nindeed.");
+    struct chat_message reply = {add(chat, add(chat, 0, CHAT_USER, "Q"), CHAT_ASSISTANT, ""),
+                                 .content = "Yes,\nindeed.", .thinking = "hm"};
+    must(chats_save_partial(db, &reply, &err));
     new_chat();
     struct chat_list list;
     must(chats_list(db, 0, &list, &err));

@@ -35,6 +35,11 @@ int64_t add(int64_t chat, int64_t parent, enum chat_role role, const char *conte
     return id;
 }
 
+bool save_partial(int64_t reply, const char *content)
+{
+    return chats_save_partial(db, &(struct chat_message){reply, .content = content}, &err);
+}
+
 int64_t chat_saying(const char *content)
 {
     int64_t chat = new_chat();

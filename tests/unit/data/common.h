@@ -21,6 +21,7 @@ void close_own_database(void);
 
 int64_t new_chat(void);
 int64_t add(int64_t chat, int64_t parent, enum chat_role role, const char *content);
+bool save_partial(int64_t reply, const char *content);
 /* A new chat titled "~" with this one message. */
 int64_t chat_saying(const char *content);
 /* Asserts the current branch, as in "Hi|Hello 2/3": siblings are counted where there are any. */

@@ -68,7 +68,7 @@ Test(files, deleting_a_chat_leaves_no_trace_even_while_another_handle_is_open)
     int64_t reply = add(chat, question, CHAT_ASSISTANT, "");
     must(recent_add_input(db, chat, "My word is Xylophonist", &err));
     for (int i = 0; i < 40; i++) {
-        must(chats_save_partial(db, reply, i % 2 ? "zzquetzalc" : "zzquetzalcoatl", &err));
+        must(save_partial(reply, i % 2 ? "zzquetzalc" : "zzquetzalcoatl"));
         chat_saying("Harmless words");
     }
     const char *context = save_context(chat, 10, 1);

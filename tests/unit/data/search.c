@@ -68,8 +68,8 @@ Test(search, lists_titles_first_then_the_newest_hit_once_for_each_chat)
 Test(search, follows_a_growing_reply)
 {
     int64_t chat = new_chat(), reply = add(chat, add(chat, 0, CHAT_USER, "Q"), CHAT_ASSISTANT, "");
-    must(chats_save_partial(db, reply, "The ans", &err));
-    must(chats_save_partial(db, reply, "The answer", &err));
+    must(save_partial(reply, "The ans"));
+    must(save_partial(reply, "The answer"));
     cr_assert_eq(count_hits("the answer"), 1);
 }
 

@@ -29,7 +29,7 @@ static char *random_text(uint64_t *seed)
 static void add_random_chat(uint64_t *seed)
 {
     char *system = random_next(seed) % 2 ? random_text(seed) : NULL;
-    struct chat_settings settings = {"owner/repo", system, CHAT_SAMPLING_UNSET};
+    struct chat_settings settings = {"owner/repo", system, CHAT_SAMPLING_UNSET, !system};
     settings.sampling.temperature = random_unit(seed);
     settings.sampling.think = 0;
     int64_t chat, ids[13] = {0};
@@ -40,6 +40,7 @@ static void add_random_chat(uint64_t *seed)
         ids[i] = add(chat, ids[random_next(seed) % i], random_next(seed) % 2, text);
         struct chat_message reply = {ids[i], .content = text, .model = text, .stop = "end",
                                      .figures = {7, random_unit(seed), 0, 1e-9, 3, 1, NAN}};
+        reply.thinking = i % 2 ? "Is </think> a tag?" : NULL;
         must(i % 3 || chats_save_reply(db, &reply, &err));
         free(text);
     }
