@@ -7,11 +7,10 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
-#include "engine/base/numbers.h"
 #include "tui/keys/line_reader.h"
 #include "tui/text/draft.h"
 
-static bool wants_editor, repeating; /* readline's commands take no context */
+static bool wants_editor; /* readline's commands take no context */
 
 static int ask_for_editor(int count, int key)
 {
@@ -20,14 +19,38 @@ static int ask_for_editor(int count, int key)
     return 0;
 }
 
-/* Readline 8.2 takes vi's "." for a motion too, and then "y2." repeats itself without end. */
-static int repeat_once(int count, int key)
+static bool is_motion(KEYMAP_ENTRY entry)
 {
-    if (repeating)
-        return 1;
-    repeating = true;
-    int result = rl_vi_redo(count, key);
-    repeating = false;
+    static rl_command_func_t *const motions[] = {
+        rl_forward_char,   rl_backward_char, rl_beg_of_line,  rl_end_of_line,
+        rl_vi_first_print, rl_vi_next_word,  rl_vi_prev_word, rl_vi_end_word,
+        rl_vi_char_search, rl_vi_match,      rl_vi_column,    rl_vi_goto_mark};
+    for (size_t i = 0; i < COUNT_OF(motions); i++)
+        if (entry.type == ISFUNC && entry.function == motions[i])
+            return true;
+    return false;
+}
+
+static int stay(int count, int key)
+{
+    (void)count, (void)key;
+    return 0;
+}
+
+/* Vi's c, d and y, during which a key that is no motion does nothing. After a count, or in a
+ * repeat, readline 8.2 would run any command as the motion, and corrupt the line. The keymap is
+ * changed in place, since "." repeats only what was run from that one. */
+static int operate(int count, int key)
+{
+    KEYMAP_ENTRY_ARRAY commands;
+    memcpy(commands, vi_movement_keymap, sizeof commands);
+    for (int i = 0; i < KEYMAP_SIZE; i++)
+        if (!is_motion(commands[i]))
+            vi_movement_keymap[i] = (KEYMAP_ENTRY){ISFUNC, stay};
+    int result = key == 'c'   ? rl_vi_change_to(count, key)
+                 : key == 'd' ? rl_vi_delete_to(count, key)
+                              : rl_vi_yank_to(count, key);
+    memcpy(vi_movement_keymap, commands, sizeof commands);
     return result;
 }
 
@@ -56,7 +79,8 @@ bool editor_open(void)
     rl_inhibit_completion = 1;
     rl_add_defun("edit-draft", ask_for_editor, -1);
     rl_bind_key_in_map('v', ask_for_editor, vi_movement_keymap);
-    rl_bind_key_in_map('.', repeat_once, vi_movement_keymap);
+    for (const char *key = "cdy"; *key; key++)
+        rl_bind_key_in_map(*key, operate, vi_movement_keymap);
     if (!line_reader_open())
         return false;
     rl_variable_bind("convert-meta", "off");
@@ -129,25 +153,14 @@ static void tend_history(bool undoing_edits)
     }
 }
 
-/* Readline 8.2 takes vi's X for a motion, and after "yX" it puts back the line's old length. What
- * was typed next would lie past the NUL, and be lost. */
-static void mend_line(void)
-{
-    if (editor_is_busy())
-        return;
-    rl_end = (int)strnlen(rl_line_buffer, (size_t)MAX(rl_end, 0));
-    rl_point = MAX(MIN(rl_point, rl_end), 0);
-}
-
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
     if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
         return EDITOR_EDITING;
     if (is_sequence(stroke->bytes)) /* a command that wants one more key would take only the ESC */
         line_reader_abandon_command();
-    wants_editor = repeating = false; /* readline may have jumped out of a command */
+    wants_editor = false;
     char *accepted = line_reader_feed(stroke->bytes);
-    mend_line();
     tend_history(accepted != NULL);
     if (!accepted)
         return wants_editor ? EDITOR_EXTERNAL : EDITOR_EDITING;

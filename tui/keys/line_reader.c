@@ -125,8 +125,13 @@ void line_reader_abandon_command(void)
 {
     if (!line_reader_is_busy())
         return;
+    /* A newline lets a search keep its find. Ctrl-G ends a count, after which vi would take the end
+     * of input for Enter. */
+    const char *ending = RL_ISSTATE(RL_STATE_ISEARCH)      ? "\n"
+                         : RL_ISSTATE(RL_STATE_NUMERICARG) ? "\a"
+                                                           : "";
     reader.abandoning = true;
-    free(line_reader_feed(RL_ISSTATE(RL_STATE_ISEARCH) ? "\n" : "")); /* a search keeps its find */
+    free(line_reader_feed(ending));
     reader.abandoning = false;
 }
 

@@ -148,10 +148,10 @@ Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
 
 static void type_slowly_in_vi(const char *keys)
 {
-    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
-    rl_variable_bind("editing-mode", "vi");
     struct input in = {0};
     double now = 0;
+    rl_variable_bind("editing-mode", "vi");
+    editor_set("");
     for (const char *key = keys; *key; key++) {
         input_feed(&in, key, 1, now);
         now += 100;
@@ -162,23 +162,33 @@ static void type_slowly_in_vi(const char *keys)
     input_free(&in);
 }
 
-Test(keys, typing_goes_on_after_a_vi_motion_that_deletes)
+Test(keys, a_vi_operator_takes_a_motion_and_nothing_else)
 {
-    type_slowly_in_vi("5p~p\033y5XA!");
-    cr_expect_str_eq(editor_text() + strcspn(editor_text(), "!"), "!");
+    static const char *const cases[][2] = {
+        {"abcde\0330x..", "de"},
+        {"a b c d e f\0330d2w.", "e f"},
+        {"a b c\0330cwx\033w.", "x x c"},
+        {"abc,d\0330dt,", ",d"},
+        {"a b\033ddione\0330ywP", "oneone"},
+        {"abcdef\033y5XA!", "abcdef!"},
+        {"abc\033d2\rA!", "abc!"},
+        {"abc\033c2uA!", "abc!"},
+        {"abc\033y2.....A!", "abc!"},
+        {"x\033ddiabc\033yx.A!", "abc!"}, /* the repeat would take the last d for its motion */
+    };
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        type_slowly_in_vi(cases[i][0]);
+        cr_expect_str_eq(editor_text(), cases[i][1], "case %zu: %s", i, editor_text());
+    }
     editor_close();
 }
 
-Test(keys, a_vi_command_can_be_repeated)
+Test(keys, a_paste_while_vi_awaits_a_motion_keeps_the_draft)
 {
-    type_slowly_in_vi("abcde\0330x..");
-    cr_expect_str_eq(editor_text(), "de");
-    editor_close();
-}
-
-Test(keys, a_vi_repeat_that_is_a_motion_comes_to_an_end)
-{
-    type_slowly_in_vi("n\033..y2.....A!");
-    cr_expect_not_null(strchr(editor_text(), '!'), "%s", editor_text());
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    type_slowly_in_vi("abc\0330d2");
+    editor_insert("pasted ");
+    cr_expect_str_eq(editor_text(), "pasted abc", "%s", editor_text());
     editor_close();
 }
