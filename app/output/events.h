@@ -46,6 +46,14 @@ struct heat_cell {
 
 enum reply_stop { STOP_END, STOP_TEXT, STOP_LENGTH, STOP_CONTEXT, STOP_CANCELLED, STOP_ERROR };
 
+/* Why a reply that failed never began, if the fault is not the engine's. */
+enum refusal {
+    REFUSAL_NONE,
+    REFUSAL_BUSY,     /* the queue is full */
+    REFUSAL_TOO_LONG, /* for the context */
+    REFUSAL_INVALID,  /* no prompt can be made of it */
+};
+
 /* A reply so far. Rates and shares are NAN until measured. */
 struct reply_figures {
     int prompt_tokens, cached_tokens; /* the cached ones are among the prompt's */
@@ -57,6 +65,7 @@ struct reply_figures {
     double computed, recall; /* over all layers; recall is NAN where no selector can miss */
     uint64_t resident_bytes; /* of the process */
     enum reply_stop stop;    /* once it has ended */
+    enum refusal refusal;
 };
 
 enum event_kind {
@@ -80,6 +89,7 @@ struct event {
     /* For a token, the whole characters that it adds to the reply, which may be none. The texts
      * of a reply's tokens, joined, are the reply: thinking is between <think> and </think>. */
     const char *text;
+    const char *thinking;
     double done, total;
     int32_t token;  /* -1 when text that was held back is let go at the end */
     double seconds; /* that this token took */
