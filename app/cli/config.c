@@ -62,10 +62,23 @@ static size_t length_before_comment(const char *value)
     return end;
 }
 
+/* The quote that ends the one with which `value` starts, or NULL. One before a letter is an
+ * apostrophe, and one after a backslash only counts if there is no other. */
+static const char *closing_quote(const char *value)
+{
+    for (const char *c = value + 1; *c; c++) {
+        if (*c == '\\' && *value == '"' && c[1])
+            c++;
+        else if (*c == *value && !isalnum((unsigned char)c[1]))
+            return c;
+    }
+    return strrchr(value + 1, *value);
+}
+
 /* The text inside quotes, with JSON's escapes in double ones. NULL if `value` is not quoted. */
 static char *unquote(const char *value)
 {
-    const char *close = *value == '"' || *value == '\'' ? strrchr(value + 1, *value) : NULL;
+    const char *close = *value == '"' || *value == '\'' ? closing_quote(value) : NULL;
     if (!close || length_before_comment(close + 1) > 0)
         return NULL;
     json_t *string = json_loadb(value, close + 1 - value, JSON_DECODE_ANY, NULL);
@@ -160,6 +173,24 @@ static void parse_line(struct parser *p, const char *line)
         add_problem(p, "write it as name = value");
 }
 
+/* One letter in an old encoding, perhaps in a comment, must not cost settings such as no-save. */
+static void parse_readable_lines(struct parser *p, const char *bytes, size_t size)
+{
+    for (const char *at = bytes, *end = bytes + size, *stop; at < end; at = stop + 1) {
+        stop = memchr(at, '\n', end - at);
+        stop = stop ? stop : end;
+        struct buffer line = {0};
+        if (text_decode(at, stop - at, p->name, &line, &(struct error){0})) {
+            line.data[strcspn(line.data, "\n")] = '\0'; /* was the CR of a CRLF */
+            parse_line(p, text_plain_spaces(line.data));
+        } else {
+            parse_line(p, "");
+            add_problem(p, "it is left out");
+        }
+        buffer_free(&line);
+    }
+}
+
 static void publish_problems(struct config *c, struct settings *settings)
 {
     if (c->problems.size == 0)
@@ -178,11 +209,13 @@ void config_parse(struct config *c, const void *bytes, size_t size, const char *
     struct parser p = {.config = c, .settings = settings, .name = name};
     struct buffer text = {0};
     struct error err;
-    if (!text_decode(bytes, size, name, &text, &err))
+    if (!text_decode(bytes, size, name, &text, &err)) {
         buffer_printf(&c->problems, "%s\n", err.message);
-    else if (text.data)
+        parse_readable_lines(&p, bytes, size);
+    } else {
         for (char *rest = text_plain_spaces(text.data); rest;)
             parse_line(&p, strsep(&rest, "\n"));
+    }
     end_system(&p);
     buffer_free(&text);
     publish_problems(c, settings);
@@ -193,7 +226,7 @@ void config_load(struct config *c, struct settings *settings)
     struct error err;
     struct buffer bytes = {0};
     char *path = paths_find(PLACE_CONFIG, CONFIG_NAME, &err);
-    if (path && file_exists(path)) {
+    if (path && !file_is_absent(path)) {
         if (file_read(path, CONFIG_MAX_BYTES, &bytes, &err)) {
             config_parse(c, buffer_text(&bytes), bytes.size, path, settings);
         } else {

@@ -15,6 +15,17 @@ bool file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool file_is_absent(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR))
+        return false;
+    char *copy = strdup(path), *folder = copy ? dirname(copy) : NULL;
+    bool absent = !folder || file_exists(folder) || file_is_absent(folder);
+    free(copy);
+    return absent;
+}
+
 bool file_exists_in(const char *folder, const char *name)
 {
     char *path = string_format("%s/%s", folder, name);
@@ -36,6 +47,8 @@ bool file_read(const char *path, size_t limit_bytes, struct buffer *out, struct 
     FILE *file = path ? fopen(path, "rbe") : stdin;
     if (!path)
         path = "standard input";
+    if (!file && errno == ENOENT && !file_is_absent(path))
+        return fail(err, "cannot open %s: it, or a folder above it, is a link to nothing", path);
     if (!file)
         return fail_errno(err, "cannot open %s", path);
     char chunk[16384];

@@ -8,6 +8,8 @@
 #include "engine/base/error.h"
 
 bool file_exists(const char *path);
+/* Unlike !file_exists, false for a link that leads nowhere, or behind one or a locked folder. */
+bool file_is_absent(const char *path);
 bool file_exists_in(const char *folder, const char *name);
 /* Fails if the bytes are what Git leaves in place of a large file. `name` is for the message. */
 bool file_refuse_lfs_pointer(const char *name, const void *bytes, size_t size, struct error *err);

@@ -1,5 +1,7 @@
 #include "engine/base/unicode.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -105,82 +107,55 @@ void unicode_make_inert(struct buffer *out, const char *text, size_t size)
     }
 }
 
-enum encoding { ENCODING_UTF8, ENCODING_UTF16_LITTLE, ENCODING_UTF16_BIG };
-
-/* With no BOM, UTF-16 shows by the zero halves of its Latin letters and spaces. */
-static enum encoding guess_encoding(const uint8_t *bytes, size_t size)
+/* `before` is the text up to the fault. */
+static bool refuse_encoding(const char *name, const char *before, struct error *err)
 {
-    if (size >= 2 && !memcmp(bytes, "\xff\xfe", 2))
-        return ENCODING_UTF16_LITTLE;
-    if (size >= 2 && !memcmp(bytes, "\xfe\xff", 2))
-        return ENCODING_UTF16_BIG;
-    size_t zeros[2] = {0};
-    for (size_t i = 0; i < size; i++)
-        zeros[i % 2] += !bytes[i];
-    for (int half = 0; half < 2 && size % 2 == 0; half++)
-        if (zeros[half] > size / 4 && zeros[!half] <= zeros[half] / 16)
-            return half ? ENCODING_UTF16_LITTLE : ENCODING_UTF16_BIG;
-    return ENCODING_UTF8;
-}
-
-static size_t utf16_next(const uint8_t *bytes, size_t size, bool big, int32_t *code)
-{
-    *code = UTF8_BROKEN;
-    if (size < 2)
-        return size;
-    int32_t first = bytes[!big] << 8 | bytes[big];
-    int32_t second = size < 4 ? 0 : bytes[2 + !big] << 8 | bytes[2 + big];
-    if (first >> 10 == 0x36 && second >> 10 == 0x37) {
-        *code = 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
-        return 4;
+    size_t line = 1, column = 1;
+    for (const char *c = before; *c; c++) {
+        line += *c == '\n';
+        column = *c == '\n' ? 1 : column + ((*c & 0xc0) != 0x80);
     }
-    if (first >> 11 != 0x1b)
-        *code = first;
-    return 2;
+    return fail(err,
+                "%s is binary, or not in UTF-8, at line %zu, column %zu. If it is text, convert it "
+                "with `iconv -f ENCODING -t UTF-8`, where ENCODING is such as CP1252, CP1251 or "
+                "UTF-16LE",
+                name, line, column);
 }
 
-static int32_t from_windows_1252(uint8_t byte)
+/* False at a code that no text has. `last` is the one before them. */
+static bool append_codes(struct buffer *out, const wchar_t *codes, const wchar_t *end,
+                         wchar_t *last)
 {
-    static const uint16_t from_0x80[32] = {
-        0x20ac, 0xfffd, 0x201a, 0x0192, 0x201e, 0x2026, 0x2020, 0x2021, 0x02c6, 0x2030, 0x0160,
-        0x2039, 0x0152, 0xfffd, 0x017d, 0xfffd, 0xfffd, 0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
-        0x2013, 0x2014, 0x02dc, 0x2122, 0x0161, 0x203a, 0x0153, 0xfffd, 0x017e, 0x0178};
-    return byte < 0xa0 ? from_0x80[byte - 0x80] : byte;
-}
-
-/* A control that is at home in neither prose nor a terminal's log. */
-static bool is_foreign_to_text(int32_t code)
-{
-    return code < ' ' && (code < '\a' || code > '\r') && code != 0x1b;
+    for (; codes < end && *codes && utf8proc_codepoint_valid(*codes); *last = *codes++)
+        if (!(*codes == '\n' && *last == '\r') && !(*codes == 0xfeff && !*last))
+            utf8_append(out, *codes == '\r' ? '\n' : *codes);
+    return codes == end;
 }
 
 bool text_decode(const void *bytes, size_t size, const char *name, struct buffer *out,
                  struct error *err)
 {
-    const uint8_t *data = bytes;
-    enum encoding encoding = guess_encoding(data, size);
-    size_t start = out->size, oddities = 0, step;
-    int32_t code = ' ';
+    bool wide = size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+    iconv_t decoder = iconv_open("WCHAR_T", wide ? "UTF-16" : "UTF-8");
+    if ((intptr_t)decoder == -1)
+        return fail_errno(err, "cannot decode %s", name);
+    size_t start = out->size;
+    wchar_t codes[1024], last = 0;
+    bool ok = true;
     buffer_append(out, "", 0);
-    for (size_t at = 0; at < size && code; at += step) {
-        bool after_return = code == '\r';
-        step = encoding == ENCODING_UTF8
-                   ? utf8_next((const char *)data + at, size - at, &code)
-                   : utf16_next(data + at, size - at, encoding == ENCODING_UTF16_BIG, &code);
-        oddities += is_foreign_to_text(code);
-        if (code == UTF8_BROKEN && encoding == ENCODING_UTF8) {
-            code = from_windows_1252(data[at]);
-            step = 1;
-        }
-        if (!(code == '\n' && after_return) && !(code == 0xfeff && out->size == start))
-            utf8_append(out, code == '\r' ? '\n' : code);
+    for (char *in = (char *)bytes; ok && size;) {
+        char *end = (char *)codes;
+        ok = iconv(decoder, &in, &size, &end, &(size_t){sizeof codes}) == 0 || errno == E2BIG;
+        ok &= append_codes(out, codes, (wchar_t *)end, &last);
     }
-    if (!code || oddities > 2 + size / 5) {
+    iconv_close(decoder);
+    if (out->failed)
+        return fail_memory(err);
+    if (!ok) {
+        refuse_encoding(name, out->data + start, err);
         buffer_truncate(out, start);
-        return fail(err, "%s is binary, or text in an old encoding; give text in UTF-8 or UTF-16",
-                    name);
     }
-    return !out->failed || fail_memory(err);
+    return ok;
 }
 
 char *text_plain_spaces(char *text)

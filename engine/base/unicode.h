@@ -27,8 +27,7 @@ bool unicode_is_control(int32_t code);
 void unicode_make_inert(struct buffer *out, const char *text, size_t size);
 
 /* Appends what a user wrote as valid UTF-8 with no BOM, no NUL, and LF for line ends. It may be
- * UTF-8 or UTF-16; a few stray bytes are read as Windows-1252. Binary data is refused. `name` is
- * for messages. */
+ * UTF-8, or UTF-16 with a BOM. Anything else is refused, with the place. `name` is for messages. */
 bool text_decode(const void *bytes, size_t size, const char *name, struct buffer *out,
                  struct error *err);
 /* The same for a file, or for standard input if `path` is NULL. */

@@ -13,9 +13,35 @@ class Config(CommandTest):
         text = "system = Répondez.\nseed = 4\n"
         self.configure(text)
         clean = self.ask("Hi", "--temperature", 2)
-        for encoding in "utf-8-sig", "utf-16", "cp1252":
+        for encoding in "utf-8-sig", "utf-16":
             self.configure(text.replace("\n", "\r\n").encode(encoding))
             self.assertEqual(self.ask("Hi", "--temperature", 2)["ids"], clean["ids"], encoding)
+
+    def test_an_old_encoding_costs_only_the_lines_that_show_it(self):
+        self.configure("# Réglages\r\nno-save = on\r\nsystem = Répondez.\r\n".encode("cp1252"))
+        errors = self.hearth("ask", "-m", model(), "-n", 1, "Hi")[1]
+        self.assertRegex(errors, "(?s)line 1, column 4.*iconv.*line 3: it is left out")
+        self.assertFalse(self.data.exists())
+
+    def test_quotes_go_only_if_they_hold_the_whole_value(self):
+        for typed, meant in {
+            '"Yes" or "No"': '"Yes" or "No"',
+            "'Yes' or 'No'": "'Yes' or 'No'",
+            "'It's fine'": "It's fine",
+            r'"Say \"yes\"" # or "no"': 'Say "yes"',
+        }.items():
+            self.configure(f"system = {typed}\n")
+            chat = self.ask("Hi", tokens=1)["chat_id"]
+            self.assertEqual(self.json("chats", "show", chat)["system"], meant)
+
+    def test_a_link_to_nothing_is_not_taken_for_no_file(self):
+        path = self.configure("")
+        path.unlink()
+        path.symlink_to("moved")
+        self.assertRegex(self.hearth("chats")[1], f"{path}: .* link to nothing")
+        path.parent.rename(self.home / "old")
+        path.parent.symlink_to("moved")
+        self.assertRegex(self.hearth("chats")[1], f"{path}: .* link to nothing")
 
     def test_bad_lines_are_named_and_the_rest_applies(self):
         path = self.configure("temprature = 1\nmax-tokens = 3\nthreads = -1\nnonsense\n")

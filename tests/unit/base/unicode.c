@@ -58,10 +58,9 @@ Test(unicode, every_way_to_save_a_text_reads_the_same)
     static const struct bytes files[] = {
         BYTES("one é\nz🦙"),
         BYTES("\xef\xbb\xbfone é\r\nz🦙"),
-        BYTES("one \xe9\rz🦙"),
+        BYTES("one é\rz🦙"),
         BYTES("\xff\xfeo\0n\0e\0 \0\xe9\0\r\0\n\0z\0\x3e\xd8\x99\xdd"),
         BYTES("\xfe\xff\0o\0n\0e\0 \0\xe9\0\n\0z\xd8\x3e\xdd\x99"),
-        BYTES("o\0n\0e\0 \0\xe9\0\n\0z\0\x3e\xd8\x99\xdd"),
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         struct buffer out = {0};
@@ -72,15 +71,29 @@ Test(unicode, every_way_to_save_a_text_reads_the_same)
     }
 }
 
-Test(unicode, binary_data_and_old_alphabets_are_refused)
+Test(unicode, anything_else_is_refused_with_the_place)
 {
-    static const struct bytes files[] = {BYTES("\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), BYTES("\0\0\0\0"),
-                                         BYTES("\xcf\xf0\xe8\xe2\xb3\xf2, \xf1\xe2\xb3\xf2\xe5")};
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
+    static const struct {
+        struct bytes file;
+        const char *place;
+    } cases[] = {
+        {BYTES("\x89PNG\r\n\x1a\n\0\0\0\rIHDR"), "line 1, column 1"},
+        {BYTES("id,name\r\n1,\xc8\xe2\xe0\xed\xee\xe2"), "line 2, column 3"},
+        {BYTES("é and one stray \xe9 in a long line"), "line 1, column 17"},
+        {BYTES("o\0n\0e\0"), "line 1, column 2"},
+        {BYTES("\xff\xfeo\0\x3e\xd8o\0"), "line 1, column 2"},
+        {BYTES("cut \xe4\xb8"), "line 1, column 5"},
+        {BYTES("\xed\xa0\x80"), "line 1, column 1"},
+        {BYTES("\xf4\x90\x80\x80"), "line 1, column 1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
         struct buffer out = {0};
-        cr_assert_not(text_decode(files[i].data, files[i].size, "notes", &out, &err), "%zu", i);
-        cr_assert(out.size == 0 && strstr(err.message, "notes is binary"));
+        struct bytes file = cases[i].file;
+        cr_assert_not(text_decode(file.data, file.size, "notes", &out, &err), "%zu", i);
+        cr_assert(out.size == 0 && strstr(err.message, cases[i].place) &&
+                      strstr(err.message, "iconv -f"),
+                  "%zu: %s", i, err.message);
         buffer_free(&out);
     }
 }
