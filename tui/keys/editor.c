@@ -1,5 +1,6 @@
 #include "tui/keys/editor.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,22 @@ static int ask_for_editor(int count, int key)
     return 0;
 }
 
+/* Vi's w and e. In command mode readline 8.2 steps back from the end of the line at every step,
+ * and so never gets past a last character that the C library does not know, like a new emoji. */
+static int move_on_by_word(int count, int key)
+{
+    rl_set_keymap(vi_insertion_keymap);
+    int result = tolower(key) == 'e' ? rl_vi_end_word(count, key) : rl_vi_next_word(count, key);
+    rl_set_keymap(vi_movement_keymap);
+    return result;
+}
+
 static bool is_motion(KEYMAP_ENTRY entry)
 {
     static rl_command_func_t *const motions[] = {
-        rl_forward_char,   rl_backward_char, rl_beg_of_line,  rl_end_of_line,
-        rl_vi_first_print, rl_vi_next_word,  rl_vi_prev_word, rl_vi_end_word,
-        rl_vi_char_search, rl_vi_match,      rl_vi_column,    rl_vi_goto_mark};
+        rl_forward_char, rl_backward_char, rl_beg_of_line, rl_end_of_line,  rl_vi_first_print,
+        rl_vi_next_word, rl_vi_prev_word,  rl_vi_end_word, move_on_by_word, rl_vi_char_search,
+        rl_vi_match,     rl_vi_column,     rl_vi_goto_mark};
     for (size_t i = 0; i < COUNT_OF(motions); i++)
         if (entry.type == ISFUNC && entry.function == motions[i])
             return true;
@@ -73,14 +84,21 @@ static void bind_keys(Keymap map)
     rl_bind_keyseq_in_map("\\e[200~", rl_abort, map);
 }
 
+static void bind_in_vi(const char *keys, rl_command_func_t *function)
+{
+    for (; *keys; keys++)
+        rl_bind_key_in_map(*keys, function, vi_movement_keymap);
+}
+
 bool editor_open(void)
 {
     rl_readline_name = "hearth";
     rl_inhibit_completion = 1;
     rl_add_defun("edit-draft", ask_for_editor, -1);
-    rl_bind_key_in_map('v', ask_for_editor, vi_movement_keymap);
-    for (const char *key = "cdy"; *key; key++)
-        rl_bind_key_in_map(*key, operate, vi_movement_keymap);
+    bind_in_vi("v", ask_for_editor);
+    bind_in_vi("cdy", operate);
+    bind_in_vi("wWeE", move_on_by_word);
+    bind_in_vi("*=\\", stay); /* completion is not readline's here */
     if (!line_reader_open())
         return false;
     rl_variable_bind("convert-meta", "off");

@@ -184,6 +184,20 @@ Test(keys, a_vi_operator_takes_a_motion_and_nothing_else)
     editor_close();
 }
 
+Test(keys, a_vi_word_may_end_in_a_character_that_is_not_assigned, .timeout = 60)
+{
+    cr_assert(setenv("LC_ALL", "C.UTF-8", 1) == 0 && setenv("INPUTRC", "/dev/null", 1) == 0);
+    cr_assert(editor_open());
+    for (const char *motion = "wWeE"; *motion; motion++) {
+        type_slowly_in_vi("");
+        editor_insert("a ..\U000CB2CB");
+        for (const char *key = (char[]){'\033', '0', '3', *motion, 'A', '!', 0}; *key; key++)
+            editor_press(&(struct stroke){STROKE_CHARACTER, "", {*key}, NULL}, 80);
+        cr_expect_str_eq(editor_text(), "a ..\U000CB2CB!");
+    }
+    editor_close();
+}
+
 Test(keys, a_paste_while_vi_awaits_a_motion_keeps_the_draft)
 {
     cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
