@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "app/output/json.h"
+#include "engine/base/unicode.h"
 
 struct trace {
     FILE *file;
@@ -101,6 +102,21 @@ static void add_layer(struct trace *t, const struct layer *layer, const uint8_t 
     buffer_add(&t->line, "]");
 }
 
+/* A token may be part of a letter, which only its bytes can tell. */
+static void add_token_text(struct buffer *line, const char *bytes, size_t size)
+{
+    struct buffer text = {0};
+    utf8_mend(&text, bytes, size);
+    buffer_add(line, "\"text\":");
+    add_json(line, json_stringn(buffer_text(&text), text.size));
+    line->failed |= text.failed;
+    buffer_free(&text);
+    buffer_add(line, ",\"bytes\":[");
+    for (size_t i = 0; i < size; i++)
+        add_number(line, (unsigned char)bytes[i], i == 0);
+    buffer_add(line, "]");
+}
+
 bool trace_write_token(struct trace *t, const struct runtime *r, struct error *err)
 {
     const struct model *model = r->model->model;
@@ -108,14 +124,10 @@ bool trace_write_token(struct trace *t, const struct runtime *r, struct error *e
     const int32_t *tokens = session_tokens(r->session, &count);
     size_t size;
     const char *bytes = tokenizer_bytes(r->model->tokenizer, tokens[count - 1], &size);
-    char *text = strndup(bytes, size);
-    if (!text || !array_reserve(&t->chosen, &t->chosen_capacity, neurons, sizeof *t->chosen)) {
-        free(text);
+    if (!array_reserve(&t->chosen, &t->chosen_capacity, neurons, sizeof *t->chosen))
         return fail_memory(err);
-    }
-    buffer_printf(&t->line, "{\"position\":%d,\"id\":%d,\"text\":", count - 1, tokens[count - 1]);
-    add_json(&t->line, output_string(text));
-    free(text);
+    buffer_printf(&t->line, "{\"position\":%d,\"id\":%d,", count - 1, tokens[count - 1]);
+    add_token_text(&t->line, bytes, size);
     for (int i = 0; i < model->shape.layers; i++) {
         buffer_add(&t->line, i == 0 ? ",\"layers\":[" : ",");
         add_layer(t, &model->layers[i], session_marks(r->session) + (size_t)i * neurons, neurons);

@@ -87,8 +87,7 @@ bool unicode_is_control(int32_t code)
 {
     if (code < 0xa0)
         return code >= 0x7f || (code >= 0 && code < ' ' && code != '\n' && code != '\t');
-    return code == 0x61c || code == 0x200e || code == 0x200f ||
-           (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
 void unicode_make_inert(struct buffer *out, const char *text, size_t size)

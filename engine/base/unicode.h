@@ -20,8 +20,8 @@ void utf8_mend(struct buffer *out, const char *text, size_t size);
 
 /* Unicode's White_Space. */
 bool unicode_is_space(int32_t code);
-/* Whether a terminal might obey the character: any control but newline and tab, a bidi control, or
- * a line or paragraph separator. */
+/* Whether a terminal might obey the character: any control but newline and tab, a bidi override,
+ * embedding or isolate, or a line or paragraph separator. A direction mark is ordinary text. */
 bool unicode_is_control(int32_t code);
 /* Appends `text` mended, with CRLF as a newline and every control spelt out: ^[ or <U+202E>. */
 void unicode_make_inert(struct buffer *out, const char *text, size_t size);

@@ -165,6 +165,16 @@ class Tracing(ModelTest):
             # The silent neurons are stored last, so stored numbers would not leave these gaps.
             self.assertFalse({0, 1, 2, 50, 51} & {n for chosen in lists for n in chosen})
 
+    def test_a_part_of_a_letter_keeps_its_bytes(self):
+        words = ("Hi", "--trace", "trace", "--temperature", "50", "--seed", "1")
+        reply = self.ask(*words, tokens=40)
+        tokens = list(map(json.loads, (self.home / "trace").read_text().splitlines()))[1:]
+        self.assertTrue(any("\ufffd" in token["text"] for token in tokens))
+        written = b"".join(bytes(token["bytes"]) for token in tokens)
+        self.assertIn(written.decode(errors="replace")[:-1].strip(), reply["text"])
+        for token in tokens:
+            self.assertEqual(bytes(token["bytes"]).decode(errors="replace"), token["text"])
+
     def test_a_trace_that_cannot_be_written(self):
         for path in "absent/trace", "/dev/full":
             self.assertIn(path, self.refusal("ask", "-m", model(), "Hi", "--trace", path))

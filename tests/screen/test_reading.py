@@ -112,7 +112,7 @@ class Reading(ScreenTest):
         t.paste("/rename t\033]2;owned\007 \u202ex")
         t.press("Enter")
         screen = t.see(
-            "a^[]0;owned^Gb ^[[2Jc^Md^He <U+202E>f ^[[1m", "]2;owned", without=["/rename"]
+            "a^[]0;owned^Gb ^[[2Jc^Md^He <U+202E>f &#27;[1m", "]2;owned", without=["/rename"]
         )
         t.press("F2")
         screen += t.see("Chats", "]2;owned")

@@ -7,6 +7,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
+#include "tui/text/shield.h"
 
 enum { TEXT_LIMIT_BYTES = 512 << 10, MEMORY_LIMIT_BYTES = 64 << 20 };
 enum { FEED_BYTES = 256, STEPS_PER_LOOK = 64 };
@@ -99,12 +100,14 @@ cmark_node *document_open(const char *fence, const char *text, size_t size)
 {
     if (size > TEXT_LIMIT_BYTES)
         return NULL;
-    struct buffer inert = {0};
+    struct buffer inert = {0}, shielded = {0};
     if (*fence)
         buffer_printf(&inert, "%s\n", fence);
     unicode_make_inert(&inert, text, size);
-    cmark_node *document = parse_within_ration(&inert);
+    shield_add(&shielded, inert.data, inert.size);
+    cmark_node *document = shielded.failed ? NULL : parse_within_ration(&shielded);
     buffer_free(&inert);
+    buffer_free(&shielded);
     return document;
 }
 
@@ -114,4 +117,11 @@ void document_close(void)
         ration.newest = block->older;
     ration.bytes = 0;
     ration.give_up = NULL;
+}
+
+const char *document_text(const char *shielded)
+{
+    char *text = allocate(1, strlen(shielded) + 1);
+    shield_remove(text, shielded);
+    return text;
 }

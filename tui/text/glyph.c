@@ -10,11 +10,11 @@ static int character_width(int32_t code)
     return code <= 0 || unicode_is_control(code) ? -1 : wcwidth(code);
 }
 
-/* Terminals disagree on the width of joined and restyled emoji, which would shift the rest of the
- * row. Without these two, all of them show the parts. */
-static bool changes_width(int32_t code)
+/* Terminals disagree on the width of joined and restyled emoji, and some reorder cells at a
+ * direction mark. Either would shift the rest of the row, so these are not drawn. */
+static bool shifts_row(int32_t code)
 {
-    return code == 0x200d || code == 0xfe0f;
+    return (code >= 0x200d && code <= 0x200f) || code == 0x61c || code == 0xfe0f;
 }
 
 static void add_marks(struct glyph *glyph, int count, const char *text, size_t size)
@@ -24,7 +24,7 @@ static void add_marks(struct glyph *glyph, int count, const char *text, size_t s
         size_t length = utf8_next(text + glyph->size, size - glyph->size, &code);
         if (character_width(code) != 0)
             return;
-        if (count < GLYPH_CHARACTERS && !changes_width(code))
+        if (count < GLYPH_CHARACTERS && !shifts_row(code))
             glyph->characters[count++] = code;
         glyph->size += length;
     }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "tui/text/document.h"
+
 bool node_is(cmark_node *node, const char *type)
 {
     return strcmp(cmark_node_get_type_string(node), type) == 0;
@@ -30,7 +32,7 @@ static void add_address(struct styled *out, cmark_node *link)
     if (!address || !*address || (text && strcmp(address, text) == 0))
         return;
     styled_add(out, " (", INK(FAINT));
-    styled_add(out, address, INK(FAINT));
+    styled_add(out, document_text(address), INK(FAINT));
     styled_add(out, ")", INK(FAINT));
 }
 
@@ -47,7 +49,7 @@ static void add_node(struct styled *out, cmark_node *node, bool entering, struct
         break;
     case CMARK_NODE_CODE:
         style.ink = INK_CODE;
-        styled_add(out, literal, style);
+        styled_add(out, document_text(literal), style);
         break;
     case CMARK_NODE_STRONG:
         open->strong += step;
@@ -62,8 +64,12 @@ static void add_node(struct styled *out, cmark_node *node, bool entering, struct
             add_address(out, node);
         break;
     default:
-        if (literal)
-            styled_add(out, strcmp(literal, "<br>") == 0 ? "\n" : literal, style);
+        /* A cell has no other way to start a line. Elsewhere the tag is being talked about. */
+        if (literal && strcmp(literal, "<br>") == 0 &&
+            node_is(cmark_node_parent(node), "table_cell"))
+            styled_add(out, "\n", style);
+        else if (literal)
+            styled_add(out, document_text(literal), style);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/base/numbers.h"
 #include "tui/text/code.h"
 #include "tui/text/document.h"
 #include "tui/text/inlines.h"
@@ -99,21 +100,31 @@ static void add_text(struct layout *l, cmark_node *block, struct style style)
     styled_free(&text);
 }
 
+/* The number of an item as it was written, for the parser would count by itself. */
+static void read_number(const struct source *s, cmark_node *item, char *out, size_t capacity)
+{
+    size_t line = (size_t)(cmark_node_get_start_line(item) - s->first_line);
+    size_t at =
+        line < s->count ? s->starts[line] + (size_t)cmark_node_get_start_column(item) - 1 : s->size;
+    const char *number = s->text + MIN(at, s->size);
+    snprintf(out, capacity, "%.*s ", (int)strspn(number, "0123456789") + 1, number);
+}
+
 static void add_list(struct layout *l, cmark_node *list)
 {
-    bool numbered = cmark_node_get_list_type(list) == CMARK_ORDERED_LIST;
-    bool resumed = !l->depth && !cmark_node_previous(list) && l->from.item_number;
-    int number = resumed ? l->from.item_number : cmark_node_get_list_start(list);
     l->lists++;
     for (cmark_node *item = cmark_node_first_child(list); item; item = cmark_node_next(item)) {
         if (cmark_node_previous(item)) {
             if (follows_blank_line(&l->source, item))
                 add_gap(l);
-            if (!l->depth && set_mark(l, cmark_node_get_start_line(item)))
-                l->mark->item_number = numbered ? number : 0;
+            if (!l->depth)
+                set_mark(l, cmark_node_get_start_line(item));
         }
         char bullet[16], indent[16];
-        snprintf(bullet, sizeof bullet, numbered ? "%d. " : l->lists % 2 ? "• " : "◦ ", number++);
+        if (cmark_node_get_list_type(list) == CMARK_ORDERED_LIST)
+            read_number(&l->source, item, bullet, sizeof bullet);
+        else
+            snprintf(bullet, sizeof bullet, l->lists % 2 ? "• " : "◦ ");
         snprintf(indent, sizeof indent, "%*s", string_width(bullet), "");
         add_indented(l, item, bullet, indent, INK(ACCENT));
     }
@@ -135,7 +146,7 @@ static void add_code(struct layout *l, cmark_node *block)
 {
     struct highlighter highlighter = l->from.highlighter;
     if (l->depth || cmark_node_previous(block) || !*l->from.fence) {
-        const char *label = cmark_node_get_fence_info(block);
+        const char *label = document_text(cmark_node_get_fence_info(block));
         highlighter = (struct highlighter){.language = language_find(label)};
         l->code_blocks++;
         code_add_label(l->out, &l->margin, l->width, label, l->numbers_code ? l->code_blocks : 0);
@@ -143,7 +154,7 @@ static void add_code(struct layout *l, cmark_node *block)
     char fence[sizeof l->mark->fence];
     read_fence(l, block, fence, sizeof fence);
     int line = cmark_node_get_start_line(block);
-    for (const char *code = cmark_node_get_literal(block); *code;) {
+    for (const char *code = document_text(cmark_node_get_literal(block)); *code;) {
         if (*fence && set_mark(l, ++line)) {
             memcpy(l->mark->fence, fence, sizeof fence);
             l->mark->highlighter = highlighter;
@@ -264,15 +275,21 @@ void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *
 
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)
 {
-    int count = 0;
+    int count = 0, length, indent;
+    char character;
     cmark_node *document = document_open("", text, size);
     if (!document)
         return 0;
     cmark_iter *walk = cmark_iter_new(document);
     while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
         cmark_node *node = cmark_iter_get_node(walk);
-        if (cmark_node_get_type(node) == CMARK_NODE_CODE_BLOCK && ++count == number)
-            buffer_add(code, cmark_node_get_literal(node));
+        if (cmark_node_get_type(node) != CMARK_NODE_CODE_BLOCK)
+            continue;
+        if (number == ALL_FENCED && !cmark_node_get_fenced(node, &length, &indent, &character))
+            continue;
+        if (++count == number || number == ALL_FENCED)
+            buffer_printf(code, "%s%s", number == ALL_FENCED && count > 1 ? "\n" : "",
+                          document_text(cmark_node_get_literal(node)));
     }
     cmark_iter_free(walk);
     document_close();

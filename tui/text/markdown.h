@@ -7,7 +7,6 @@
 struct markdown_mark {
     size_t offset, rows;
     int code_blocks; /* begun before here */
-    int item_number; /* of the item that starts here, in a numbered list; else 0 */
     char fence[16];  /* that opened the code which goes on here; else empty */
     struct highlighter highlighter;
 };
@@ -26,5 +25,8 @@ struct markdown_form {
 void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
                       struct markdown_form form);
 
-/* Appends the code of block `number`, from 1, and returns how many blocks there are. */
+enum { ALL_FENCED = -1 };
+
+/* Appends the code of block `number`, from 1, and returns how many blocks there are. ALL_FENCED
+ * takes, and counts, every block between fences, with a blank line between them. */
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code);

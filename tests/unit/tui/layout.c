@@ -240,10 +240,10 @@ static void assert_same_rows(const struct rows *got, const struct rows *want, co
 
 Test(layout, streaming_gives_what_the_whole_text_does)
 {
-    static const char *const pieces[] = {"\n",      "\n", "\n\n",     "word ", "# ",   "- ",
-                                         "1. ",     "  ", "    ",     "> ",    "```",  "```c\n",
-                                         "~~~\n",   "/*", "*/",       "**",    "---",  "|a|b|\n",
-                                         "|-|-|\n", "\t", "</think>", "\r\n",  "<div>"};
+    static const char *const pieces[] = {
+        "\n",       "\n",     "\n\n",  "word ", "# ",    "- ",  "1. ", "  ",      "    ",    "> ",
+        "```",      "```c\n", "~~~\n", "/*",    "*/",    "**",  "---", "|a|b|\n", "|-|-|\n", "\t",
+        "</think>", "\r\n",   "<div>", "$$",    "x = 1", "2) ", "`",   "|"};
     struct message_form form = {.width = 16, .growing = true};
     for (uint64_t seed = 0; seed < 600; seed++) {
         uint64_t random = seed;
