@@ -8,6 +8,8 @@
 #include "app/cli/completion.h"
 #include "app/cli/config.h"
 #include "app/cli/help.h"
+#include "app/cli/option_table.h"
+#include "app/cli/roles.h"
 #include "app/output/console.h"
 #include "app/output/json.h"
 #include "data/chats.h"
@@ -57,7 +59,11 @@ static bool run(const struct invocation *invocation, struct settings *settings, 
         console_catch_signals();
     if (settings->config_problems && command->run != command_chat && command->run != command_doctor)
         console_notice("%s", settings->config_problems);
-    return find_named_chat(settings, err) && command->run(settings, err);
+    struct buffer role = {0};
+    bool ok = (!(command->groups & GROUP_PROMPT) || roles_apply(settings, &role, err)) &&
+              find_named_chat(settings, err) && command->run(settings, err);
+    buffer_free(&role);
+    return ok;
 }
 
 /* A reader that has seen enough, as head(1) does, is no failure. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "app/cli/attachments.h"
 #include "app/cli/option_table.h"
 #include "app/cli/suggest.h"
 #include "data/store.h"
@@ -47,6 +48,26 @@ static bool refuse_unknown(const struct parser *p, const char *word, struct erro
     return meant && fail_usage(err, "%s; did you mean --%s?", err->message, meant->name);
 }
 
+/* The words that have been read make room for the files, and after them the operands. */
+static void add_file(struct settings *s, const char *path)
+{
+    memmove(s->operands + 1, s->operands, s->operand_count * sizeof *s->operands);
+    s->operands++;
+    s->files[s->file_count++] = (char *)path;
+}
+
+/* The shell makes `-f *.c` several words, none of which is meant for the prompt. */
+static void take_files(struct parser *p, const char *first)
+{
+    add_file(p->settings, first);
+    for (; p->next < p->count; p->next++) {
+        const char *word = p->words[p->next];
+        if (is_option(word) || !attachments_can_find(word))
+            break;
+        add_file(p->settings, word);
+    }
+}
+
 static bool take_option(struct parser *p, const char *word, struct error *err)
 {
     const struct option_row *row;
@@ -71,6 +92,8 @@ static bool take_option(struct parser *p, const char *word, struct error *err)
         value = p->words[p->next++];
     }
     p->given[row - option_table] = true;
+    if (row->kind == OPTION_PATHS)
+        take_files(p, value);
     return option_apply(row, value, ORIGIN_USER, p->settings, err) ||
            fail_usage(err, "--%s", err->message);
 }
@@ -157,8 +180,8 @@ bool arguments_parse(char **words, int count, struct settings *settings, struct 
 {
     struct parser p = {.words = words, .count = count, .settings = settings, .out = out};
     *out = (struct invocation){commands, false};
-    settings->operands = words;
-    settings->operand_count = 0;
+    settings->operands = settings->files = words;
+    settings->operand_count = settings->file_count = 0;
     bool options_ended = false;
     while (p.next < count) {
         char *word = words[p.next++];

@@ -18,6 +18,7 @@ const struct command commands[] = {
      .summary = "print one reply; piped input is added to the prompt",
      .details = "  hearth ask 'Why is the sky blue?'\n"
                 "  git diff | hearth ask 'Write a commit message for this:'\n"
+                "  hearth ask -f src 'Where is the config read?'\n"
                 "  hearth ask -c 'Shorter, please.'\n"},
     {"pull", command_prepare, "MODEL", 1, 1, RUNS, .summary = "download a model and prepare it"},
     {"prepare", command_prepare, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,

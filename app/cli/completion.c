@@ -4,6 +4,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/option_table.h"
+#include "app/cli/roles.h"
 #include "data/catalog.h"
 
 /* What the words before the one being completed amount to. */
@@ -42,13 +43,23 @@ static void offer_models(const struct offers *o)
     fputs(":files\n", o->out);
 }
 
+static void offer_roles(const struct offers *o)
+{
+    struct listing roles = roles_list();
+    for (size_t i = 0; i < roles.count; i++)
+        offer(o, roles.items[i].name, "a role");
+    listing_free(&roles);
+}
+
 static void offer_values(const struct offers *o, const struct option_row *row)
 {
     offer_words(o, row->words);
     if (row->kind == OPTION_MODEL)
         offer_models(o);
-    else if (row->kind == OPTION_FILE || row->kind == OPTION_FOLDER)
-        fputs(row->kind == OPTION_FILE ? ":files\n" : ":folders\n", o->out);
+    else if (row->kind == OPTION_ROLE)
+        offer_roles(o);
+    else if (row->kind == OPTION_FILE || row->kind == OPTION_PATHS || row->kind == OPTION_FOLDER)
+        fputs(row->kind == OPTION_FOLDER ? ":folders\n" : ":files\n", o->out);
 }
 
 static void offer_options(const struct offers *o, const struct command *command)

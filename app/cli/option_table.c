@@ -16,6 +16,11 @@ const struct option_row option_table[] = {
     {"model", GROUP_MODEL, OPTION_MODEL, FIELD(model), "MODEL",
      .help = "a path, or a Hugging Face name such as owner/repo", .letter = 'm', .in_config = true},
 
+    {"file", GROUP_ASK, OPTION_PATHS, FIELD(files), "PATH...",
+     .help = "attach files, folders, globs or lines (a.c:3-9)", .letter = 'f'},
+    {"no-stdin", GROUP_ASK, OPTION_FLAG, FIELD(no_stdin),
+     .help = "leave standard input unread, as in a loop"},
+    {"code", GROUP_ASK, OPTION_FLAG, FIELD(code), .help = "print only the reply's code"},
     {"stats", GROUP_ASK, OPTION_FLAG, FIELD(stats),
      .help = "end with the reply's speed and hit rate", .in_config = true},
     {"corpus", GROUP_PREPARE, OPTION_FILE, FIELD(corpus_path), "FILE",
@@ -52,6 +57,8 @@ const struct option_row option_table[] = {
 
     {"system", GROUP_PROMPT, OPTION_TEXT, FIELD(system), "TEXT", .help = "the system prompt",
      .in_config = true},
+    {"role", GROUP_PROMPT, OPTION_ROLE, FIELD(role), "NAME",
+     .help = "take the system prompt from roles/NAME.md", .in_config = true},
     {"think", GROUP_PROMPT, OPTION_WORD, FIELD(think),
      .help = "whether a reasoning model thinks first", .words = "on|off", .in_config = true},
     {"raw", GROUP_PROMPT, OPTION_FLAG, FIELD(raw), .help = "use no template: continue the text"},

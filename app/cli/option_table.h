@@ -11,7 +11,9 @@ enum option_kind {
     OPTION_TEXT,     /* const char * */
     OPTION_FILE,     /* const char * */
     OPTION_FOLDER,   /* const char * */
+    OPTION_PATHS,    /* `files`, which only the command line's parser fills */
     OPTION_MODEL,    /* const char * */
+    OPTION_ROLE,     /* const char * */
     OPTION_WORD,     /* const char *, one of `words` */
     OPTION_INTEGER,  /* int, from `least` to `most` */
     OPTION_NUMBER,   /* float, likewise */

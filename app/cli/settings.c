@@ -187,8 +187,11 @@ static bool set_field(const struct option_row *row, const char *value, struct se
     case OPTION_FILE:
     case OPTION_FOLDER:
     case OPTION_MODEL:
+    case OPTION_ROLE:
         *(const char **)field = value;
         return *value || row->kind == OPTION_TEXT || fail(err, "a name");
+    case OPTION_PATHS:
+        return *value || fail(err, "a path");
     case OPTION_WORD:
         return set_word(field, value, row->words, err);
     case OPTION_INTEGER:

@@ -43,8 +43,8 @@ struct settings {
     int64_t vram, ram;     /* bytes; -1 for what is free */
     const char *placement; /* best, impact, layers, tensors; never NULL */
 
-    const char *system;
-    struct sampling sampling; /* a field that was not given is -1, for the model's own advice */
+    const char *system, *role; /* main makes the role's text the system prompt */
+    struct sampling sampling;  /* a field that was not given is -1, for the model's own advice */
     int max_tokens;
     struct stop_list stops;
     const char *think; /* on, off */
@@ -57,7 +57,9 @@ struct settings {
     const char *theme; /* auto, dark, light; never NULL */
     bool ascii, mouse, panel;
 
-    bool stats;              /* ask */
+    char **files; /* ask */
+    int file_count;
+    bool stats, no_stdin, code;
     const char *corpus_path; /* prepare */
     bool from_chats, report;
     const char *export_folder;                        /* inspect */

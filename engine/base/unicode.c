@@ -7,6 +7,8 @@
 
 #include "engine/base/file.h"
 
+enum { DECODED_AT_ONCE = 1024 };
+
 /* The bytes in a character that starts with `lead`; 0 if none does. */
 static size_t announced_size(uint8_t lead)
 {
@@ -125,9 +127,12 @@ static bool refuse_encoding(const char *name, const char *before, struct error *
 static bool append_codes(struct buffer *out, const wchar_t *codes, const wchar_t *end,
                          wchar_t *last)
 {
+    uint8_t bytes[4 * DECODED_AT_ONCE];
+    size_t size = 0;
     for (; codes < end && *codes && utf8proc_codepoint_valid(*codes); *last = *codes++)
         if (!(*codes == '\n' && *last == '\r') && !(*codes == 0xfeff && !*last))
-            utf8_append(out, *codes == '\r' ? '\n' : *codes);
+            size += utf8proc_encode_char(*codes == '\r' ? '\n' : *codes, bytes + size);
+    buffer_append(out, bytes, size);
     return codes == end;
 }
 
@@ -139,7 +144,7 @@ bool text_decode(const void *bytes, size_t size, const char *name, struct buffer
     if ((intptr_t)decoder == -1)
         return fail_errno(err, "cannot decode %s", name);
     size_t start = out->size;
-    wchar_t codes[1024], last = 0;
+    wchar_t codes[DECODED_AT_ONCE], last = 0;
     bool ok = true;
     buffer_append(out, "", 0);
     for (char *in = (char *)bytes; ok && size;) {

@@ -132,7 +132,7 @@ class Pipes(CommandTest):
         while not shown.endswith(b"\n"):
             shown += os.read(ours, 4096)
         self.assertIn(b"^[", shown)
-        self.assertNotRegex(shown, b"[\x1b\x07\x08]")
+        self.assertNotRegex(shown, rb"\x1b(?!\[0[;0-9]*m)|[\x07\x08]")  # but for our styles
 
 
 class Signals(CommandTest):

@@ -1,20 +1,17 @@
 /* hearth ask: one reply on standard output, stored as a chat. */
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "app/cli/answer.h"
 #include "app/cli/commands.h"
+#include "app/cli/question.h"
 #include "app/output/console.h"
 #include "app/output/json.h"
 #include "app/service/conversation.h"
 #include "app/service/responder.h"
 #include "data/recent.h"
 #include "engine/base/clock.h"
-#include "engine/base/unicode.h"
-
-enum { PROMPT_LIMIT_BYTES = 16 << 20, SILENT_INPUT_MS = 3000 };
 
 #define SAVE_PERIOD_S 0.5
 
@@ -24,6 +21,7 @@ struct asking {
     struct chats *db; /* NULL if nothing is read or stored */
     struct chat chat;
     struct buffer prompt, text;
+    struct answer answer;
     struct token_list ids;
     struct reply_figures figures;
     bool started;  /* the prompt was accepted */
@@ -32,47 +30,11 @@ struct asking {
     struct error trouble; /* why the listener stopped the reply, unless the user did */
 };
 
-static bool has_piped_input(void)
-{
-    struct stat status;
-    return fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
-}
-
-static bool add_piped_input(struct asking *a, struct error *err)
-{
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    if (poll(&input, 1, SILENT_INPUT_MS) == 0)
-        console_notice("Waiting for standard input; add </dev/null if there is none.");
-    struct buffer piped = {0};
-    bool ok = console_interrupted() ? fail_cancelled(err)
-                                    : text_read(NULL, PROMPT_LIMIT_BYTES, &piped, err);
-    while (!a->settings->raw && piped.size > 0 && piped.data[piped.size - 1] == '\n')
-        buffer_truncate(&piped, piped.size - 1);
-    if (piped.size > 0)
-        buffer_printf(&a->prompt, "%s%s", a->prompt.size ? "\n\n" : "", piped.data);
-    buffer_free(&piped);
-    return ok;
-}
-
-static bool read_prompt(struct asking *a, struct error *err)
-{
-    for (int i = 0; i < a->settings->operand_count; i++) {
-        const char *word = a->settings->operands[i];
-        buffer_add(&a->prompt, i > 0 ? " " : "");
-        utf8_mend(&a->prompt, word, strlen(word));
-    }
-    if (has_piped_input() && !add_piped_input(a, err))
-        return false;
-    if (a->prompt.failed)
-        return fail_memory(err);
-    return a->prompt.size > 0 ||
-           fail_usage(err, "ask needs a prompt, as an argument or on standard input");
-}
-
 static bool open_chat(struct asking *a, struct error *err)
 {
     int64_t id = a->settings->continue_chat;
     a->chat.settings.sampling = CHAT_SAMPLING_UNSET;
+    a->chat.settings.scripted = !isatty(STDOUT_FILENO);
     if (a->settings->no_save && id == 0)
         return true;
     if (!(a->db = chats_open(NULL, err)) || (id < 0 && !chats_find(a->db, NULL, &id, err)))
@@ -120,12 +82,8 @@ static bool take_token(struct asking *a, const struct event *event, struct error
         return fail_memory(err);
     if (event->token >= 0 && !token_list_add(&a->ids, &event->token, 1, err))
         return false;
-    if (!a->settings->json) {
-        console_progress_end();
-        console_write(stdout, event->text);
-        if (fflush(stdout) != 0)
-            return !console_output_closed() && fail_errno(err, "cannot write the reply");
-    }
+    if (!answer_add(&a->answer, event->text, false, err))
+        return false;
     if (!a->reply || clock_seconds() - a->saved_at < SAVE_PERIOD_S)
         return true;
     a->saved_at = clock_seconds();
@@ -202,12 +160,10 @@ static void print_figures(const struct asking *a)
     buffer_free(&line);
 }
 
-static void finish_text(const struct asking *a)
+static void finish_text(struct asking *a)
 {
     const struct reply_figures *f = &a->figures;
-    if (!a->settings->json && a->text.size > 0 && a->text.data[a->text.size - 1] != '\n')
-        putchar('\n');
-    fflush(stdout);
+    answer_close(&a->answer);
     if (f->dropped_messages > 0)
         console_notice("The chat's first %d messages no longer fit the context, and were left out.",
                        f->dropped_messages);
@@ -225,7 +181,7 @@ static bool reply(struct asking *a, struct error *err)
         return false;
     bool ok = responder_reply(&a->responder, &request, &a->figures, err);
     conversation_request_free(&request);
-    if (a->trouble.message[0]) {
+    if (a->trouble.message[0] && !a->trouble.cancelled) {
         ok = fail(err, "%s", a->trouble.message);
         a->figures.stop = STOP_ERROR;
     } else if (!ok && err->cancelled && console_output_closed()) {
@@ -257,10 +213,11 @@ static bool reply_in_chat(struct asking *a, struct error *err)
 bool command_ask(const struct settings *settings, struct error *err)
 {
     struct asking a = {.settings = settings};
+    answer_open(&a.answer, settings);
     struct listener listener = {hear, &a};
     a.responder = (struct responder){.settings = *settings, .listener = &listener};
-    bool ok =
-        read_prompt(&a, err) && open_chat(&a, err) && load_model(&a, err) && reply_in_chat(&a, err);
+    bool ok = question_read(settings, &a.prompt, err) && open_chat(&a, err) &&
+              load_model(&a, err) && reply_in_chat(&a, err);
     fflush(stdout);
     responder_close(&a.responder);
     chat_free(&a.chat);
