@@ -20,6 +20,8 @@ struct generation {
     struct token_list sequence; /* the prompt, then the reply so far */
     struct sampler *sampler;
     struct reply_stream *stream;
+    struct buffer text;
+    bool thinks;
     struct heat_cell *heat;
     struct progress progress;
     bool reading;            /* the prompt, as opposed to decoding */
@@ -214,6 +216,19 @@ static void measure(struct generation *g, struct event *event)
         g->figures->resident_bytes = facts_resident_bytes();
 }
 
+/* The piece as part of one text, with the thinking between tags. */
+static const char *join(struct generation *g, struct reply_piece piece)
+{
+    buffer_truncate(&g->text, 0);
+    buffer_add(&g->text, *piece.thinking && !g->thinks ? "<think>\n" : "");
+    g->thinks |= *piece.thinking != 0;
+    buffer_add(&g->text, piece.thinking);
+    buffer_add(&g->text, *piece.answer && g->thinks ? "\n</think>\n\n" : "");
+    g->thinks &= !*piece.answer;
+    buffer_add(&g->text, piece.answer);
+    return buffer_text(&g->text);
+}
+
 /* Picks a token, and tells it. A token that only ends the turn is not part of the reply. */
 static bool emit(struct generation *g, enum reply_state *state, struct error *err)
 {
@@ -221,7 +236,9 @@ static bool emit(struct generation *g, enum reply_state *state, struct error *er
     struct event event = {.kind = EVENT_TOKEN};
     event.token = sampler_pick(g->sampler, session_logits(g->runtime->session), g->sequence.ids,
                                g->sequence.count);
-    *state = reply_stream_push(g->stream, event.token, &event.text);
+    struct reply_piece piece;
+    *state = reply_stream_push(g->stream, event.token, &piece);
+    event.text = join(g, piece);
     double now = clock_seconds();
     event.seconds = now - g->last_at;
     g->last_at = now;
@@ -270,6 +287,7 @@ static bool open_tools(struct generation *g, struct error *err)
     const struct stop_list *stops = &g->request->stops;
     struct sampling sampling = choose_sampling(g->request->sampling, &m->advice);
     int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
+    g->thinks = g->prompt.rendered.resumes && g->prompt.rendered.start == START_IN_THINKING;
     if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
         return fail_memory(err);
     return (g->sampler = sampler_open(&sampling, vocabulary, err)) &&
@@ -287,7 +305,7 @@ bool generation_run(struct responder *r, const struct reply_request *request,
               read_prompt(&g, err) && open_tools(&g, err) && write_reply(&g, err);
 
     struct error ignored;
-    const char *held = g.stream ? reply_stream_finish(g.stream) : "";
+    const char *held = g.stream ? join(&g, reply_stream_finish(g.stream)) : "";
     if (*held)
         tell(&g, (struct event){.kind = EVENT_TOKEN, .text = held, .token = -1}, &ignored);
     if (r->runtime->session) {
@@ -298,6 +316,7 @@ bool generation_run(struct responder *r, const struct reply_request *request,
     sampler_close(g.sampler);
     token_list_free(&g.sequence);
     prompt_free(&g.prompt);
+    buffer_free(&g.text);
     free(g.heat);
     return ok;
 }

@@ -41,7 +41,7 @@ static bool render(struct fitter *f, int first, struct error *err)
     for (int i = 0; i < request->turn_count; i++)
         if (i < f->oldest || i >= first)
             f->turns[chat.count++] =
-                (struct chat_turn){request->turns[i].role, request->turns[i].content};
+                (struct chat_turn){request->turns[i].role, .content = request->turns[i].content};
     chat.thinking = thinking_from_word(request->think);
     f->prompt->dropped = first - f->oldest;
     return f->raw ? render_raw(f, chat.count, err)

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/base/json.h"
 #include "engine/base/unicode.h"
-#include "engine/text/jinja.h"
+#include "engine/text/messages.h"
 #include "engine/text/model_notes.h"
 
 /* A base model knows no chat, but has read many transcripts. */
@@ -17,16 +16,13 @@ static const char plain_dialogue[] =
     "{{ m.content ~ '\\n' if m.role == 'system' else m.role | capitalize ~ ': ' ~ m.content }}\n"
     "{% endfor %}"
     "Assistant:";
-static const char plain_stop[] = "\nUser:";
-
-/* On the bytes of a turn's content, which are encoded as plain text. */
-enum { MARK_WORDS = 1, MARK_SYSTEM_WORDS };
 
 struct chat_format {
     const struct tokenizer *tokenizer;
     struct model_notes notes;
     struct jinja *template; /* NULL if it does not compile, and then `problem` says why */
     struct error problem;
+    struct markers markers;
     bool plain;
 };
 
@@ -65,6 +61,7 @@ struct chat_format *chat_format_open(const char *model_path, struct tokenizer *t
         return NULL;
     }
     tokenizer_reserve_markers(tokenizer, buffer_text(&f->notes.template));
+    markers_learn(&f->markers, tokenizer, f->template, buffer_text(&f->notes.template));
     return f;
 }
 
@@ -92,84 +89,6 @@ void chat_format_advise(const struct chat_format *f, struct sampling *sampling)
     model_notes_advise(&f->notes, sampling);
 }
 
-/* The tags around a reply's thinking are the model's own, and go back to it as it wrote them. */
-static void mark_reply(const char *text, char *marks)
-{
-    static const char *const tags[] = {THINK_OPEN, THINK_CLOSE};
-    memset(marks, MARK_WORDS, strlen(text));
-    for (size_t i = 0; i < COUNT_OF(tags); i++) {
-        const char *tag = strstr(text, tags[i]);
-        if (tag)
-            memset(marks + (tag - text), 0, strlen(tags[i]));
-    }
-}
-
-static void mark_content(const json_t *message, const char *key, char *marks)
-{
-    const char *text;
-    if (strcmp(key, "content") != 0 || !json_get_string(message, key, &text))
-        return;
-    if (json_member_is(message, "role", "assistant"))
-        mark_reply(text, marks);
-    else
-        memset(marks, json_member_is(message, "role", "system") ? MARK_SYSTEM_WORDS : MARK_WORDS,
-               strlen(text));
-}
-
-/* Ways to fit a chat to a strict template, from the least change to the most. */
-enum fitting {
-    FIT_AS_IT_IS,
-    FIT_MERGED,    /* turns of one role in a row become one */
-    FIT_NO_SYSTEM, /* and the system's words become the user's */
-    FIT_COUNT,
-};
-
-static const char *fitted_role(const struct chat_turn *turn, enum fitting fitting)
-{
-    return fitting == FIT_NO_SYSTEM && !strcmp(turn->role, "system") ? "user" : turn->role;
-}
-
-static json_t *fitted_messages(const struct chat_turn *turns, int count, enum fitting fitting)
-{
-    json_t *messages = json_array();
-    struct buffer content = {0};
-    bool ok = messages;
-    for (int i = 0; ok && i < count; i++) {
-        const char *role = fitted_role(&turns[i], fitting);
-        buffer_add(&content, content.size ? "\n\n" : "");
-        utf8_mend(&content, turns[i].content, strlen(turns[i].content));
-        if (fitting != FIT_AS_IT_IS && i + 1 < count &&
-            !strcmp(role, fitted_role(&turns[i + 1], fitting)))
-            continue;
-        ok = !content.failed &&
-             !json_array_append_new(messages,
-                                    json_pack("{s:s,s:s}", "role", role, "content", content.data));
-        buffer_truncate(&content, 0);
-    }
-    buffer_free(&content);
-    if (!ok)
-        json_decref(messages);
-    return ok ? messages : NULL;
-}
-
-static json_t *template_variables(const struct chat_format *f, const struct chat_request *request,
-                                  enum fitting fitting)
-{
-    static const char *const names[] = {"bos_token", "eos_token", "unk_token", "pad_token"};
-    json_t *variables = json_pack("{s:o,s:b,s:n,s:n}", "messages",
-                                  fitted_messages(request->turns, request->count, fitting),
-                                  "add_generation_prompt", true, "tools", "documents");
-    for (size_t i = 0; variables && i < COUNT_OF(names); i++) {
-        const char *text = tokenizer_named_token(f->tokenizer, names[i]);
-        if (text)
-            json_object_set_new(variables, names[i], json_string(text));
-    }
-    if (variables && request->thinking != THINKING_DEFAULT)
-        json_object_set_new(variables, "enable_thinking",
-                            json_boolean(request->thinking == THINKING_ON));
-    return variables;
-}
-
 static bool has_system_words(const struct chat_request *request)
 {
     for (int i = 0; i < request->count; i++) {
@@ -188,12 +107,11 @@ static bool run_template(const struct chat_format *f, const struct chat_request 
             err, "the model's chat template cannot be read (%s); give another with --template FILE",
             f->problem.message);
     for (enum fitting fitting = 0; fitting < FIT_COUNT; fitting++) {
-        json_t *variables = template_variables(f, request, fitting);
+        json_t *variables = messages_variables(request, &f->markers, f->tokenizer, fitting);
         if (!variables)
             return fail_memory(err);
         jinja_output_free(output);
-        bool ok = jinja_render(
-            f->template, &(struct jinja_input){variables, mark_content, time(NULL)}, output, err);
+        bool ok = messages_render(f->template, variables, &f->markers, output, err);
         json_decref(variables);
         if (!ok && !output->refused)
             return fail(err, "the chat template failed (%s); give another with --template FILE",
@@ -225,23 +143,34 @@ struct draft {
     struct buffer text, marks;
 };
 
-static void draft_add(struct draft *d, const char *text)
+static void draft_add(struct draft *d, const char *text, char mark)
 {
     size_t start = d->text.size;
     utf8_mend(&d->text, text, strlen(text));
     while (!d->marks.failed && start++ < d->text.size)
-        buffer_append(&d->marks, "", 1);
+        buffer_append(&d->marks, &mark, 1);
 }
 
-/* The length of the <think> and white space that the template ended with, or 0. */
-static size_t thinking_opening_size(const struct draft *d)
+/* Whether the template's last words are `marker`, white space aside. */
+static bool draft_ends_with(const struct draft *d, const char *marker)
 {
-    size_t end = d->text.size, tag = strlen(THINK_OPEN);
+    size_t end = d->text.size, size = strlen(marker);
     while (end && strchr(" \n", d->text.data[end - 1]))
         end--;
-    bool opens =
-        end >= tag && !memcmp(d->text.data + end - tag, THINK_OPEN, tag) && !d->marks.data[end - 1];
-    return opens ? d->text.size - (end - tag) : 0;
+    while (size && strchr(" \n", marker[size - 1]))
+        size--;
+    return size && end >= size && !memcmp(d->text.data + end - size, marker, size) &&
+           !d->marks.data[end - 1];
+}
+
+static bool draft_quotes_ends(const struct draft *d, const struct markers *m)
+{
+    const char *text = buffer_text(&d->text);
+    for (int i = 0; i < m->end_count; i++)
+        for (const char *at = text; (at = strstr(at, m->ends[i].text)); at++)
+            if (d->marks.data[at - text])
+                return true;
+    return false;
 }
 
 static bool encode_draft(const struct chat_format *f, struct draft *d, struct chat_prompt *prompt,
@@ -261,29 +190,36 @@ static bool encode_draft(const struct chat_format *f, struct draft *d, struct ch
 }
 
 /* Takes the draft from the end of the template's output to where the model should go on. */
-static void open_reply(const struct chat_format *f, const struct chat_request *request,
-                       struct draft *d, struct chat_prompt *prompt)
+static void open_reply(const struct chat_format *f, bool may_think, const char *thinking,
+                       const char *answer, struct draft *d, struct chat_prompt *prompt)
 {
-    const char *reply = request->continue_last ? request->turns[request->count - 1].content : "";
-    size_t opening = thinking_opening_size(d);
+    const struct markers *m = &f->markers;
+    bool harmony = m->body != NO_TOKEN;
+    prompt->markers = m;
+    prompt->quotes_ends = draft_quotes_ends(d, m);
+    prompt->resumes = *thinking || *answer;
+    prompt->start = draft_ends_with(d, m->opening)      ? START_IN_THINKING
+                    : draft_ends_with(d, m->close.text) ? START_AFTER_THINKING
+                                                        : START_FREE;
     /* After a marker or a line's end, encoding gives back the space that the reply lost. */
     bool spaced = f->plain || tokenizer_adds_space(f->tokenizer);
-    bool lost_space = spaced && d->text.size && !strchr(" \n>", d->text.data[d->text.size - 1]);
-    if (opening && !strncmp(reply, THINK_OPEN, strlen(THINK_OPEN))) {
-        buffer_truncate(&d->text, d->text.size - opening);
-        buffer_truncate(&d->marks, d->text.size);
-    } else if (opening && (request->thinking == THINKING_OFF || *reply)) {
-        draft_add(d, "\n" THINK_CLOSE "\n\n"); /* for templates with no switch of their own */
-    } else {
-        prompt->opens_thinking = opening;
+    if (prompt->resumes && spaced && d->text.size &&
+        !strchr(" \n>", d->text.data[d->text.size - 1]))
+        draft_add(d, " ", 0);
+    prompt->drops_space = spaced && !prompt->resumes;
+
+    if (prompt->start != START_IN_THINKING && (*thinking || (harmony && !may_think))) {
+        draft_add(d, m->opening, 0);
+        prompt->start = START_IN_THINKING;
     }
-    prompt->drops_space = spaced && !*reply;
-    prompt->stop = f->plain ? plain_stop : NULL;
-    draft_add(d, *reply && lost_space ? " " : "");
-    size_t start = d->text.size;
-    draft_add(d, reply);
-    if (!d->text.failed && !d->marks.failed)
-        mark_reply(d->text.data + start, d->marks.data + start);
+    draft_add(d, thinking, MARK_REPLY_WORDS);
+    /* This is also how thinking is turned off under a template with no switch of its own. */
+    if (prompt->start == START_IN_THINKING && (*answer || (!may_think && !*thinking))) {
+        draft_add(d, harmony ? HARMONY_NEXT : m->closing, 0);
+        prompt->start = START_AFTER_THINKING;
+    }
+    draft_add(d, harmony && *answer ? HARMONY_ANSWER : "", 0);
+    draft_add(d, answer, MARK_REPLY_WORDS);
 }
 
 /* An unfinished reply does not go through the template. It follows the prompt that it began under,
@@ -301,8 +237,15 @@ bool chat_format_render(const struct chat_format *f, const struct chat_request *
     buffer_append(&d.text, output.text, output.size);
     buffer_append(&d.marks, output.marks, output.size);
     jinja_output_free(&output);
+    struct buffer thinking = {0}, answer = {0};
+    if (request->continue_last)
+        messages_split(&request->turns[finished.count], &f->markers, &thinking, &answer);
+    d.text.failed |= thinking.failed || answer.failed;
     if (!d.text.failed && !d.marks.failed)
-        open_reply(f, request, &d, prompt);
+        open_reply(f, request->thinking != THINKING_OFF, buffer_text(&thinking),
+                   buffer_text(&answer), &d, prompt);
+    buffer_free(&thinking);
+    buffer_free(&answer);
     return encode_draft(f, &d, prompt, err);
 }
 
@@ -311,7 +254,7 @@ bool chat_format_raw(const struct chat_format *f, const char *text, struct chat_
 {
     chat_prompt_free(prompt);
     struct draft d = {0};
-    draft_add(&d, text);
+    draft_add(&d, text, 0);
     return encode_draft(f, &d, prompt, err);
 }
 

@@ -5,8 +5,10 @@
 #include "engine/text/tokenizer.h"
 
 struct chat_turn {
-    const char *role;    /* "system", "user", "assistant" or "tool" */
-    const char *content; /* a reply's thinking is between <think> and </think> */
+    const char *role; /* "system", "user", "assistant" or "tool" */
+    const char *content;
+    /* Of a reply, or NULL. Without it, a `content` that starts with <think> is taken apart. */
+    const char *thinking;
 };
 
 enum thinking { THINKING_DEFAULT, THINKING_ON, THINKING_OFF };
@@ -18,17 +20,24 @@ struct chat_request {
     const struct chat_turn *turns;
     int count;
     enum thinking thinking;
-    bool continue_last; /* the last turn is an unfinished reply, for the model to go on with */
+    /* The last turn is an unfinished reply, for the model to go on with. If it has no content, the
+     * model goes on thinking. */
+    bool continue_last;
 };
+
+/* Where a prompt leaves the model. */
+enum reply_start { START_FREE, START_IN_THINKING, START_AFTER_THINKING };
 
 /* Starts as {0}. */
 struct chat_prompt {
     char *text;
     struct token_list tokens; /* with one BOS, if the model wants one */
     /* What a reply stream needs to know. */
-    bool opens_thinking; /* the prompt ends in <think>, so the reply only closes it */
-    bool drops_space;    /* a space that starts the reply belongs to the format */
-    const char *stop;    /* text that ends a reply in this format, or NULL */
+    const struct markers *markers; /* the format's; NULL for a raw prompt */
+    enum reply_start start;
+    bool resumes;     /* the prompt ends in the reply's own words */
+    bool drops_space; /* a space that starts the reply belongs to the format */
+    bool quotes_ends; /* the chat spells out an end token, so the reply may too */
 };
 
 struct chat_format;

@@ -26,8 +26,9 @@ struct jinja_input {
     const json_t *variables; /* an object */
     /* Called for each string that is a member of an object, to set any of `marks` [its length],
      * which start as zero. May be NULL. */
-    void (*mark)(const json_t *object, const char *key, char *marks);
-    time_t now; /* for strftime_now */
+    void (*mark)(const void *context, const json_t *object, const char *key, char *marks);
+    time_t now;          /* for strftime_now */
+    const void *context; /* for `mark` */
 };
 
 struct jinja_output {

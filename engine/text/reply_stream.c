@@ -5,20 +5,38 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
+#include "engine/text/markers.h"
 
-static const char thinking_opening[] = THINK_OPEN "\n";
+#define BLANKS " \t\r\n"
+
+enum part {
+    PART_UNKNOWN, /* only white space so far, or what may become a marker */
+    PART_HEADER,  /* of a Harmony message */
+    PART_LABEL,   /* words that belong to the opening marker: Gemma's "thought" */
+    PART_THINKING,
+    PART_ANSWER,
+};
+
+/* For a raw prompt. */
+static const struct markers no_markers = {
+    .open.token = NO_TOKEN, .close.token = NO_TOKEN, .body = NO_TOKEN};
 
 struct reply_stream {
     const struct tokenizer *tokenizer;
+    const struct markers *markers;
     const char *const *stops;
     int stop_count;
-    const char *format_stop;
-    bool opens_thinking, drops_space; /* until the first text */
+    bool quotes_ends;
+    bool drops_space;    /* until the first text */
+    const char *trimmed; /* the characters that the part may not start with */
+    bool has_thought, answer_was_thinking;
     enum reply_state state;
+    enum part part;
     /* Text goes through these in order. */
     struct buffer bytes; /* the start of a character */
-    struct buffer held;  /* whole characters that may be the start of a stop string */
-    struct buffer ready;
+    struct buffer text;  /* the part so far */
+    size_t released;     /* the rest of it is held back */
+    struct buffer thinking, answer, recipient;
 };
 
 struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
@@ -30,12 +48,21 @@ struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
         fail_memory(err);
         return NULL;
     }
-    *s = (struct reply_stream){tokenizer,
-                               stops,
-                               stop_count,
-                               prompt->stop,
-                               prompt->opens_thinking,
-                               .drops_space = prompt->drops_space};
+    bool thinks = prompt->start == START_IN_THINKING;
+    bool answers = !prompt->markers || (prompt->resumes && !thinks);
+    *s = (struct reply_stream){
+        .tokenizer = tokenizer,
+        .markers = prompt->markers ? prompt->markers : &no_markers,
+        .stops = stops,
+        .stop_count = stop_count,
+        .quotes_ends = prompt->quotes_ends,
+        .drops_space = prompt->drops_space,
+        .trimmed = thinks && !prompt->resumes ? BLANKS : "",
+        .has_thought = prompt->start != START_FREE || answers,
+        .part = thinks    ? PART_THINKING
+                : answers ? PART_ANSWER
+                          : PART_UNKNOWN,
+    };
     return s;
 }
 
@@ -44,8 +71,10 @@ void reply_stream_close(struct reply_stream *s)
     if (!s)
         return;
     buffer_free(&s->bytes);
-    buffer_free(&s->held);
-    buffer_free(&s->ready);
+    buffer_free(&s->text);
+    buffer_free(&s->thinking);
+    buffer_free(&s->answer);
+    buffer_free(&s->recipient);
     free(s);
 }
 
@@ -56,7 +85,7 @@ static void drop_front(struct buffer *b, size_t size)
     buffer_truncate(b, b->size - size);
 }
 
-static void take_token(struct reply_stream *s, int32_t token)
+static void take_bytes(struct reply_stream *s, int32_t token)
 {
     size_t size;
     const char *bytes = tokenizer_bytes(s->tokenizer, token, &size);
@@ -65,60 +94,236 @@ static void take_token(struct reply_stream *s, int32_t token)
     for (size_t i = skip; i < size; i++) /* a NUL cannot be in text, so it counts as broken */
         buffer_append(&s->bytes, bytes[i] ? &bytes[i] : "\xff", 1);
     size_t whole = utf8_whole_size(buffer_text(&s->bytes), s->bytes.size);
-    utf8_mend(&s->held, buffer_text(&s->bytes), whole);
+    utf8_mend(&s->text, buffer_text(&s->bytes), whole);
     drop_front(&s->bytes, whole);
 }
 
-/* Passes on the first `size` held bytes. */
-static const char *release(struct reply_stream *s, size_t size)
+/* Passes on the text up to `end`. */
+static void release(struct reply_stream *s, size_t end)
 {
-    buffer_truncate(&s->ready, 0);
-    if (s->opens_thinking && size) {
-        buffer_add(&s->ready, thinking_opening);
-        s->opens_thinking = false;
-    }
-    buffer_append(&s->ready, s->held.data, size);
-    drop_front(&s->held, size);
-    return buffer_text(&s->ready);
+    if (end <= s->released || s->part == PART_HEADER || s->part == PART_LABEL)
+        return;
+    buffer_append(s->part == PART_THINKING ? &s->thinking : &s->answer, s->text.data + s->released,
+                  end - s->released);
+    s->released = end;
 }
 
-/* Returns how much of the held text is surely before any stop string, and notes one that is whole.
- */
-static size_t find_stops(struct reply_stream *s)
+static size_t before_blanks(const struct reply_stream *s, size_t at)
 {
-    const char *text = buffer_text(&s->held);
-    size_t size = s->held.size, first_whole = size, first_partial = size;
-    for (int i = 0; i <= s->stop_count; i++) {
-        const char *stop = i < s->stop_count ? s->stops[i] : s->format_stop;
-        if (!stop || !*stop || !utf8_is_valid(stop, strlen(stop)))
-            continue;
-        const char *found = strstr(text, stop);
-        if (found && (size_t)(found - text) < first_whole) {
-            first_whole = found - text;
-            s->state = i < s->stop_count ? REPLY_STOPPED : REPLY_ENDED;
+    while (at > s->released && strchr(BLANKS, s->text.data[at - 1]))
+        at--;
+    return at;
+}
+
+/* Ends the part at a marker, which is `size` bytes of the text at `at`. */
+static void begin(struct reply_stream *s, enum part part, size_t at, size_t size)
+{
+    release(s, s->part == PART_ANSWER ? at : before_blanks(s, at));
+    drop_front(&s->text, at + size);
+    s->released = 0;
+    s->part = part;
+    s->trimmed = part == PART_ANSWER ? "\r\n" : BLANKS;
+    s->has_thought = true;
+}
+
+static void close_thinking(struct reply_stream *s, size_t at, size_t size)
+{
+    if (s->part == PART_ANSWER) {
+        s->answer_was_thinking = true;
+        s->part = PART_THINKING;
+    }
+    begin(s, PART_ANSWER, at, size);
+}
+
+/* Whether a marker at `at` follows a quotation mark that opens. */
+static bool is_in_quotes(const struct reply_stream *s, size_t at)
+{
+    const char *text = buffer_text(&s->text);
+    return at && strchr("`\"'", text[at - 1]) && (at == 1 || strchr(BLANKS "([", text[at - 2]));
+}
+
+/* Whether it is talked about: in quotes, as a word of a sentence, or in a block of code. */
+static bool is_mentioned(const struct reply_stream *s, size_t at)
+{
+    const char *text = buffer_text(&s->text);
+    if (is_in_quotes(s, at) || (at && strchr(" (*", text[at - 1])))
+        return true;
+    bool in_code = false;
+    for (const char *fence = text; (fence = strstr(fence, "```")) && fence < text + at; fence += 3)
+        in_code = !in_code;
+    return in_code;
+}
+
+static bool closes_thinking(const struct reply_stream *s, size_t at)
+{
+    if (s->part == PART_ANSWER)
+        return !s->has_thought && s->markers->thinks && !is_mentioned(s, at);
+    return !is_in_quotes(s, at);
+}
+
+/* A model that has a token for an end may spell the end out by mistake, or to show it. */
+static bool ends_reply(const struct reply_stream *s, const struct marker *end, size_t at)
+{
+    if (end->token == NO_TOKEN)
+        return true;
+    bool is_html = !strcmp(end->text, "</s>") && strstr(buffer_text(&s->text), "<s>");
+    return !s->quotes_ends && !is_html && !is_mentioned(s, at);
+}
+
+enum found { FOUND_NOTHING, FOUND_START, FOUND_WHOLE };
+
+static enum found find_at(const struct reply_stream *s, size_t at, const char *wanted)
+{
+    const char *text = buffer_text(&s->text) + at;
+    size_t size = 0;
+    while (text[size] && text[size] == wanted[size])
+        size++;
+    return !*wanted || (text[size] && wanted[size]) ? FOUND_NOTHING
+           : wanted[size]                           ? FOUND_START
+                                                    : FOUND_WHOLE;
+}
+
+/* Looks for an end or a stop string, and notes one that is whole. */
+static enum found find_end_at(struct reply_stream *s, size_t at)
+{
+    enum found best = FOUND_NOTHING;
+    for (int i = 0; best != FOUND_WHOLE && s->part == PART_ANSWER && i < s->stop_count; i++) {
+        enum found found = find_at(s, at, s->stops[i]);
+        if (found > best && utf8_is_valid(s->stops[i], strlen(s->stops[i])))
+            s->state = (best = found) == FOUND_WHOLE ? REPLY_STOPPED : REPLY_GOING;
+    }
+    for (int i = 0; best != FOUND_WHOLE && i < s->markers->end_count; i++) {
+        const struct marker *end = &s->markers->ends[i];
+        enum found found = find_at(s, at, end->text);
+        if (found > best && ends_reply(s, end, at))
+            s->state = (best = found) == FOUND_WHOLE ? REPLY_ENDED : REPLY_GOING;
+    }
+    return best;
+}
+
+/* Decides what the reply starts with, once that can be told. */
+static void find_first_part(struct reply_stream *s)
+{
+    const struct markers *m = s->markers;
+    size_t at = strspn(buffer_text(&s->text), BLANKS);
+    const char *open = m->body != NO_TOKEN ? "to=" : m->open.token == NO_TOKEN ? m->open.text : "";
+    enum found found = at == s->text.size ? FOUND_START : find_at(s, at, open);
+    if (found == FOUND_NOTHING)
+        s->part = PART_ANSWER;
+    else if (found == FOUND_WHOLE && m->body != NO_TOKEN)
+        s->part = PART_HEADER;
+    else if (found == FOUND_WHOLE)
+        begin(s, PART_THINKING, at, strlen(open));
+}
+
+static void skip_label(struct reply_stream *s)
+{
+    const char *label = s->markers->opening + strlen(s->markers->open.text);
+    enum found found = find_at(s, 0, label);
+    if (found != FOUND_START)
+        begin(s, PART_THINKING, 0, found == FOUND_WHOLE ? strlen(label) : 0);
+}
+
+/* Releases the text that is surely no marker, and acts on any that is spelt out. */
+static void scan(struct reply_stream *s)
+{
+    const struct marker *close = &s->markers->close;
+    if (s->part == PART_UNKNOWN)
+        find_first_part(s);
+    if (s->part == PART_LABEL)
+        skip_label(s);
+    if (s->part != PART_THINKING && s->part != PART_ANSWER)
+        return;
+    drop_front(&s->text, s->released ? 0 : strspn(buffer_text(&s->text), s->trimmed));
+    size_t safe = s->text.size;
+    for (size_t at = s->released; at < s->text.size && s->state == REPLY_GOING; at++) {
+        enum found found = close->token == NO_TOKEN ? find_at(s, at, close->text) : FOUND_NOTHING;
+        if (!found || !closes_thinking(s, at)) {
+            found = find_end_at(s, at);
+        } else if (found == FOUND_WHOLE) {
+            close_thinking(s, at, strlen(close->text));
+            scan(s);
+            return;
         }
-        for (size_t at = size - MIN(size, strlen(stop)); at < first_partial; at++)
-            if (!memcmp(text + at, stop, size - at))
-                first_partial = at;
+        if (found)
+            safe = found == FOUND_WHOLE ? at : MIN(safe, at);
     }
-    return s->state == REPLY_GOING ? first_partial : first_whole;
+    release(s, s->part == PART_THINKING ? before_blanks(s, safe) : safe);
 }
 
-enum reply_state reply_stream_push(struct reply_stream *s, int32_t token, const char **text)
+/* A header is such as "assistant commentary to=functions.add json". */
+static void begin_message(struct reply_stream *s)
 {
-    if (s->state != REPLY_GOING) {
-        *text = "";
-    } else if (tokenizer_is_end(s->tokenizer, token)) {
-        *text = reply_stream_finish(s);
-        s->state = REPLY_ENDED;
-    } else {
-        take_token(s, token);
-        *text = release(s, find_stops(s));
+    const char *header = buffer_text(&s->text), *to = strstr(header, "to=");
+    if (to)
+        buffer_append(&s->recipient, to + 3, strcspn(to + 3, BLANKS));
+    begin(s, !to && strstr(header, "analysis") ? PART_THINKING : PART_ANSWER, s->text.size, 0);
+}
+
+/* Each of these is false for a token that is only text. */
+static bool take_harmony_marker(struct reply_stream *s, int32_t token)
+{
+    const struct markers *m = s->markers;
+    size_t size;
+    tokenizer_bytes(s->tokenizer, token, &size);
+    if (s->part == PART_HEADER && token == m->body)
+        begin_message(s);
+    else if (s->part == PART_HEADER && !size)
+        buffer_add(&s->text, " ");
+    else if (token == m->open.token || token == m->close.token)
+        begin(s, PART_HEADER, s->text.size, 0);
+    return !size;
+}
+
+static bool take_marker(struct reply_stream *s, int32_t token)
+{
+    const struct markers *m = s->markers;
+    size_t at = s->text.size;
+    if (token == m->close.token && closes_thinking(s, at)) {
+        close_thinking(s, at, 0);
+        return true;
     }
+    bool opens = s->part == PART_ANSWER ? !s->has_thought && !is_mentioned(s, at)
+                                        : s->part == PART_UNKNOWN || !at;
+    if (token == m->open.token && opens)
+        begin(s, PART_LABEL, at, 0);
+    return token == m->open.token && opens;
+}
+
+static void clear_piece(struct reply_stream *s)
+{
+    buffer_truncate(&s->thinking, 0);
+    buffer_truncate(&s->answer, 0);
+    buffer_truncate(&s->recipient, 0);
+    s->answer_was_thinking = false;
+}
+
+static struct reply_piece piece_of(const struct reply_stream *s)
+{
+    return (struct reply_piece){buffer_text(&s->thinking), buffer_text(&s->answer),
+                                s->answer_was_thinking,
+                                s->recipient.size ? s->recipient.data : NULL};
+}
+
+enum reply_state reply_stream_push(struct reply_stream *s, int32_t token, struct reply_piece *piece)
+{
+    clear_piece(s);
+    if (s->state == REPLY_GOING && tokenizer_is_end(s->tokenizer, token)) {
+        release(s, s->text.size);
+        s->state = REPLY_ENDED;
+    } else if (s->state == REPLY_GOING &&
+               !(s->markers->body == NO_TOKEN ? take_marker : take_harmony_marker)(s, token)) {
+        take_bytes(s, token);
+        scan(s);
+    }
+    *piece = piece_of(s);
     return s->state;
 }
 
-const char *reply_stream_finish(struct reply_stream *s)
+struct reply_piece reply_stream_finish(struct reply_stream *s)
 {
-    return s->state == REPLY_GOING ? release(s, s->held.size) : "";
+    clear_piece(s);
+    if (s->state == REPLY_GOING)
+        release(s, s->text.size);
+    return piece_of(s);
 }

@@ -1,25 +1,38 @@
-/* A reply's tokens to its text, as they come: whole characters, up to an end or a stop string. */
+/* A reply's tokens to its thinking and its answer, as they come: whole characters, up to an end or
+ * a stop string. */
 #pragma once
 
 #include "engine/text/chat_format.h"
 
 enum reply_state {
     REPLY_GOING,
-    REPLY_ENDED,   /* by an end token, or by the format's own stop text */
-    REPLY_STOPPED, /* by one of the caller's stop strings */
+    REPLY_ENDED,   /* by an end token, or by an end marker spelt out */
+    REPLY_STOPPED, /* by one of the caller's stop strings, in the answer */
+};
+
+/* What a token adds. The texts are valid UTF-8, often empty, and good until the next call. They
+ * lack the markers of thinking, and the white space around those. */
+struct reply_piece {
+    const char *thinking, *answer;
+    /* Thinking has closed that was never opened: the answer before this piece was its start. */
+    bool answer_was_thinking;
+    /* Where a Harmony message to a tool starts, such as "functions.add"; else NULL. Its arguments
+     * follow as answer. */
+    const char *recipient;
 };
 
 struct reply_stream;
 
-/* For the reply to `prompt`. Borrows `tokenizer` and the `stops`. NULL on failure. */
+/* For the reply to `prompt`. Borrows `tokenizer`, the `stops` and the prompt's chat format. NULL on
+ * failure. */
 struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
                                        const struct chat_prompt *prompt, const char *const *stops,
                                        int stop_count, struct error *err);
 void reply_stream_close(struct reply_stream *s);
 
-/* Sets `*text` to what the token adds to the reply: valid UTF-8, often empty, and good until the
- * next call. Part of a character, or what may become a stop string, is held back; a stop string
- * and all after it never appear. If the prompt opened <think>, the first text starts with it. */
-enum reply_state reply_stream_push(struct reply_stream *s, int32_t token, const char **text);
-/* The text still held back when a reply is cut off, less any unfinished character. */
-const char *reply_stream_finish(struct reply_stream *s);
+/* Part of a character, or what may become a marker or a stop string, is held back; a stop string
+ * and all after it never appear. */
+enum reply_state reply_stream_push(struct reply_stream *s, int32_t token,
+                                   struct reply_piece *piece);
+/* What is still held back when a reply is cut off, less any unfinished character. */
+struct reply_piece reply_stream_finish(struct reply_stream *s);

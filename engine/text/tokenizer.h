@@ -8,9 +8,6 @@
 
 enum { TOKENIZER_MAX_TEXT_BYTES = 64 << 20, MODEL_SETTINGS_MAX_BYTES = 16 << 20, NO_TOKEN = -1 };
 
-#define THINK_OPEN "<think>"
-#define THINK_CLOSE "</think>"
-
 /* Starts as {0}. */
 struct token_list {
     int32_t *ids;
@@ -56,6 +53,16 @@ bool tokenizer_encode_mixed(const struct tokenizer *t, const char *text, const c
 /* For chat formats. A model's files do not flag all of its markers, so this keeps every added token
  * that `template` spells, such as <think>, out of plain text too. Call it before sharing `t`. */
 void tokenizer_reserve_markers(struct tokenizer *t, const char *template);
+/* The added or control token that is spelt `text`, or NO_TOKEN. */
+int32_t tokenizer_marker(const struct tokenizer *t, const char *text);
+/* The reverse, borrowed and not terminated. NULL for any other token. */
+const char *tokenizer_marker_text(const struct tokenizer *t, int32_t token, size_t *size);
+/* Has a marker decode as its spelling, though plain text never encodes to it. This and the next
+ * ignore an id that is no token, and come before `t` is shared. */
+void tokenizer_show_marker(struct tokenizer *t, int32_t token);
+void tokenizer_mark_end(struct tokenizer *t, int64_t id);
+/* Whether the model replies in the channels of OpenAI's Harmony. */
+bool tokenizer_has_channels(const struct tokenizer *t);
 /* How the model spells "bos_token", "eos_token", "unk_token" or "pad_token"; NULL if it has none.
  */
 const char *tokenizer_named_token(const struct tokenizer *t, const char *name);

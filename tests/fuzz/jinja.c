@@ -7,8 +7,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void mark_all(const json_t *object, const char *key, char *marks)
+static void mark_all(const void *context, const json_t *object, const char *key, char *marks)
 {
+    (void)context;
     memset(marks, 1, json_string_length(json_object_get(object, key)));
 }
 
@@ -21,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_t *variables =
         json_pack("{s:[{s:s,s:s},{s:s,s:s}],s:[i,f,b,n]}", "messages", "role", "system", "content",
                   "", "role", "user", "content", " é <think>🦙\n", "tools", 7, 0.5, true);
-    struct jinja_input input = {variables, mark_all, 0};
+    struct jinja_input input = {variables, .mark = mark_all};
     struct jinja_output first, second = {0};
     if (jinja_render(template, &input, &first, &err)) {
         bool again = jinja_render(template, &input, &second, &err);

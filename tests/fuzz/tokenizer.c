@@ -34,20 +34,20 @@ static bool read_two_files(struct tokenizer *t, struct span file, struct error *
                (struct span){file.data + first + 1, file.size - first - 1}, err);
 }
 
-static void use(struct tokenizer *t, struct span text)
+static void use(struct tokenizer *t, const struct chat_prompt *prompt, struct span text)
 {
     struct error err;
     struct token_list tokens = {0};
     tokenizer_reserve_markers(t, "<tool>[INST]");
     tokenizer_encode(t, text.data, text.size, ENCODE_CONTROLS, &tokens, &err);
     tokenizer_encode_mixed(t, text.data, text.data, text.size, &tokens, &err);
-    struct chat_prompt prompt = {.drops_space = true, .stop = "\nUser:"};
-    struct reply_stream *stream = reply_stream_open(t, &prompt, NULL, 0, &err);
+    struct reply_stream *stream = reply_stream_open(t, prompt, NULL, 0, &err);
     for (int i = 0; i < tokens.count; i++) {
-        const char *piece;
+        struct reply_piece piece;
         assert(tokens.ids[i] >= 0 && tokens.ids[i] < tokenizer_size(t));
         reply_stream_push(stream, tokens.ids[i], &piece);
-        assert(utf8_is_valid(piece, strlen(piece)));
+        assert(utf8_is_valid(piece.answer, strlen(piece.answer)) &&
+               utf8_is_valid(piece.thinking, strlen(piece.thinking)));
     }
     reply_stream_close(stream);
     token_list_free(&tokens);
@@ -82,8 +82,9 @@ static void write_folder(struct span input)
 
 static void chat_in_folder(struct span text)
 {
-    static const struct chat_turn turns[] = {
-        {"system", "Be <s>brief."}, {"user", "é"}, {"assistant", "<think>a"}};
+    static const struct chat_turn turns[] = {{"system", .content = "Be <s>brief."},
+                                             {"user", .content = "é"},
+                                             {"assistant", .content = "<think>a"}};
     struct error err;
     struct tokenizer *t = tokenizer_open(fuzz_path(""), &err);
     struct chat_format *format = t ? chat_format_open(fuzz_path(""), t, NULL, &err) : NULL;
@@ -92,8 +93,8 @@ static void chat_in_folder(struct span text)
         struct chat_prompt prompt = {0};
         chat_format_advise(format, &(struct sampling){0});
         chat_format_render(format, &request, &prompt, &err);
+        use(t, &(struct chat_prompt){.drops_space = true}, &prompt, text);
         chat_prompt_free(&prompt);
-        use(t, text);
     }
     chat_format_close(format);
     tokenizer_close(t);
@@ -109,8 +110,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct error err;
         struct tokenizer *t = tokenizer_new(&err);
         if (readers[i](t, file, &err) && tokenizer_finish(t, &err)) {
-            use(t, (struct span){file.data, text_size});
-            use(t, (struct span){file.data + size - text_size, text_size});
+            use(t, &(struct chat_prompt){.drops_space = true}, (struct span){file.data, text_size});
+            use(t, &(struct chat_prompt){.drops_space = true},
+                (struct span){file.data + size - text_size, text_size});
         }
         tokenizer_close(t);
     }

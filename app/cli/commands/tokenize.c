@@ -55,6 +55,9 @@ static bool read_turns(const json_t *messages, struct chat_turn *turns, struct e
         if (!json_get_string(message, "role", &turns[i].role) ||
             !json_get_string(message, "content", &turns[i].content))
             return fail(err, "message %zu needs a \"role\" and a \"content\", both strings", i + 1);
+        if (!json_get_string(message, "reasoning_content", &turns[i].thinking) &&
+            json_get_string(message, "thinking", &turns[i].thinking))
+            json_get_string(message, "answer", &turns[i].content); /* as in our own exports */
     }
     return true;
 }
@@ -70,7 +73,7 @@ static bool tokenize_chat(const struct settings *settings, const struct loaded_m
     struct chat_prompt prompt = {0};
     bool ok = root && (turns || fail_memory(err)) && read_turns(messages, turns + 1, err);
     if (ok) {
-        turns[0] = (struct chat_turn){"system", settings->system};
+        turns[0] = (struct chat_turn){"system", .content = settings->system};
         bool adds_system =
             count && settings->system && *settings->system && strcmp(turns[1].role, "system") != 0;
         struct chat_request request = {turns + !adds_system, count + adds_system,

@@ -77,7 +77,7 @@ static struct value dict_from_json(struct machine *m, const json_t *object,
         if (input->mark && json_string_length(member)) {
             char *marks;
             value.text = text_marked(m, value.text.data, value.text.size, &marks);
-            input->mark(object, key, marks);
+            input->mark(input->context, object, key, marks);
         }
         list_append(m, dict.entries, value_string(text_of(key)));
         list_append(m, dict.entries, value);

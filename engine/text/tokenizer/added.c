@@ -34,8 +34,9 @@ static int compare_tokens(const void *first, const void *second)
 
 void added_tokens_sort(struct added_tokens *a)
 {
-    if (a->count)
+    if (a->sorted < a->count)
         qsort(a->tokens, a->count, sizeof *a->tokens, compare_tokens);
+    a->sorted = a->count;
 }
 
 void added_tokens_free(struct added_tokens *a)
@@ -65,7 +66,7 @@ const struct added_token *added_tokens_match(const struct added_tokens *a, struc
     if (!text.size || !a->first_bytes[(uint8_t)text.data[0]])
         return NULL;
     const struct added_token *longest = NULL;
-    for (size_t low = 0, high = a->count, depth = 0; low < high && depth < text.size; depth++) {
+    for (size_t low = 0, high = a->sorted, depth = 0; low < high && depth < text.size; depth++) {
         int byte = (uint8_t)text.data[depth];
         low = first_from(a, low, high, depth, byte);
         high = first_from(a, low, high, depth, byte + 1);

@@ -16,13 +16,14 @@ struct added_token {
 struct added_tokens {
     struct added_token *tokens;
     size_t count, capacity;
+    size_t sorted; /* the first so many */
     bool first_bytes[256];
 };
 
 /* Copies `text` into `token`. Of two with the same text, the later one counts. */
 bool added_tokens_add(struct added_tokens *a, struct span text, struct added_token token,
                       struct error *err);
-/* Must come between adding and matching. */
+/* Makes the tokens added so far match. */
 void added_tokens_sort(struct added_tokens *a);
 void added_tokens_free(struct added_tokens *a);
 

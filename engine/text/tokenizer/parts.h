@@ -45,8 +45,6 @@ bool tokenizer_add_typed(struct tokenizer *t, int32_t id, struct span text, int 
 bool tokenizer_make_control(struct tokenizer *t, int64_t id, struct error *err);
 /* The id of a piece or an added token, or NO_TOKEN. Added tokens must be sorted. */
 int32_t tokenizer_find(const struct tokenizer *t, const char *text);
-/* Any id that is no token is ignored. */
-void tokenizer_mark_end(struct tokenizer *t, int64_t id);
 
 enum {
     TYPE_NORMAL = 1,

@@ -1,4 +1,5 @@
 /* A Hugging Face folder: whichever tokenizer files it has, and the settings that go with them. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,25 +37,43 @@ static bool map_file(struct folder *f, int slot, const char *name, struct span *
     return ok && file_refuse_lfs_pointer(name, m->data, m->size, err);
 }
 
-/* tokenizer.json says all this itself. The older files leave it to the settings. */
-static bool read_added_tokens(struct tokenizer *t, const struct folder *f, struct error *err)
+/* As in transformers, a token that the settings list keeps any id that it has, and takes the next
+ * one if the stated one is another's. */
+static bool add_listed(struct tokenizer *t, int64_t id, const json_t *entry, struct error *err)
+{
+    const char *text = "";
+    json_get_string(entry, "content", &text);
+    int32_t known = tokenizer_find(t, text);
+    if (known != NO_TOKEN)
+        id = known;
+    else if (id >= 0 && id < t->lexicon.count && t->lexicon.pieces[id].kind != PIECE_UNUSED)
+        id = t->lexicon.count;
+    return tokenizer_marker(t, text) != NO_TOKEN || tokenizer_read_added(t, id, entry, err);
+}
+
+typedef bool add_function(struct tokenizer *t, int64_t id, const json_t *entry, struct error *err);
+
+static bool read_added_tokens(struct tokenizer *t, const struct folder *f, add_function *add,
+                              struct error *err)
 {
     const char *key;
     json_t *entry;
+    json_t *listed = json_object_get(f->settings[TOKENIZER_CONFIG], "added_tokens_decoder");
     json_object_foreach (f->settings[ADDED_TOKENS], key, entry) {
+        char number[24];
         int64_t id = NO_TOKEN;
         json_as_integer(entry, &id);
+        snprintf(number, sizeof number, "%lld", (long long)id);
         json_t *token = json_pack("{s:s}", "content", key);
-        bool ok = tokenizer_read_added(t, id, token, err);
+        bool ok = json_has(listed, number) || add(t, id, token, err);
         json_decref(token);
         if (!ok)
             return false;
     }
-    json_t *listed = json_object_get(f->settings[TOKENIZER_CONFIG], "added_tokens_decoder");
     json_object_foreach (listed, key, entry) {
         char *end;
         int64_t id = strtoll(key, &end, 10);
-        if (!tokenizer_read_added(t, *end || end == key ? NO_TOKEN : id, entry, err))
+        if (!add(t, *end || end == key ? NO_TOKEN : id, entry, err))
             return false;
     }
     return true;
@@ -73,7 +92,7 @@ static bool read_sentencepiece(struct tokenizer *t, struct folder *f, struct err
         t->leading_space = SPACE_AT_START;
         t->space_only_if_missing = true;
     }
-    return read_added_tokens(t, f, err);
+    return read_added_tokens(t, f, tokenizer_read_added, err);
 }
 
 static bool read_vocab_and_merges(struct tokenizer *t, struct folder *f, struct error *err)
@@ -94,13 +113,14 @@ static bool read_vocab_and_merges(struct tokenizer *t, struct folder *f, struct 
            tokenizer_read_vocab_and_merges(t, vocab, merges, err) &&
            splitter_add(&t->splitter, t->composes ? SPLIT_WORDS(SPLIT_DIGIT) : SPLIT_GPT2, false,
                         err) &&
-           read_added_tokens(t, f, err);
+           read_added_tokens(t, f, tokenizer_read_added, err);
 }
 
 static bool read_json(struct tokenizer *t, struct folder *f, struct error *err)
 {
     struct span file;
-    return map_file(f, 0, "tokenizer.json", &file, err) && tokenizer_read_json(t, file, err);
+    return map_file(f, 0, "tokenizer.json", &file, err) && tokenizer_read_json(t, file, err) &&
+           read_added_tokens(t, f, add_listed, err);
 }
 
 static bool read_pieces(struct tokenizer *t, struct folder *f, struct error *err)
@@ -121,12 +141,21 @@ static bool read_pieces(struct tokenizer *t, struct folder *f, struct error *err
                 f->path);
 }
 
-/* A setting names a token by its text, or by an object that holds the text. */
-static int32_t named_token(const struct tokenizer *t, const json_t *setting)
+/* A setting names a token by its text, or by an object that holds the text. One that there is not
+ * yet takes the next id, if the model has a row for that. */
+static bool name_token(struct tokenizer *t, const struct folder *f, const json_t *setting,
+                       int32_t *id, struct error *err)
 {
     const char *text = json_string_value(setting);
     json_get_string(setting, "content", &text);
-    return text ? tokenizer_find(t, text) : NO_TOKEN;
+    int64_t rows = LEXICON_MAX_PIECES;
+    json_get_integer(f->settings[MODEL_CONFIG], "vocab_size", &rows);
+    *id = text ? tokenizer_find(t, text) : NO_TOKEN;
+    if (*id != NO_TOKEN || !text || !*text || t->lexicon.count >= rows)
+        return true;
+    *id = t->lexicon.count;
+    return tokenizer_add_token(t, (struct span){text, strlen(text)}, true,
+                               (struct added_token){.id = *id}, err);
 }
 
 static void read_ids(struct tokenizer *t, const json_t *config)
@@ -151,17 +180,21 @@ static bool apply_settings(struct tokenizer *t, const struct folder *f, struct e
 {
     struct token_list controls = {0};
     bool ok = true;
-    added_tokens_sort(&t->added);
     for (int file = SPECIAL_TOKENS; file >= TOKENIZER_CONFIG; file--) {
+        added_tokens_sort(&t->added);
         for (int role = 0; ok && role < ROLE_COUNT; role++) {
-            int32_t id = named_token(t, json_object_get(f->settings[file], token_role_names[role]));
+            int32_t id;
+            const json_t *setting = json_object_get(f->settings[file], token_role_names[role]);
+            ok = name_token(t, f, setting, &id, err) && token_list_add(&controls, &id, 1, err);
             t->roles[role] = id == NO_TOKEN ? t->roles[role] : id;
-            ok = token_list_add(&controls, &id, 1, err);
+            added_tokens_sort(&t->added);
         }
         const json_t *others = json_object_get(f->settings[file], "additional_special_tokens");
+        others = others ? others : json_object_get(f->settings[file], "extra_special_tokens");
         for (size_t i = 0; ok && i < json_array_size(others); i++) {
-            int32_t id = named_token(t, json_array_get(others, i));
-            ok = token_list_add(&controls, &id, 1, err);
+            int32_t id;
+            ok = name_token(t, f, json_array_get(others, i), &id, err) &&
+                 token_list_add(&controls, &id, 1, err);
         }
     }
     for (int i = 0; ok && i < controls.count; i++)

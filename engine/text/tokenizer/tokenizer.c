@@ -11,8 +11,13 @@ const char *const token_role_names[ROLE_COUNT] = {"bos_token", "eos_token", "unk
 
 /* Files often declare only one of the tokens that end a turn. */
 static const char *const known_ends[] = {
-    "<|im_end|>", "<|endoftext|>",   "<|eot_id|>",    "<|eom_id|>",
-    "<|end|>",    "<|end_of_text|>", "<end_of_turn>", "<|end_of_turn|>",
+    "<|im_end|>",    "<|endoftext|>",
+    "<|eot_id|>",    "<|eom_id|>",
+    "<|end|>",       "<|end_of_text|>",
+    "<end_of_turn>", "<|end_of_turn|>",
+    "<|return|>",    "<|call|>",
+    "<turn|>",       "<|tool_response>",
+    "<eos>",         "<｜end▁of▁sentence｜>",
 };
 
 bool token_list_add(struct token_list *list, const int32_t *ids, int count, struct error *err)
@@ -75,11 +80,17 @@ bool tokenizer_make_control(struct tokenizer *t, int64_t id, struct error *err)
                                       (struct added_token){.id = (int32_t)id}, err);
 }
 
-int32_t tokenizer_find(const struct tokenizer *t, const char *text)
+int32_t tokenizer_marker(const struct tokenizer *t, const char *text)
 {
     size_t size = strlen(text);
     const struct added_token *added = added_tokens_match(&t->added, (struct span){text, size});
-    return added && added->size == size ? added->id : lexicon_find(&t->lexicon, text, size);
+    return added && added->size == size ? added->id : NO_TOKEN;
+}
+
+int32_t tokenizer_find(const struct tokenizer *t, const char *text)
+{
+    int32_t id = tokenizer_marker(t, text);
+    return id != NO_TOKEN ? id : lexicon_find(&t->lexicon, text, strlen(text));
 }
 
 void tokenizer_mark_end(struct tokenizer *t, int64_t id)
@@ -98,15 +109,13 @@ struct tokenizer *tokenizer_new(struct error *err)
     return t;
 }
 
-/* Thinking is part of a reply's text, even where its tags are flagged as control tokens. */
-static void show_thinking_tags(struct tokenizer *t)
+/* Two spellings that end a turn only in some vocabularies. */
+static void settle_doubtful_ends(struct tokenizer *t)
 {
-    const char *const tags[] = {THINK_OPEN, THINK_CLOSE};
-    for (size_t i = 0; i < COUNT_OF(tags); i++) {
-        int32_t id = tokenizer_find(t, tags[i]);
-        if (id != NO_TOKEN && t->lexicon.pieces[id].kind == PIECE_CONTROL)
-            t->lexicon.pieces[id].kind = PIECE_ADDED;
-    }
+    if (tokenizer_find(t, "</b>") == NO_TOKEN) /* else it is one of the tags of HTML */
+        tokenizer_mark_end(t, tokenizer_find(t, "</s>"));
+    if (tokenizer_has_channels(t))
+        t->lexicon.pieces[tokenizer_marker(t, "<|end|>")].ends_reply = false;
 }
 
 /* "<|...|>", with plain or full-width bars, is a marker whatever the file says. */
@@ -134,7 +143,7 @@ bool tokenizer_finish(struct tokenizer *t, struct error *err)
     if (!tokenizer_make_control(t, t->roles[ROLE_BOS], err))
         return false;
     added_tokens_sort(&t->added);
-    show_thinking_tags(t);
+    settle_doubtful_ends(t);
     reserve_barred_tokens(t);
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (t->roles[role] == NO_TOKEN)
@@ -218,6 +227,31 @@ void tokenizer_reserve_markers(struct tokenizer *t, const char *template)
         if (token && token->size > 2)
             t->lexicon.pieces[token->id].reserved = true;
     }
+}
+
+const char *tokenizer_marker_text(const struct tokenizer *t, int32_t token, size_t *size)
+{
+    enum piece_kind kind = is_token(t, token) ? t->lexicon.pieces[token].kind : PIECE_UNUSED;
+    if (kind != PIECE_ADDED && kind != PIECE_CONTROL)
+        return NULL;
+    struct span text = lexicon_bytes(&t->lexicon, token);
+    *size = text.size;
+    return text.data;
+}
+
+void tokenizer_show_marker(struct tokenizer *t, int32_t token)
+{
+    if (!is_token(t, token))
+        return;
+    t->lexicon.pieces[token].kind = PIECE_ADDED;
+    t->lexicon.pieces[token].reserved = true;
+}
+
+bool tokenizer_has_channels(const struct tokenizer *t)
+{
+    return tokenizer_marker(t, "<|channel|>") != NO_TOKEN &&
+           tokenizer_marker(t, "<|message|>") != NO_TOKEN &&
+           tokenizer_marker(t, "<|end|>") != NO_TOKEN;
 }
 
 const char *tokenizer_named_token(const struct tokenizer *t, const char *name)

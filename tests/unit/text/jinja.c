@@ -67,8 +67,9 @@ Test(jinja, real_templates_render_byte_for_byte)
     json_decref(document);
 }
 
-static void mark_all(const json_t *object, const char *key, char *marks)
+static void mark_all(const void *context, const json_t *object, const char *key, char *marks)
 {
+    (void)context;
     memset(marks, 1, json_string_length(json_object_get(object, key)));
 }
 
@@ -83,7 +84,7 @@ Test(jinja, marks_follow_bytes_through_every_operation)
         "{{ w.split('<') | join('e') }}{{ w | replace('xx', 'f') }}{{ [w] | tojson }}{{ [w] }}"
         "{{ 'g{}'.format(w) }}{{ 'h%s' % w }}{% for c in w %}{{ c }}i{% endfor %}"
         "{% macro m(v) %}j{{ v }}{% endmacro %}{{ m(w) | indent }}{{ w.rsplit('<', 1)[0] }}",
-        (struct jinja_input){variables, mark_all, 0}, &err);
+        (struct jinja_input){variables, .mark = mark_all}, &err);
     cr_assert_not_null(output.text, "%s", err.message);
     for (size_t i = 0; i < output.size; i++)
         cr_assert_eq(output.marks[i], output.text[i] == 'x' || output.text[i] == '<',
