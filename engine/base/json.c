@@ -137,6 +137,17 @@ json_t *json_read_optional(const char *folder, const char *file, size_t limit_by
     return root;
 }
 
+char *json_write(const json_t *value)
+{
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_t *read = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+    bool exact = json_equal(read, value);
+    json_decref(read);
+    if (!exact)
+        free(text);
+    return exact ? text : json_dumps(value, JSON_ENCODE_ANY);
+}
+
 bool json_as_integer(const json_t *value, int64_t *number)
 {
     double real = json_real_value(value);

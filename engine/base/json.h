@@ -17,6 +17,9 @@ json_t *json_read(const char *path, size_t limit_bytes, struct error *err);
 json_t *json_read_optional(const char *folder, const char *file, size_t limit_bytes,
                            struct error *err);
 
+/* Any value as one line, with 0.1 written 0.1, for the caller to free. NULL if memory ran out. */
+char *json_write(const json_t *value);
+
 /* False, leaving `number` alone, unless `value` is a whole number. */
 bool json_as_integer(const json_t *value, int64_t *number);
 

@@ -231,6 +231,10 @@ bool chat_format_render(const struct chat_format *f, const struct chat_request *
     struct chat_request finished = *request;
     finished.count -= request->continue_last;
     struct jinja_output output = {0};
+    if (request->tools && !f->markers.tool_format)
+        return fail(err, "this model's chat template takes no tools, or none in a form that Hearth "
+                         "knows; leave them out, or use a model that calls tools");
+    prompt->tools = request->tools;
     if (!check_turns(&finished, err) || !run_template(f, &finished, &output, err))
         return false;
     struct draft d = {0};

@@ -9,6 +9,8 @@ struct chat_turn {
     const char *content;
     /* Of a reply, or NULL. Without it, a `content` that starts with <think> is taken apart. */
     const char *thinking;
+    const char *calls;   /* that a reply made, as JSON: [{"id", "name", "arguments"}]; or NULL */
+    const char *call_id; /* the one that a tool's turn answers */
 };
 
 enum thinking { THINKING_DEFAULT, THINKING_ON, THINKING_OFF };
@@ -23,6 +25,8 @@ struct chat_request {
     /* The last turn is an unfinished reply, for the model to go on with. If it has no content, the
      * model goes on thinking. */
     bool continue_last;
+    /* What the model may call, as JSON: [{"type": "function", "function": {...}}]; or NULL. */
+    const char *tools;
 };
 
 /* Where a prompt leaves the model. */
@@ -34,6 +38,7 @@ struct chat_prompt {
     struct token_list tokens; /* with one BOS, if the model wants one */
     /* What a reply stream needs to know. */
     const struct markers *markers; /* the format's; NULL for a raw prompt */
+    const char *tools;             /* the request's, borrowed */
     enum reply_start start;
     bool resumes;     /* the prompt ends in the reply's own words */
     bool drops_space; /* a space that starts the reply belongs to the format */

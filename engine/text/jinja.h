@@ -29,6 +29,9 @@ struct jinja_input {
     void (*mark)(const void *context, const json_t *object, const char *key, char *marks);
     time_t now;          /* for strftime_now */
     const void *context; /* for `mark` */
+    /* A mark for every string under the key, however deep, and for every key there; or 0 to leave
+     * them to `mark`. May be NULL. */
+    char (*mark_all)(const char *key);
 };
 
 struct jinja_output {

@@ -5,6 +5,7 @@
 
 #include "engine/base/numbers.h"
 #include "engine/text/messages.h"
+#include "engine/text/tools.h"
 
 #define BLANKS " \t\r\n"
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_:|"
@@ -240,6 +241,14 @@ static void learn_end_of_turn(struct learner *l)
         markers_add_end(l->markers, l->tokenizer, end);
 }
 
+static void learn_tools(struct learner *l, const char *source)
+{
+    const struct tool_format *format = l->markers->tool_format = tool_format_find(source);
+    l->markers->shows_calls = strstr(source, "tool_calls");
+    for (size_t i = 0; format && format->markers[i]; i++)
+        tokenizer_show_marker(l->tokenizer, tokenizer_marker(l->tokenizer, format->markers[i]));
+}
+
 void markers_learn(struct markers *m, struct tokenizer *t, const struct jinja *template,
                    const char *source)
 {
@@ -247,6 +256,7 @@ void markers_learn(struct markers *m, struct tokenizer *t, const struct jinja *t
     *m = (struct markers){.body = NO_TOKEN};
     learn_thinking(&l, source);
     learn_end_of_turn(&l);
+    learn_tools(&l, source);
     jinja_output_free(&l.output);
     for (int32_t token = 0; token < tokenizer_size(t); token++) {
         char end[MARKER_MAX_BYTES];

@@ -31,6 +31,8 @@ struct markers {
     /* In OpenAI's Harmony a reply is several messages, each under a header that names its channel:
      * `open` starts that name, `body` ends the header, and `close` the message. Else NO_TOKEN. */
     int32_t body;
+    const struct tool_format *tool_format; /* NULL if the template takes no tools */
+    bool shows_calls;                      /* the template writes a turn's `tool_calls` itself */
     struct marker ends[MARKERS_MAX_ENDS];
     int end_count;
 };

@@ -4,6 +4,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/unicode.h"
+#include "engine/text/tools.h"
 
 #define BLANKS " \t\r\n"
 
@@ -93,6 +94,65 @@ static json_t *reply_message(const struct chat_request *request, const struct ma
     return message;
 }
 
+/* Mistral's templates want nine letters or digits, and no others show an id. */
+static json_t *short_id(const char *id)
+{
+    uint64_t hash = 0xcbf29ce484222325U; /* FNV-1a */
+    for (; id && *id; id++)
+        hash = (hash ^ (uint8_t)*id) * 0x100000001b3U;
+    return json_sprintf("%09llx", (unsigned long long)((hash ^ hash >> 36) & 0xfffffffffU));
+}
+
+/* For a template that shows no calls: they join the content, as the model wrote them. */
+static bool write_calls(json_t *message, const json_t *calls, const struct tool_format *format)
+{
+    const char *words = "";
+    json_get_string(message, "content", &words);
+    struct buffer content = {0};
+    buffer_printf(&content, "%s%s", words, *words && words[strlen(words) - 1] != '\n' ? "\n" : "");
+    size_t start = content.size;
+    tool_calls_write(format, calls, &content);
+    bool ok = !content.failed &&
+              !json_object_update_new(message, json_pack("{ss sI}", "content", content.data,
+                                                         "calls_start", (json_int_t)start));
+    buffer_free(&content);
+    return ok;
+}
+
+static bool list_calls(json_t *message, const json_t *calls, const struct markers *markers)
+{
+    json_t *list = json_array(), *call;
+    size_t index;
+    bool ok = !json_object_set_new(message, "tool_calls", list);
+    json_array_foreach (calls, index, call)
+        ok = ok &&
+             !json_array_append_new(
+                 list, json_pack("{so ss s{sO sO}}", "id",
+                                 short_id(json_string_value(json_object_get(call, "id"))), "type",
+                                 "function", "function", "name", json_object_get(call, "name"),
+                                 "arguments", json_object_get(call, "arguments")));
+    /* Harmony's template takes words or thinking before a call, but not both. */
+    if (markers->body != NO_TOKEN && json_has(message, "thinking"))
+        json_object_set_new(message, "content", json_string(""));
+    return ok;
+}
+
+/* Adds what the turn has of calls and their results. */
+static bool add_tool_use(json_t *message, const struct chat_turn *turn,
+                         const struct markers *markers)
+{
+    if (turn->call_id)
+        return !json_object_set_new(message, "tool_call_id", short_id(turn->call_id));
+    if (!turn->calls)
+        return true;
+    json_t *calls = json_loads(turn->calls, 0, NULL);
+    bool ok = calls && (markers->tool_format && !markers->shows_calls
+                            ? write_calls(message, calls, markers->tool_format)
+                            : list_calls(message, calls, markers));
+    json_decref(calls);
+    return ok;
+}
+
 static const char *fitted_role(const struct chat_turn *turn, enum fitting fitting)
 {
     return fitting == FIT_NO_SYSTEM && !strcmp(turn->role, "system") ? "user" : turn->role;
@@ -110,13 +170,14 @@ static json_t *fitted_messages(const struct chat_request *request, const struct 
         buffer_add(&content, content.size ? "\n\n" : "");
         buffer_truncate(&thinking, 0);
         messages_split(turn, markers, &thinking, &content);
-        if (fitting != FIT_AS_IT_IS && i + 1 < request->count &&
+        if (fitting != FIT_AS_IT_IS && i + 1 < request->count && !turn->calls && !turn->call_id &&
             !strcmp(role, fitted_role(turn + 1, fitting)))
             continue;
         json_t *message = !strcmp(role, "assistant")
                               ? reply_message(request, markers, &thinking, &content)
                               : json_pack("{ss ss}", "role", role, "content", content.data);
-        ok = !json_array_append_new(messages, message) && !content.failed;
+        ok = !json_array_append_new(messages, message) && !content.failed &&
+             add_tool_use(message, turn, markers);
         buffer_truncate(&content, 0);
     }
     buffer_free(&thinking);
@@ -131,8 +192,9 @@ json_t *messages_variables(const struct chat_request *request, const struct mark
 {
     static const char *const names[] = {"bos_token", "eos_token", "unk_token", "pad_token"};
     json_t *variables =
-        json_pack("{so sb sn sn}", "messages", fitted_messages(request, markers, fitting),
-                  "add_generation_prompt", true, "tools", "documents");
+        json_pack("{so sb so sn}", "messages", fitted_messages(request, markers, fitting),
+                  "add_generation_prompt", true, "tools",
+                  request->tools ? json_loads(request->tools, 0, NULL) : json_null(), "documents");
     for (size_t i = 0; variables && i < COUNT_OF(names); i++) {
         const char *text = tokenizer_named_token(tokenizer, names[i]);
         if (text)
@@ -156,8 +218,20 @@ static void unmark_thinking(const struct markers *markers, const char *text, cha
     memset(marks + (closing - text), 0, strlen(markers->closing));
 }
 
-static void mark_words(const void *markers, const json_t *object, const char *key, char *marks)
+static void unmark_calls(const struct tool_format *format, const char *text, char *marks)
 {
+    for (size_t at = 0; text[at]; at++)
+        memset(marks + at, 0, tool_marker_size(format, text + at));
+}
+
+static char mark_tools(const char *key)
+{
+    return !strcmp(key, "tools") || !strcmp(key, "tool_calls") ? MARK_WORDS : 0;
+}
+
+static void mark_words(const void *context, const json_t *object, const char *key, char *marks)
+{
+    const struct markers *markers = context;
     if (!strcmp(key, "role") || !strcmp(key, "type") || json_has(object, "messages"))
         return;
     const char *text = json_string_value(json_object_get(object, key));
@@ -166,12 +240,15 @@ static void mark_words(const void *markers, const json_t *object, const char *ke
     memset(marks, reply ? MARK_REPLY_WORDS : system ? MARK_SYSTEM_WORDS : MARK_WORDS, strlen(text));
     if (json_member_is(object, "role", "assistant") && !strcmp(key, "content"))
         unmark_thinking(markers, text, marks);
+    int64_t start;
+    if (!strcmp(key, "content") && json_get_integer(object, "calls_start", &start))
+        unmark_calls(markers->tool_format, text + start, marks + start);
 }
 
 bool messages_render(const struct jinja *template, const json_t *variables,
                      const struct markers *markers, struct jinja_output *output, struct error *err)
 {
-    struct jinja_input input = {variables, mark_words, time(NULL), markers};
+    struct jinja_input input = {variables, mark_words, time(NULL), markers, mark_tools};
     if (!jinja_render(template, &input, output, err))
         return false;
     remove_disguises(output);

@@ -6,6 +6,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "engine/text/markers.h"
+#include "engine/text/tools.h"
 
 #define BLANKS " \t\r\n"
 
@@ -25,8 +26,8 @@ struct reply_stream {
     const struct tokenizer *tokenizer;
     const struct markers *markers;
     const char *const *stops;
-    int stop_count;
-    bool quotes_ends;
+    int stop_count, stop_index;
+    bool quotes_ends, trusted;
     bool drops_space;    /* until the first text */
     const char *trimmed; /* the characters that the part may not start with */
     bool has_thought, answer_was_thinking;
@@ -36,7 +37,10 @@ struct reply_stream {
     struct buffer bytes; /* the start of a character */
     struct buffer text;  /* the part so far */
     size_t released;     /* the rest of it is held back */
-    struct buffer thinking, answer, recipient;
+    struct buffer thinking, answer;
+    struct tool_reader reader; /* its `tools` are ours, or NULL if there are none */
+    int32_t call_token;        /* that opens a call, or NO_TOKEN */
+    char *calls;
 };
 
 struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
@@ -62,8 +66,29 @@ struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
         .part = thinks    ? PART_THINKING
                 : answers ? PART_ANSWER
                           : PART_UNKNOWN,
+        .call_token = NO_TOKEN,
     };
-    return s;
+    if (!prompt->tools)
+        return s;
+    const struct tool_format *format = s->markers->tool_format;
+    s->reader = (struct tool_reader){format, .tools = json_loads(prompt->tools, 0, NULL)};
+    if (format->openings[0])
+        s->call_token = tokenizer_marker(tokenizer, format->openings[0]);
+    if (s->reader.tools)
+        return s;
+    fail_memory(err);
+    free(s);
+    return NULL;
+}
+
+void reply_stream_trust(struct reply_stream *s)
+{
+    s->trusted = true;
+}
+
+int reply_stream_stop_index(const struct reply_stream *s)
+{
+    return s->stop_index;
 }
 
 void reply_stream_close(struct reply_stream *s)
@@ -74,7 +99,9 @@ void reply_stream_close(struct reply_stream *s)
     buffer_free(&s->text);
     buffer_free(&s->thinking);
     buffer_free(&s->answer);
-    buffer_free(&s->recipient);
+    buffer_free(&s->reader.held);
+    json_decref(s->reader.tools);
+    free(s->calls);
     free(s);
 }
 
@@ -156,6 +183,8 @@ static bool is_mentioned(const struct reply_stream *s, size_t at)
 
 static bool closes_thinking(const struct reply_stream *s, size_t at)
 {
+    if (s->trusted)
+        return s->part == PART_THINKING || s->part == PART_LABEL;
     if (s->part == PART_ANSWER)
         return !s->has_thought && s->markers->thinks && !is_mentioned(s, at);
     return !is_in_quotes(s, at);
@@ -164,8 +193,8 @@ static bool closes_thinking(const struct reply_stream *s, size_t at)
 /* A model that has a token for an end may spell the end out by mistake, or to show it. */
 static bool ends_reply(const struct reply_stream *s, const struct marker *end, size_t at)
 {
-    if (end->token == NO_TOKEN)
-        return true;
+    if (s->trusted || end->token == NO_TOKEN)
+        return !s->trusted;
     bool is_html = !strcmp(end->text, "</s>") && strstr(buffer_text(&s->text), "<s>");
     return !s->quotes_ends && !is_html && !is_mentioned(s, at);
 }
@@ -191,6 +220,7 @@ static enum found find_end_at(struct reply_stream *s, size_t at)
         enum found found = find_at(s, at, s->stops[i]);
         if (found > best && utf8_is_valid(s->stops[i], strlen(s->stops[i])))
             s->state = (best = found) == FOUND_WHOLE ? REPLY_STOPPED : REPLY_GOING;
+        s->stop_index = i;
     }
     for (int i = 0; best != FOUND_WHOLE && i < s->markers->end_count; i++) {
         const struct marker *end = &s->markers->ends[i];
@@ -255,8 +285,8 @@ static void scan(struct reply_stream *s)
 static void begin_message(struct reply_stream *s)
 {
     const char *header = buffer_text(&s->text), *to = strstr(header, "to=");
-    if (to)
-        buffer_append(&s->recipient, to + 3, strcspn(to + 3, BLANKS));
+    if (to && s->reader.tools)
+        tool_reader_address(&s->reader, to + 3, strcspn(to + 3, BLANKS));
     begin(s, !to && strstr(header, "analysis") ? PART_THINKING : PART_ANSWER, s->text.size, 0);
 }
 
@@ -283,7 +313,10 @@ static bool take_marker(struct reply_stream *s, int32_t token)
         close_thinking(s, at, 0);
         return true;
     }
-    bool opens = s->part == PART_ANSWER ? !s->has_thought && !is_mentioned(s, at)
+    /* Qwen3.5 may go from its thinking straight into a call. */
+    if (token == s->call_token && s->part == PART_THINKING && !is_mentioned(s, at))
+        begin(s, PART_ANSWER, at, 0);
+    bool opens = s->part == PART_ANSWER ? !s->has_thought && !s->trusted && !is_mentioned(s, at)
                                         : s->part == PART_UNKNOWN || !at;
     if (token == m->open.token && opens)
         begin(s, PART_LABEL, at, 0);
@@ -294,15 +327,29 @@ static void clear_piece(struct reply_stream *s)
 {
     buffer_truncate(&s->thinking, 0);
     buffer_truncate(&s->answer, 0);
-    buffer_truncate(&s->recipient, 0);
     s->answer_was_thinking = false;
 }
 
-static struct reply_piece piece_of(const struct reply_stream *s)
+/* Takes calls out of the answer. Returns them once the reply `is_over`. */
+static const char *read_calls(struct reply_stream *s, bool is_over)
 {
+    if (!s->reader.tools)
+        return NULL;
+    tool_reader_push(&s->reader, &s->answer);
+    s->trusted |= s->reader.is_in_call && !s->reader.is_bare; /* arguments may spell anything */
+    if (!is_over || s->calls)
+        return NULL;
+    json_t *calls = tool_reader_finish(&s->reader, s->state == REPLY_ENDED, &s->answer);
+    s->calls = json_array_size(calls) ? json_write(calls) : NULL;
+    json_decref(calls);
+    return s->calls;
+}
+
+static struct reply_piece piece_of(struct reply_stream *s, bool is_over)
+{
+    const char *calls = read_calls(s, is_over);
     return (struct reply_piece){buffer_text(&s->thinking), buffer_text(&s->answer),
-                                s->answer_was_thinking,
-                                s->recipient.size ? s->recipient.data : NULL};
+                                s->answer_was_thinking, calls};
 }
 
 enum reply_state reply_stream_push(struct reply_stream *s, int32_t token, struct reply_piece *piece)
@@ -311,12 +358,18 @@ enum reply_state reply_stream_push(struct reply_stream *s, int32_t token, struct
     if (s->state == REPLY_GOING && tokenizer_is_end(s->tokenizer, token)) {
         release(s, s->text.size);
         s->state = REPLY_ENDED;
-    } else if (s->state == REPLY_GOING &&
-               !(s->markers->body == NO_TOKEN ? take_marker : take_harmony_marker)(s, token)) {
-        take_bytes(s, token);
-        scan(s);
+    } else if (s->state == REPLY_GOING) {
+        enum part before = s->part;
+        bool is_marker =
+            (s->markers->body == NO_TOKEN ? take_marker : take_harmony_marker)(s, token);
+        if (s->part != before) /* a character that was cut short belongs to no part */
+            buffer_truncate(&s->bytes, 0);
+        if (!is_marker) {
+            take_bytes(s, token);
+            scan(s);
+        }
     }
-    *piece = piece_of(s);
+    *piece = piece_of(s, s->state != REPLY_GOING);
     return s->state;
 }
 
@@ -325,5 +378,5 @@ struct reply_piece reply_stream_finish(struct reply_stream *s)
     clear_piece(s);
     if (s->state == REPLY_GOING)
         release(s, s->text.size);
-    return piece_of(s);
+    return piece_of(s, true);
 }

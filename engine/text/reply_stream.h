@@ -16,9 +16,8 @@ struct reply_piece {
     const char *thinking, *answer;
     /* Thinking has closed that was never opened: the answer before this piece was its start. */
     bool answer_was_thinking;
-    /* Where a Harmony message to a tool starts, such as "functions.add"; else NULL. Its arguments
-     * follow as answer. */
-    const char *recipient;
+    /* At the end of a reply that called tools: JSON, [{"name", "arguments"}]. Else NULL. */
+    const char *calls;
 };
 
 struct reply_stream;
@@ -29,6 +28,11 @@ struct reply_stream *reply_stream_open(const struct tokenizer *tokenizer,
                                        const struct chat_prompt *prompt, const char *const *stops,
                                        int stop_count, struct error *err);
 void reply_stream_close(struct reply_stream *s);
+/* For a reply that is constrained: its markers are where they belong, and text that spells one is
+ * only text. */
+void reply_stream_trust(struct reply_stream *s);
+/* Which of the caller's stop strings ended the reply. */
+int reply_stream_stop_index(const struct reply_stream *s);
 
 /* Part of a character, or what may become a marker or a stop string, is held back; a stop string
  * and all after it never appear. */

@@ -66,20 +66,34 @@ struct list entries_pairs(struct machine *m, const struct list *entries)
     return pairs;
 }
 
+static struct value from_json(struct machine *m, const json_t *json,
+                              const struct jinja_input *input, char mark);
+
+static struct value string_with_mark(struct machine *m, const char *bytes, size_t size, char mark)
+{
+    if (!mark || !size)
+        return value_string((struct text){bytes, size, NULL});
+    char *marks;
+    struct text text = text_marked(m, bytes, size, &marks);
+    memset(marks, mark, size);
+    return value_string(text);
+}
+
 static struct value dict_from_json(struct machine *m, const json_t *object,
-                                   const struct jinja_input *input)
+                                   const struct jinja_input *input, char mark)
 {
     struct value dict = value_dict(m);
     const char *key;
     json_t *member;
     json_object_foreach ((json_t *)object, key, member) {
-        struct value value = value_from_json(m, member, input);
-        if (input->mark && json_string_length(member)) {
+        char inner = (char)(!mark && input->mark_all ? input->mark_all(key) : mark);
+        struct value value = from_json(m, member, input, inner);
+        if (!inner && input->mark && json_string_length(member)) {
             char *marks;
             value.text = text_marked(m, value.text.data, value.text.size, &marks);
             input->mark(input->context, object, key, marks);
         }
-        list_append(m, dict.entries, value_string(text_of(key)));
+        list_append(m, dict.entries, string_with_mark(m, key, strlen(key), mark));
         list_append(m, dict.entries, value);
     }
     return dict;
@@ -87,16 +101,22 @@ static struct value dict_from_json(struct machine *m, const json_t *object,
 
 struct value value_from_json(struct machine *m, const json_t *json, const struct jinja_input *input)
 {
+    return from_json(m, json, input, 0);
+}
+
+static struct value from_json(struct machine *m, const json_t *json,
+                              const struct jinja_input *input, char mark)
+{
     struct list list = {0};
     switch (json_typeof(json)) {
     case JSON_OBJECT:
-        return dict_from_json(m, json, input);
+        return dict_from_json(m, json, input, mark);
     case JSON_ARRAY:
         for (size_t i = 0; i < json_array_size(json); i++)
-            list_append(m, &list, value_from_json(m, json_array_get(json, i), input));
+            list_append(m, &list, from_json(m, json_array_get(json, i), input, mark));
         return value_list(list);
     case JSON_STRING:
-        return value_string((struct text){json_string_value(json), json_string_length(json), NULL});
+        return string_with_mark(m, json_string_value(json), json_string_length(json), mark);
     case JSON_INTEGER:
         return value_integer(json_integer_value(json));
     case JSON_REAL:

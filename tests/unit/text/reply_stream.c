@@ -13,7 +13,6 @@ TestSuite(reply_stream, .fini = close_chat);
 struct outcome {
     const char *thinking, *answer;
     enum reply_state state;
-    const char *recipient;
 };
 
 /* Feeds `made` a byte at a time, but for tokens between braces; 0 is a NUL. */
@@ -38,7 +37,7 @@ static void check_stopping(const char *const stops[2], const char *made, struct 
     struct reply_stream *s =
         reply_stream_open(chat.tokenizer, &chat.prompt, stops, stops ? 2 : 0, &chat.err);
     struct token_list tokens = tokens_of(made);
-    struct buffer thinking = {0}, answer = {0}, recipient = {0};
+    struct buffer thinking = {0}, answer = {0};
     enum reply_state state = REPLY_GOING;
     for (int i = 0; i <= tokens.count; i++) {
         struct reply_piece piece;
@@ -54,15 +53,12 @@ static void check_stopping(const char *const stops[2], const char *made, struct 
         }
         buffer_add(&thinking, piece.thinking);
         buffer_add(&answer, piece.answer);
-        buffer_add(&recipient, piece.recipient ? piece.recipient : "");
     }
     cr_expect_str_eq(thinking.data, wanted.thinking, "%s thought %s", made, thinking.data);
     cr_expect_str_eq(answer.data, wanted.answer, "%s answered %s", made, answer.data);
-    cr_expect_str_eq(recipient.data, wanted.recipient ? wanted.recipient : "");
     cr_expect_eq(state, wanted.state, "%s", made);
     buffer_free(&thinking);
     buffer_free(&answer);
-    buffer_free(&recipient);
     token_list_free(&tokens);
     reply_stream_close(s);
 }
@@ -180,16 +176,12 @@ Test(reply_stream, markers_that_are_no_tokens_are_read_as_spelt)
     check("a</thought>b", "a", "b");
 }
 
-Test(reply_stream, harmonys_channels_are_thinking_answer_and_calls)
+Test(reply_stream, harmonys_channels_are_thinking_and_answer)
 {
     ask("<|channel|> <|message|> <|start|> <|return|> <|call|> <|constrain|>", USUAL);
     check("{<|channel|>}analysis{<|message|>}a{<|end|>}{<|start|>}assistant{<|channel|>}final"
           "{<|message|>}b <|end|>{<|return|>}",
           "a", "b <|end|>", REPLY_ENDED);
-    check("{<|channel|>}commentary to=functions.f{<|constrain|>}json{<|message|>}[]{<|call|>}", "",
-          "[]", REPLY_ENDED, "functions.f");
-    check(" to=functions.g{<|channel|>}commentary{<|message|>}[]", "", "[]", REPLY_GOING,
-          "functions.g");
     check("no header", "", "no header");
 }
 
