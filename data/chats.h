@@ -27,11 +27,14 @@ bool chats_exist(void);
  * far, and fails as cancelled. The watcher is borrowed and must not use `db`; NULL removes it. */
 void chats_watch_waits(struct chats *db, const struct progress *watcher);
 
-/* For a handle whose thread must not wait for the disk. A change that would have waited now
+/* For a handle whose thread must not wait for the disk. Every change then
  * outlives a kill, and calls `unflushed`, which is to have another handle call chats_flush soon, so
  * that it outlives the power too. Where the file has no write-ahead log, this does nothing. */
 void chats_defer_flushes(struct chats *db, void (*unflushed)(void *context), void *context);
 bool chats_flush(struct chats *db, struct error *err);
+/* Moves all changes from the write-ahead log into the file itself, so that a copy of that is whole.
+ * Closing a handle that made some does so too. False if a reader is in the way for now. */
+bool chats_settle(struct chats *db);
 
 /* NAN leaves a choice to the user's settings. */
 struct chat_sampling {
@@ -77,7 +80,8 @@ struct chat {
     const char *title; /* never NULL */
     int64_t created, updated;
     struct chat_settings settings;
-    int64_t leaf; /* the last message of the current branch */
+    int64_t leaf;         /* the last message of the current branch */
+    int64_t newest_aside; /* of a branch: the newest message that is off it, or 0 */
     struct chat_message *messages;
     size_t count;
 };
@@ -150,7 +154,7 @@ struct chat_list {
 bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err);
 /* Up to `limit` chats with a title or a message that holds the start of every word of `text`,
  * whatever its case or accents: titles first, then by the newest hit. Punctuation is searched for
- * like any other character. Blank text lists all chats. */
+ * like any other character. Blank text lists all chats, those of scripts last. */
 bool chats_search(struct chats *db, const char *text, size_t limit, struct chat_list *list,
                   struct error *err);
 /* Accepts {0}, and leaves it. */

@@ -5,9 +5,14 @@
 
 enum { RECENT_INPUT_LIMIT = 1000 };
 
-/* Remembers a draft that was sent, unless it repeats the last. Deleting `chat` (which may be 0)
- * forgets it too. */
+/* Remembers a draft that was sent, unless it repeats the last. Deleting `chat` forgets it too; 0
+ * stands for the next chat that this handle creates. It does not wait for a busy database: a line
+ * that cannot be written stays with the handle, and goes with the next. */
 bool recent_add_input(struct chats *db, int64_t chat, const char *text, struct error *err);
+/* Tries again to write any such lines. */
+bool recent_write_inputs(struct chats *db, double patience_s, struct error *err);
+void recent_unwritten_inputs(struct chats *db, void (*each)(void *context, const char *text),
+                             void *context);
 /* Hands the remembered drafts to `each`, oldest first. */
 bool recent_inputs(struct chats *db, void (*each)(void *context, const char *text), void *context,
                    struct error *err);

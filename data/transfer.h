@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "data/chats.h"
-#include "engine/base/progress.h"
+#include "engine/base/buffer.h"
 
 enum { IMPORT_LIMIT_BYTES = 512 << 20 };
 
@@ -27,9 +27,17 @@ bool chats_export_file(struct chats *db, int64_t chat, enum export_format format
 struct imported {
     size_t chats, messages;
     int64_t last_chat;
+    struct omission {
+        char what[32]; /* such as "images" */
+        size_t count;
+    } left_out[12]; /* up to the first whose count is 0 */
 };
 
-/* Adds, as new chats, our own JSON or a list of {"role", "content"} messages: all or nothing.
+/* Appends a sentence on what was left out, if anything was. */
+void imported_describe_omissions(const struct imported *done, struct buffer *text);
+
+/* Adds, as new chats, all or nothing of our own JSON, ChatGPT's or ShareGPT's, or of messages that
+ * have a "role" and a "content": in lists, or as JSON Lines. Others may write meanwhile.
  * `name` is for error messages, and `progress` may be NULL. */
 bool chats_import(struct chats *db, const char *bytes, size_t size, const char *name,
                   const struct progress *progress, struct imported *result, struct error *err);

@@ -6,6 +6,8 @@
 
 #include "data/recent.h"
 
+enum { QUIET_S = 1 };
+
 struct saver {
     struct chats *db;
     pthread_t thread;
@@ -13,7 +15,7 @@ struct saver {
     pthread_cond_t changed;
     int64_t message;
     char *text, *model; /* waiting to be written, or NULL */
-    bool unflushed, writing_text, closing, failed;
+    bool unflushed, unsettled, writing_text, closing, failed;
     struct error error;
 };
 
@@ -51,6 +53,21 @@ static void do_waiting_work(struct saver *s)
     pthread_cond_broadcast(&s->changed);
 }
 
+/* Is called with the lock, and lets go of it meanwhile. */
+static void settle_if_quiet(struct saver *s)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_sec += QUIET_S;
+    if (pthread_cond_clockwait(&s->changed, &s->lock, CLOCK_MONOTONIC, &until) == 0)
+        return;
+    s->unsettled = false;
+    pthread_mutex_unlock(&s->lock);
+    bool settled = chats_settle(s->db);
+    pthread_mutex_lock(&s->lock);
+    s->unsettled |= !settled;
+}
+
 static void *serve(void *saver)
 {
     struct saver *s = saver;
@@ -60,6 +77,8 @@ static void *serve(void *saver)
             do_waiting_work(s);
         else if (s->closing)
             break;
+        else if (s->unsettled)
+            settle_if_quiet(s);
         else
             pthread_cond_wait(&s->changed, &s->lock);
     }
@@ -71,7 +90,7 @@ static void ask_for_flush(void *saver)
 {
     struct saver *s = saver;
     pthread_mutex_lock(&s->lock);
-    s->unflushed = true;
+    s->unflushed = s->unsettled = true;
     wake_and_unlock(s);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 
 #include "data/chats/schema.h"
+#include "data/chats/staging.h"
 #include "data/paths.h"
 #include "engine/base/buffer.h"
 #include "engine/base/clock.h"
@@ -16,7 +17,7 @@
 
 #define OWN_FILE "chats.db"
 
-enum { BUSY_LIMIT_MS = 60000, LOG_WAIT_MS = 2000, RETRY_MS = 10 };
+enum { BUSY_LIMIT_MS = 60000, LOG_WAIT_MS = 2000, RETRY_MS = 10, SETTLING_TRIES = 20 };
 
 void database_fail(struct chats *db, const char *format, ...)
 {
@@ -63,19 +64,23 @@ static void check(struct chats *db, int code)
         database_fail(db, "%s: %s%s", db->path, sqlite3_errmsg(db->sqlite), remedy(code));
 }
 
-static int wait_for_turn(void *context, int tries)
+bool database_wait(struct chats *db, int tries)
 {
-    struct chats *db = context;
     if (tries == 0)
         db->waiting_since_s = clock_seconds();
     double waited_s = clock_seconds() - db->waiting_since_s;
-    sqlite3_sleep(tries < RETRY_MS ? 1 : RETRY_MS);
-    if (!db->watcher)
-        return waited_s < BUSY_LIMIT_MS / 1000.0;
+    sqlite3_sleep(1);
+    if (db->patience_s > 0 || !db->watcher)
+        return waited_s < (db->patience_s > 0 ? db->patience_s : BUSY_LIMIT_MS / 1000.0);
     if (!db->failed)
         db->failed =
             !progress_report(db->watcher, "waiting for the chats", waited_s, 0, &db->error);
     return !db->failed;
+}
+
+static int wait_for_turn(void *db, int tries)
+{
+    return database_wait(db, tries);
 }
 
 void chats_watch_waits(struct chats *db, const struct progress *watcher)
@@ -162,7 +167,7 @@ void database_begin(struct chats *db, enum transaction kind)
 {
     /* Without a log, not waiting for the disk could cost the whole file instead of one change. */
     bool quick = (kind == TRANSACTION_QUICK_WRITE || db->unflushed) && db->write_log;
-    db->owes_flush = quick && kind == TRANSACTION_WRITE;
+    db->writing = kind != TRANSACTION_READ;
     if (kind == TRANSACTION_READ)
         database_script(db, "BEGIN");
     else if (quick)
@@ -178,7 +183,8 @@ bool database_end(struct chats *db, struct error *err)
         sqlite3_clear_bindings(db->statements[i]);
     }
     database_script(db, "COMMIT");
-    if (!db->failed && db->owes_flush)
+    db->unsettled |= !db->failed && db->writing;
+    if (!db->failed && db->writing && db->unflushed && db->write_log)
         db->unflushed(db->unflushed_context);
     if (!db->failed)
         return true;
@@ -205,6 +211,26 @@ bool chats_flush(struct chats *db, struct error *err)
     if (!log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK)
         return true;
     return fail(err, "%s could not be written%s", db->path, remedy(SQLITE_IOERR));
+}
+
+/* The first change after a checkpoint starts the log afresh, which waits for the disk, and drops
+ * what the log held. So one is made here, rather than by somebody's next key. */
+bool chats_settle(struct chats *db)
+{
+    int frames = 0, copied = 0;
+    if (!db->write_log)
+        return true;
+    int code =
+        sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &copied);
+    if (code == SQLITE_BUSY || (code == SQLITE_OK && copied < frames))
+        return false;
+    db->patience_s = MOMENT_S;
+    database_begin(db, TRANSACTION_QUICK_WRITE);
+    database_run(db, "REPLACE INTO remembered VALUES ('settled', random())", NULL);
+    database_end(db, &(struct error){0});
+    db->patience_s = 0;
+    db->unsettled = false;
+    return true;
 }
 
 void database_clear_log(struct chats *db)
@@ -284,7 +310,8 @@ static void open_file(struct chats *db, const char *name, int flags)
 {
     check(db, sqlite3_open_v2(name, &db->sqlite, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_busy_handler(db->sqlite, wait_for_turn, db);
-    database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
+    database_script(db, "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
+                        "PRAGMA journal_size_limit = 0");
 }
 
 /* The log's index is a small file that even readers write. With no room for it, a handle that only
@@ -319,7 +346,10 @@ static bool connect_file(struct chats *db, struct error *err)
     database_begin(db, current ? TRANSACTION_READ : TRANSACTION_WRITE);
     if (!current)
         schema_update(db);
-    return database_end(db, err);
+    if (!database_end(db, err))
+        return false;
+    staging_sweep(db);
+    return true;
 }
 
 bool chats_exist(void)
@@ -338,6 +368,8 @@ struct chats *chats_open(const char *path, struct error *err)
         return NULL;
     }
     db->own = !path;
+    sqlite3_randomness(sizeof db->nameless_chat, &db->nameless_chat);
+    db->nameless_chat |= INT64_MIN;
     db->path = path ? paths_join(path, NULL, err) : paths_create(PLACE_DATA, OWN_FILE, err);
     if (db->path && connect_file(db, err))
         return db;
@@ -349,6 +381,12 @@ void chats_close(struct chats *db)
 {
     if (!db)
         return;
+    db->unflushed = NULL;
+    for (int tries = 0; db->unsettled && tries < SETTLING_TRIES && !chats_settle(db); tries++)
+        sqlite3_sleep(RETRY_MS);
+    for (size_t i = 0; i < db->unwritten_count; i++)
+        free(db->unwritten[i].text);
+    free(db->unwritten);
     for (size_t i = 0; i < db->statement_count; i++)
         sqlite3_finalize(db->statements[i]);
     sqlite3_close(db->sqlite);

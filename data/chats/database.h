@@ -8,6 +8,8 @@
 
 #include "data/chats.h"
 
+#define MOMENT_S 0.1 /* a wait that is hardly felt, and longer than an import's turn */
+
 struct chats {
     sqlite3 *sqlite;
     char *path;
@@ -15,9 +17,17 @@ struct chats {
     bool write_log; /* in WAL mode */
     void (*unflushed)(void *context); /* see chats_defer_flushes */
     void *unflushed_context;
-    bool owes_flush;                /* for the transaction under way */
+    bool writing;                   /* in the transaction under way */
     const struct progress *watcher; /* see chats_watch_waits */
+    double patience_s;              /* unless 0, the longest wait, whatever the watcher would say */
     double waiting_since_s;
+    bool unsettled;        /* it has changes that are only in the log */
+    int64_t nameless_chat; /* negative: stands for the next chat that it creates, in `inputs` */
+    struct unwritten_input {
+        int64_t chat;
+        char *text;
+    } * unwritten; /* see recent_add_input */
+    size_t unwritten_count, unwritten_capacity;
     bool failed;
     struct error error;
     sqlite3_stmt **statements; /* each that was ever used */
@@ -33,6 +43,8 @@ enum transaction {
 void database_begin(struct chats *db, enum transaction kind);
 /* Commits; or, after a failure, rolls back and sets `err`. */
 bool database_end(struct chats *db, struct error *err);
+/* Sleeps a little before another of `tries` at something busy. False when it is time to give up. */
+bool database_wait(struct chats *db, int tries);
 void database_fail(struct chats *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Returns `ok`. If it is false, the transaction fails for want of memory. */
 bool database_allocated(struct chats *db, bool ok);

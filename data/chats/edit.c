@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "data/chats/index.h"
+#include "data/chats/inputs.h"
 #include "data/chats/rows.h"
 #include "data/contexts.h"
 
@@ -48,7 +49,9 @@ bool chats_create(struct chats *db, const struct chat_settings *settings, int64_
     int64_t now = time(NULL);
     struct chat chat = {.title = "", .created = now, .updated = now, .settings = *settings};
     database_begin(db, TRANSACTION_QUICK_WRITE); /* its first message will wait for the disk */
-    return end_with_id(db, rows_write_chat(db, &chat), id, err);
+    int64_t made = rows_write_chat(db, &chat);
+    inputs_adopt(db, made);
+    return end_with_id(db, made, id, err);
 }
 
 bool chats_set_settings(struct chats *db, int64_t chat, const struct chat_settings *settings,
@@ -201,8 +204,8 @@ bool chats_delete(struct chats *db, int64_t chat, struct chat *undo, struct erro
     if (undo)
         rows_read_chat(db, chat, undo);
     index_erase_chat(db, chat);
+    inputs_erase_chat(db, chat);
     database_run(db, "DELETE FROM messages WHERE chat = ?", VALUES(INTEGER(chat)));
-    database_run(db, "DELETE FROM inputs WHERE chat = ?", VALUES(INTEGER(chat)));
     database_run(db, "DELETE FROM chats WHERE id = ?", VALUES(INTEGER(chat)));
     if (db->own && !db->failed)
         contexts_remove(chat); /* first, so that no crash can leave it without its chat */

@@ -105,13 +105,18 @@ bool index_is_current(struct chats *db)
                         VALUES(INTEGER(WORDS_VERSION), TEXT(utf8proc_unicode_version())));
 }
 
+void index_rebuild_part(struct chats *db, int64_t message)
+{
+    int64_t start = message - message % INDEX_PART_MESSAGES;
+    database_run(db, for_part_of(start, create_part).text, NULL);
+    database_run(db, for_part_of(start, empty_part).text, NULL);
+    apply(db, add_terms, messages_between(db, start, start + (INDEX_PART_MESSAGES - 1)));
+}
+
 void index_rebuild(struct chats *db)
 {
-    for (int64_t start = INT64_MAX; previous_part(db, &start);) {
-        database_run(db, for_part_of(start, create_part).text, NULL);
-        database_run(db, for_part_of(start, empty_part).text, NULL);
-        apply(db, add_terms, messages_between(db, start, start + (INDEX_PART_MESSAGES - 1)));
-    }
+    for (int64_t start = INT64_MAX; previous_part(db, &start);)
+        index_rebuild_part(db, start);
     database_run(db, "REPLACE INTO remembered VALUES ('index', ? || '/' || ?)",
                  VALUES(INTEGER(WORDS_VERSION), TEXT(utf8proc_unicode_version())));
 }

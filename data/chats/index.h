@@ -27,3 +27,5 @@ sqlite3_stmt *index_search_part(struct chats *db, const char *query, int64_t *en
 /* False if it was built under other rules for words, or another version of Unicode. */
 bool index_is_current(struct chats *db);
 void index_rebuild(struct chats *db);
+/* Only the part that holds this id, or held it. */
+void index_rebuild_part(struct chats *db, int64_t message);

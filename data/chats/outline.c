@@ -61,7 +61,6 @@ static bool accept_key(struct excerpt *member, const char *key)
 
 struct excerpt outline_find_list(struct excerpt text, const char *key)
 {
-    accept(&text, BYTE_ORDER_MARK);
     if (!key)
         return list_at(text);
     struct excerpt list = {0};
@@ -86,6 +85,18 @@ bool outline_take_item(struct excerpt *list, struct excerpt *item)
     bool dangles = comma && rest.start == rest.end && item->start < item->end;
     list->start = dangles ? item->end : rest.start; /* the comma then gives an empty item */
     return true;
+}
+
+bool outline_take_value(struct excerpt *text, struct excerpt *value)
+{
+    accept(text, BYTE_ORDER_MARK);
+    accept(text, "");
+    *value = *text;
+    if (accept(text, "[") || accept(text, "{"))
+        value->end = find_end(*text, false);
+    value->end += value->end < text->end;
+    text->start = value->end;
+    return value->start < value->end;
 }
 
 void outline_without(struct excerpt text, struct excerpt list, struct buffer *out)

@@ -16,6 +16,8 @@ struct excerpt {
 struct excerpt outline_find_list(struct excerpt text, const char *key);
 /* Moves the first item of `list` into `item`. False if none is left. */
 bool outline_take_item(struct excerpt *list, struct excerpt *item);
+/* Moves the first value of `text`, which may hold a run of them, into `value`. */
+bool outline_take_value(struct excerpt *text, struct excerpt *value);
 /* Appends `text` with nothing left of `list` but its line breaks. */
 void outline_without(struct excerpt text, struct excerpt list, struct buffer *out);
 

@@ -133,6 +133,7 @@ void rows_keep_branch(struct chat *chat)
             wanted = chat->messages[i].parent;
             chat->messages[--first] = chat->messages[i];
         } else {
+            chat->newest_aside = chat->newest_aside ? chat->newest_aside : chat->messages[i].id;
             chat_message_free(&chat->messages[i]);
         }
     }

@@ -41,6 +41,11 @@ static const char *const steps[] = {
 
     "ALTER TABLE messages ADD COLUMN thinking TEXT;"
     "ALTER TABLE chats ADD COLUMN scripted INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX own_chats_first ON chats (scripted, updated DESC, newest DESC);"
+    "CREATE TABLE staged (chat INTEGER PRIMARY KEY, leaf INTEGER NOT NULL);"
+    /* A line that was typed before a chat's first message had no chat. */
+    "UPDATE inputs SET chat = coalesce((SELECT chat FROM inputs later"
+    "  WHERE later.id > inputs.id AND chat ORDER BY id LIMIT 1), 0) WHERE chat = 0;"
     "DELETE FROM remembered WHERE name = 'index';", /* split_thinking changes the words */
 };
 

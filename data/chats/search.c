@@ -8,6 +8,8 @@
 enum { PREVIEW_BYTES = 160, LEAD_BYTES = 30 };
 
 #define SUMMARY "SELECT c.id, c.updated, c.title, c.model, c.scripted"
+#define PREVIEWS SUMMARY ", m.content FROM chats c CROSS JOIN messages m ON m.id = c.leaf"
+#define OWN_FIRST " ORDER BY c.scripted, c.updated DESC, c.newest DESC"
 #define RECENT_FIRST " ORDER BY c.updated DESC, c.newest DESC"
 
 static int64_t find_by_title(struct chats *db, const char *name)
@@ -39,7 +41,9 @@ bool chats_find(struct chats *db, const char *name, int64_t *id, struct error *e
     if (!name)
         found = database_run(db, SUMMARY " FROM chats c WHERE leaf" RECENT_FIRST " LIMIT 1", NULL);
     else if (!name[strspn(name, "0123456789")]) /* never a title: a gone id must not mean another */
-        found = database_run(db, "SELECT id FROM chats WHERE id = ?", VALUES(TEXT(name)));
+        found = database_run(
+            db, "SELECT id FROM chats WHERE id = ? AND id NOT IN (SELECT chat FROM staged)",
+            VALUES(TEXT(name)));
     else
         found = find_by_title(db, name);
     if (!found && name)
@@ -89,13 +93,12 @@ static bool end_listing(struct chats *db, struct chat_list *list, struct error *
     return ok;
 }
 
-bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err)
+static bool list_previews(struct chats *db, const char *sql, size_t limit, struct chat_list *list,
+                          struct error *err)
 {
     *list = (struct chat_list){0};
     database_begin(db, TRANSACTION_READ);
-    sqlite3_stmt *rows = database_query(
-        db, SUMMARY ", m.content FROM chats c CROSS JOIN messages m ON m.id = c.leaf" RECENT_FIRST,
-        NULL);
+    sqlite3_stmt *rows = database_query(db, sql, NULL);
     while ((!limit || list->count < limit) && database_next(db, rows)) {
         struct buffer preview = {0};
         const char *text = column_text(rows, 5);
@@ -103,6 +106,11 @@ bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct e
         add_summary(db, list, rows, (struct chat_summary){0}, &preview);
     }
     return end_listing(db, list, err);
+}
+
+bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err)
+{
+    return list_previews(db, PREVIEWS RECENT_FIRST, limit, list, err);
 }
 
 struct search {
@@ -171,11 +179,11 @@ static void consider_hits(struct search *s, sqlite3_stmt *hits)
         int64_t message = sqlite3_column_int64(hits, 0);
         if (!is_new(s, sqlite3_column_int64(hits, 1)))
             continue;
-        sqlite3_stmt *row =
-            database_query(s->db,
-                           SUMMARY ", " MESSAGE_WORDS
-                                   " FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ?",
-                           VALUES(INTEGER(message)));
+        sqlite3_stmt *row = database_query(
+            s->db,
+            SUMMARY ", " MESSAGE_WORDS
+                    " FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ? AND c.leaf",
+            VALUES(INTEGER(message)));
         if (database_next(s->db, row))
             consider(s, row, message, column_text(row, 5));
     }
@@ -209,7 +217,8 @@ bool chats_search(struct chats *db, const char *text, size_t limit, struct chat_
     struct search s = {.db = db, .list = list, .limit = limit};
     words_fold(text, &s.wanted);
     words_query(buffer_text(&s.wanted), &s.query);
-    bool ok = s.query.size ? run_search(&s, err) : chats_list(db, limit, list, err);
+    bool ok = s.query.size ? run_search(&s, err)
+                           : list_previews(db, PREVIEWS OWN_FIRST, limit, list, err);
     buffer_free(&s.wanted);
     buffer_free(&s.query);
     buffer_free(&s.scratch);

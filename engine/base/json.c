@@ -64,6 +64,9 @@ static void explain(const char *text, size_t size, const char *name, const json_
         fail(err, "%s is a web page, not JSON; download it again", name);
     else if (json_error_code(problem) == json_error_out_of_memory || !problem->text[0])
         fail_memory(err);
+    else if (json_error_code(problem) == json_error_invalid_utf8)
+        fail(err, "%s is not in UTF-8, at line %d; convert it with `iconv -f ENCODING -t UTF-8`",
+             name, problem->line);
     else if (json_error_code(problem) == json_error_premature_end_of_input)
         fail(err, "%s is cut short: its JSON does not end", name);
     else if (json_error_code(problem) == json_error_null_character)

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from harness import ROOT, CommandTest
+from harness import ROOT, CommandTest, model
 
 RELEASED = ROOT / "tests/fixtures/chats"
 
@@ -33,11 +33,27 @@ class Chats(CommandTest):
         messages = self.json("chats", "show", 1)["messages"]
         self.assertEqual([m["role"] for m in messages], ["user", "assistant"])
         self.assertIn("assistant:\nIt takes time.\n", self.hearth("chats", "show", "is", "c++")[0])
-        self.assertIn("one chat's id", self.refusal("chats", "rm", "Hello", status=2))
+        self.assertIn("the ids of chats", self.refusal("chats", "rm", "Hello", status=2))
         self.hearth("chats", "rm", 1)
         self.assertEqual(self.titles(), [(2, "Hello")])
         self.assertIn("no chat", self.refusal("chats", "show", 1))
         self.assertIn("'search'", self.refusal("chats", "serch", "x", status=2))
+
+    def test_rm_takes_several_and_one_wrong_id_removes_none(self):
+        for text in "abc":
+            self.add(text)
+        self.assertIn('no chat "9"', self.refusal("chats", "rm", 1, 9))
+        self.assertEqual(self.json("chats", "rm", 3, 1, 3), {"removed": 3, "ids": [3, 1]})
+        self.assertEqual(self.titles(), [(2, "b")])
+
+    def test_chats_of_scripts_are_listed_after_the_users_own(self):
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        self.finish(self.start("ask", "-m", model(), "-n", 1, "Typed", stdout=theirs))
+        self.ask("Scripted", tokens=1)
+        self.assertRegex(self.hearth("chats")[0], r"Typed\n\nFrom scripts:\n.* Scripted\n")
+        self.assertEqual(self.titles(), [(2, "Scripted"), (1, "Typed")])
 
     def test_control_characters_reach_a_terminal_inert(self):
         self.add("a\x1b]0;title\x07 \u202e b", "c\x1b[2J\x9b")

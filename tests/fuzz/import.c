@@ -1,27 +1,15 @@
-/* Imports the input as chats, and searches them for its last bytes. What was accepted must be JSON
- * as a whole, and export to something that is accepted again. */
+/* Imports the input as chats, and searches them for its last bytes. What was accepted must
+ * export to something that is accepted again. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "data/transfer.h"
-#include "engine/base/json.h"
 #include "engine/base/numbers.h"
 
 enum { SEARCH_BYTES = 24 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void check_json(const uint8_t *data, size_t size)
-{
-    /* Each piece is decoded by itself, and has its own limit on nesting. */
-    if (memchr(data, '\0', size) || memmem(data, size, "\ufeff", strlen("\ufeff")))
-        return;
-    struct error err;
-    json_t *whole = json_parse(data, size, "input", &err);
-    assert(whole || strstr(err.message, "nested too deeply"));
-    json_decref(whole);
-}
 
 static void round_trip(struct chats *db, enum export_format format, const struct imported *first)
 {
@@ -63,7 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         db = chats_open(":memory:", &err);
     if (!chats_import(db, (const char *)data, size, "input", NULL, &done, &err))
         return 0;
-    check_json(data, size);
     round_trip(db, EXPORT_MARKDOWN, &done);
     round_trip(db, EXPORT_JSON, &done);
     search_for_own_words(db, data, size);

@@ -42,11 +42,11 @@ static json_t *list_json(const struct chat_list *list)
     json_t *chats = json_array();
     for (size_t i = 0; i < list->count; i++) {
         const struct chat_summary *c = &list->items[i];
-        json_array_append_new(chats,
-                              json_pack("{sI so sI so so}", "id", (json_int_t)c->id, "title",
-                                        output_string(c->title), "updated", (json_int_t)c->updated,
-                                        "model", output_string(*c->model ? c->model : NULL),
-                                        "preview", output_string(c->preview)));
+        json_array_append_new(
+            chats, json_pack("{sI so sI so so sb}", "id", (json_int_t)c->id, "title",
+                             output_string(c->title), "updated", (json_int_t)c->updated, "model",
+                             output_string(*c->model ? c->model : NULL), "preview",
+                             output_string(c->preview), "scripted", c->scripted));
     }
     return json_pack("{so}", "chats", chats);
 }
@@ -58,6 +58,8 @@ static void print_list(const struct chat_list *list, bool searched)
                                 : "No chats yet: `hearth` starts one.");
     for (size_t i = 0; i < list->count; i++) {
         const struct chat_summary *c = &list->items[i];
+        if (!searched && i > 0 && c->scripted && !c[-1].scripted)
+            printf("\nFrom scripts:\n");
         printf("%6" PRId64 "  %s  ", c->id, format_time(c->updated).text);
         print_on_one_line(c->title);
         if (c->message) {
@@ -70,7 +72,10 @@ static void print_list(const struct chat_list *list, bool searched)
 static bool list(const struct request *r, struct error *err)
 {
     struct chat_list found;
-    bool ok = chats_search(r->db, r->operand ? r->operand : "", r->settings->limit, &found, err);
+    size_t limit = r->settings->limit;
+    bool ok = r->settings->json && !r->operand
+                  ? chats_list(r->db, limit, &found, err)
+                  : chats_search(r->db, r->operand ? r->operand : "", limit, &found, err);
     if (ok && r->settings->json)
         ok = output_print(list_json(&found), err);
     else if (ok)
@@ -145,6 +150,15 @@ static bool export(const struct request *r, struct error *err)
     return chats_export(r->db, id, format, stdout, err) || console_output_closed();
 }
 
+static json_t *omissions_json(const struct imported *done)
+{
+    json_t *counts = json_object();
+    for (size_t i = 0; i < COUNT_OF(done->left_out) && done->left_out[i].count; i++)
+        json_object_set_new(counts, done->left_out[i].what,
+                            json_integer((json_int_t)done->left_out[i].count));
+    return counts;
+}
+
 static bool import(const struct request *r, struct error *err)
 {
     struct imported done;
@@ -152,10 +166,16 @@ static bool import(const struct request *r, struct error *err)
     if (!chats_import_file(r->db, path, console_progress(), &done, err))
         return false;
     console_progress_end();
+    struct buffer omissions = {0};
+    imported_describe_omissions(&done, &omissions);
+    if (omissions.size)
+        console_notice("%s", omissions.data);
+    buffer_free(&omissions);
     if (r->settings->json)
-        return output_print(json_pack("{sI sI so}", "chat_count", (json_int_t)done.chats,
+        return output_print(json_pack("{sI sI so so}", "chat_count", (json_int_t)done.chats,
                                       "message_count", (json_int_t)done.messages, "chat_id",
-                                      done.chats ? json_integer(done.last_chat) : json_null()),
+                                      done.chats ? json_integer(done.last_chat) : json_null(),
+                                      "left_out", omissions_json(&done)),
                             err);
     printf("Imported %zu message%s ", done.messages, done.messages == 1 ? "" : "s");
     if (done.chats == 1)
@@ -166,17 +186,40 @@ static bool import(const struct request *r, struct error *err)
 }
 
 /* Only by id: the start of a title is too loose for what cannot be undone. */
-static bool remove_chat(const struct request *r, struct error *err)
+static bool find_all(const struct request *r, json_t *ids, struct error *err)
 {
-    int64_t id;
-    if (r->operand[strspn(r->operand, "0123456789")])
-        return fail_usage(err, "rm takes one chat's id, which `hearth chats list` shows");
-    if (!chats_find(r->db, r->operand, &id, err) || !chats_delete(r->db, id, NULL, err))
-        return false;
-    if (r->settings->json)
-        return output_print(json_pack("{sI}", "removed", (json_int_t)id), err);
-    printf("Removed chat %" PRId64 ".\n", id);
+    for (int i = 1; i < r->settings->operand_count; i++) {
+        const char *word = r->settings->operands[i];
+        int64_t id;
+        if (word[strspn(word, "0123456789")])
+            return fail_usage(err, "rm takes the ids of chats, which `hearth chats list` shows");
+        if (!chats_find(r->db, word, &id, err))
+            return false;
+        bool repeated = false;
+        for (size_t j = 0; j < json_array_size(ids); j++)
+            repeated |= json_integer_value(json_array_get(ids, j)) == id;
+        if (!repeated && json_array_append_new(ids, json_integer(id)) != 0)
+            return fail_memory(err);
+    }
     return true;
+}
+
+/* One wrong id removes nothing. */
+static bool remove_chats(const struct request *r, struct error *err)
+{
+    json_t *ids = json_array();
+    bool ok = find_all(r, ids, err);
+    for (size_t i = 0; ok && i < json_array_size(ids); i++) {
+        int64_t id = json_integer_value(json_array_get(ids, i));
+        ok = console_interrupted() ? fail_cancelled(err) : chats_delete(r->db, id, NULL, err);
+        console_progress_end();
+        if (ok && !r->settings->json)
+            printf("Removed chat %" PRId64 ".\n", id);
+    }
+    if (ok && r->settings->json)
+        ok = output_print(json_pack("{sO sO}", "removed", json_array_get(ids, 0), "ids", ids), err);
+    json_decref(ids);
+    return ok;
 }
 
 static const struct action {
@@ -185,7 +228,7 @@ static const struct action {
     const char *needs;
 } actions[] = {
     {"list", list, NULL},     {"show", show, NULL},         {"search", list, "some text"},
-    {"export", export, NULL}, {"import", import, "a file"}, {"rm", remove_chat, "a chat's id"},
+    {"export", export, NULL}, {"import", import, "a file"}, {"rm", remove_chats, "a chat's id"},
 };
 
 static const struct action *find_action(const char *name, struct error *err)
@@ -215,6 +258,8 @@ bool command_chats(const struct settings *settings, struct error *err)
     for (int i = 1; i < settings->operand_count; i++)
         buffer_printf(&words, "%s%s", i > 1 ? " " : "", settings->operands[i]);
     struct request request = {settings, chats_open(NULL, err), words.data};
+    if (request.db)
+        chats_watch_waits(request.db, console_progress());
     bool ok = request.db && (!words.failed || fail_memory(err)) && action->run(&request, err);
     chats_close(request.db);
     buffer_free(&words);
