@@ -9,7 +9,7 @@ RUN_SCREEN_TESTS = $(SCREEN_ENVIRONMENT) python3 -m unittest discover -s tests/s
 check: check-screen
 check-slow: check-screen-limits check-screen-model
 
-check-screen: $(BUILD)/hearth-scripted $(BUILD)/emulator/hearth
+check-screen: $(BUILD)/hearth $(BUILD)/hearth-scripted $(BUILD)/emulator/hearth
 	$(RUN_SCREEN_TESTS) $(SCREEN_TESTS)
 
 check-screen-limits: $(BUILD)/hearth-scripted

@@ -43,7 +43,10 @@ static void print_row(const struct printer *p, struct row row)
     for (size_t i = 0; i < row.size; i++) {
         if (!style_equals(row.styles[i], style))
             set_style(p, style = row.styles[i]);
-        putchar(row.text[i]);
+        if (row.text[i] == '\t') /* as wide as it was measured, or the row might wrap */
+            printf("%*s", TAB_CELLS, "");
+        else
+            putchar(row.text[i]);
     }
     if (!style_equals(style, PLAIN))
         set_style(p, PLAIN);
@@ -61,8 +64,9 @@ void printer_show(struct printer *p, const char *text, size_t size, bool whole)
      * yet change are held back once they would fill it. */
     size_t end = whole ? p->rows.count
                        : MIN(p->rows.count, p->mark.rows + (size_t)MAX(window.ws_row - 2, 0));
-    if (p->shown > p->settled)
-        printf("\r\033[%zuA\033[J", p->shown - p->settled);
+    /* Row by row, since tmux keeps in its history what is cleared from the top of the screen. */
+    for (size_t i = p->settled; i < p->shown; i++)
+        fputs("\r\033[K\033[A\033[K", stdout);
     for (size_t i = p->settled; i < end; i++)
         print_row(p, rows_get(&p->rows, i));
     p->shown = end;

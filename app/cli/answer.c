@@ -61,15 +61,11 @@ bool answer_add(struct answer *a, const char *text, bool thinking, struct error 
 static void print_code(const struct buffer *text)
 {
     struct buffer code = {0};
-    for (int number = 1, count = 1; number <= count; number++) {
-        buffer_add(&code, code.size ? "\n" : "");
-        count = markdown_find_code(text->data, text->size, number, &code);
-        if (count == 0) {
-            console_notice("The reply has no code block, so this is all of it.");
-            buffer_add(&code, text->data);
-        }
-        buffer_add(&code, ends_line(&code) ? "" : "\n");
+    if (!markdown_find_code(text->data, text->size, ALL_FENCED, &code)) {
+        console_notice("The reply has no code block, so this is all of it.");
+        buffer_add(&code, text->data);
     }
+    buffer_add(&code, ends_line(&code) ? "" : "\n");
     console_write(stdout, buffer_text(&code));
     buffer_free(&code);
 }

@@ -117,6 +117,18 @@ Test(symbols, a_table_keeps_every_cell)
     }
 }
 
+Test(symbols, fenced_code_is_picked_out_as_written)
+{
+    const char *reply =
+        "Do:\n\n    no\n\n1. a\n   ```py\n   **x** = 2*3*4\n   \t- \\_\n   ```\n~~~\n$$";
+    struct buffer code = {0};
+    cr_expect_eq(markdown_find_code(reply, strlen(reply), ALL_FENCED, &code), 2);
+    cr_expect_str_eq(code.data, "**x** = 2*3*4\n\t- \\_\n\n$$\n");
+    reply = "def f():\n\n    return 1";
+    cr_expect_eq(markdown_find_code(reply, strlen(reply), ALL_FENCED, &code), 0);
+    buffer_free(&code);
+}
+
 /* A reply is written together with what must be seen of it. */
 struct writer {
     uint64_t random;
