@@ -1,4 +1,4 @@
-/* What Hearth remembers between runs besides chats: typed lines, and the last model. */
+/* What Hearth remembers between runs besides chats: typed lines, the last model, the panel. */
 #pragma once
 
 #include "data/chats.h"
@@ -20,3 +20,7 @@ bool recent_inputs(struct chats *db, void (*each)(void *context, const char *tex
 bool recent_set_model(struct chats *db, const char *name, struct error *err);
 /* The last model chatted with, for the caller to free; NULL if there is none. */
 char *recent_model(struct chats *db);
+
+bool recent_set_panel(struct chats *db, bool shown, struct error *err);
+/* True unless it was last hidden. */
+bool recent_panel(struct chats *db);

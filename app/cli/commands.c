@@ -35,7 +35,7 @@ const struct command commands[] = {
                 "  hearth chats rm ID\n",
      .words = "list|show|search|export|import|rm"},
     {"inspect", command_inspect, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
-     .summary = "show each layer's firing rate, skew, selector and recall"},
+     .summary = "show each layer's firing rate, skew, selector and hit rate"},
     {"plan", command_plan, "[MODEL]", 0, 1, RUNS | GROUP_PLAN,
      .summary = "show what goes on the GPU, in RAM and on disk, and why"},
     {"bench", command_bench, "[MODEL]", 0, 1, RUNS | GROUP_BENCH,

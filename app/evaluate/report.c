@@ -64,7 +64,7 @@ void report_print_layers(const struct runtime *r, const struct tally *tallies)
         tally_add(&all, &tallies[l]);
     if (!r->selectors || !all.tokens)
         return;
-    printf("\nlayer  selector    computed     firing     recall  precision%s\n",
+    printf("\nlayer  selector    computed     firing   hit rate  precision%s\n",
            all.cosine_tokens ? "     cosine" : "");
     bool all_exact = true;
     for (int l = 0; l < shape->layers; l++) {

@@ -1,5 +1,6 @@
 /* From an action to the function that does it, whatever is in front. */
 #include "app/screen/state.h"
+#include "data/recent.h"
 #include "engine/base/clock.h"
 #include "tui/keys/editor.h"
 
@@ -75,7 +76,7 @@ static void move_by(struct screen *s, int rows, int items)
 {
     if (screen_shows_list(s))
         chooser_move(s, items);
-    else if (s->mode == MODE_HELP)
+    else if (s->mode & (MODE_HELP | MODE_LEGEND))
         s->page.help_top += rows;
     else
         transcript_scroll(&s->page.transcript, rows);
@@ -140,8 +141,10 @@ static bool act_on_screen(struct screen *s, enum action action, const char *argu
         return toggle_mode(s, action == ACTION_HELP ? MODE_HELP : MODE_NEURONS);
     case ACTION_FOLD:
         return toggle(&s->chat.unfolded);
+    case ACTION_LEGEND:
+        return toggle_mode(s, MODE_LEGEND);
     case ACTION_PANEL:
-        return toggle(&s->settings.panel);
+        return toggle(&s->settings.panel) && recent_set_panel(s->db, s->settings.panel, &s->error);
     case ACTION_QUIT:
         return s->leaving = true;
     case ACTION_NEW_LINE:

@@ -10,6 +10,7 @@
 
 #include "app/output/console.h"
 #include "app/screen/state.h"
+#include "data/recent.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "tui/keys/editor.h"
@@ -166,6 +167,8 @@ static bool open_screen(struct screen *s, const struct settings *settings,
         return false;
     s->detected_background = background_from_variable(getenv("COLORFGBG"));
     draft_load_history(s);
+    if (settings_origin(settings, "panel") == ORIGIN_DEFAULT)
+        s->settings.panel = recent_panel(s->db);
     if (settings->config_problems)
         notify(s, TONE_WARNING, "%s", settings->config_problems);
     s->chosen_background = background_named(settings->theme);

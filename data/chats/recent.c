@@ -79,20 +79,43 @@ bool recent_inputs(struct chats *db, void (*each)(void *context, const char *tex
     return database_end(db, err);
 }
 
-bool recent_set_model(struct chats *db, const char *name, struct error *err)
+static bool remember(struct chats *db, const char *name, const char *value, struct error *err)
 {
     database_begin(db, TRANSACTION_QUICK_WRITE);
-    database_run(db, "REPLACE INTO remembered VALUES ('model', ?)", VALUES(TEXT(name)));
+    database_run(db, "REPLACE INTO remembered VALUES (?, ?)", VALUES(TEXT(name), TEXT(value)));
     return database_end(db, err);
 }
 
-char *recent_model(struct chats *db)
+static char *remembered(struct chats *db, const char *name)
 {
     struct error ignored;
     database_begin(db, TRANSACTION_READ);
     sqlite3_stmt *row =
-        database_query(db, "SELECT value FROM remembered WHERE name = 'model'", NULL);
-    char *name = database_next(db, row) ? column_copy(db, row, 0) : NULL;
+        database_query(db, "SELECT value FROM remembered WHERE name = ?", VALUES(TEXT(name)));
+    char *value = database_next(db, row) ? column_copy(db, row, 0) : NULL;
     database_end(db, &ignored);
-    return name;
+    return value;
+}
+
+bool recent_set_model(struct chats *db, const char *name, struct error *err)
+{
+    return remember(db, "model", name, err);
+}
+
+char *recent_model(struct chats *db)
+{
+    return remembered(db, "model");
+}
+
+bool recent_set_panel(struct chats *db, bool shown, struct error *err)
+{
+    return remember(db, "panel", shown ? "on" : "off", err);
+}
+
+bool recent_panel(struct chats *db)
+{
+    char *value = remembered(db, "panel");
+    bool shown = !value || strcmp(value, "off") != 0;
+    free(value);
+    return shown;
 }

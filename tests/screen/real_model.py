@@ -30,12 +30,12 @@ class RealModel(ScreenTest):
         self.ask("What is the capital of France?", 2)
         t.see("Paris", "no GPU")
         for figure in [
-            r"│ \d[\d.]* tok/s",
+            r"speed +\d[\d.]* tok/s",
             r"prompt +\d",
-            r"first +\d",
+            r"first token +\d",
             r"\d GB/s",
             r"RAM +\d",
-            r"-29 □+ +dense",
+            r"-29 □+│dense",
         ]:
             t.match(figure)
         t.quit()

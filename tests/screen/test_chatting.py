@@ -14,13 +14,13 @@ class Chatting(ScreenTest):
         t.say("Hello there", f"Good morning{WAIT} to you")
         t.see("Good morning▌", "Ctrl-C stop", without=["to you"])
         t.go()
-        t.see("Good morning to you", "42.5 tok/s · hit 90.0%", "context 6/4096", without=["▌"])
+        t.see("Good morning to you", "42.5 tok/s · hit rate 90.0%", "context 6/4096", without=["▌"])
         self.assertIn("To go on: hearth -c 1", t.quit())
         self.assertEqual(t.state("#{alternate_on} #{mouse_any_flag} #{cursor_flag}"), "0 0 1")
         self.assertEqual(t.query("SELECT tokens_per_s, recall FROM messages")[1], (42.5, 0.9))
 
         t.start("-c", model=None)
-        t.see("Good morning to you", "42.5 tok/s · hit 90.0%", "context 6/4096", "tiny q4")
+        t.see("Good morning to you", "42.5 tok/s · hit rate 90.0%", "context 6/4096", "tiny q4")
         t.say("More")
         self.assertEqual(
             t.stored(), ["Hello there", "Good morning to you", "More", "Reply 1 to: More"]

@@ -89,12 +89,12 @@ class Models(ScreenTest):
 
     def test_a_draft_model_says_that_it_is_dense(self):
         t = self.t
-        t.start(model="draft", size=(100, 30))
+        t.start(model="draft", size=(100, 36))
         t.match(r"Dense for now\. Profiling .*25%")
         t.see(without=["Preparing"])
         t.say("Hi")
-        t.match(r" 0 □+ +dense +–$")
-        t.see("sparsity off")
+        t.match(r" 0 □+ │ +dense +–$")
+        t.match(r"sparsity +off")
 
 
 class Panel(ScreenTest):
@@ -102,7 +102,7 @@ class Panel(ScreenTest):
         t = self.t
         t.start(model="deep")
         screen = t.say("Hi")
-        groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+ +\d+% +90.0%", screen)]
+        groups = [(int(a), int(b)) for a, b in re.findall(r"(\d+)-(\d+) ■+□+│90.0%", screen)]
         self.assertEqual([n for a, b in groups for n in range(a, b + 1)], list(range(80)))
         t.see(
             "no GPU",
@@ -114,9 +114,9 @@ class Panel(ScreenTest):
             "■hot",
             without=["VRAM", "■GPU"],
         )
-        t.match(r"tok/s +[▁-█]+$")
+        t.match(r"│ +[▁-█]+$")
         t.resize(60, 12)
-        t.see("42.5 tok/s · no GPU · computed 53% · hit 90.0%", without=["Engine"])
+        t.see("42.5 tok/s · no GPU · computed 53% · hit rate 90.0%", without=["Engine"])
         t.press("F3")
         t.see("Reply 1", without=["no GPU"])
 
@@ -124,23 +124,58 @@ class Panel(ScreenTest):
         t = self.t
         t.start(model="gpu-disk", size=(120, 30))
         t.say("Hi")
-        t.see("Scripted GPU + 4 threads", "4.0 GB of 6.0 GB")
-        t.match(r" 4 ■{6}□{4}·{5} +52% +90.0%")
-        t.match(r"active +GPU 80%.*CPU 20%")
-        t.match(r"time +GPU 25%.*CPU 75%")
-        t.match(r"disk · +2.5 GB +3.0 MB/tok")
+        t.see("Scripted GPU + 4 threads", "layer split", "computed  hit rate")
+        t.match(r"VRAM +4.0 GB\n.*VRAM limit +6.0 GB")
+        t.match(r" 4 ■{5}□{3}·{4} │ +52% +90.0%")
+        t.match(r"GPU neurons +80%")
+        t.match(r"GPU time +25%")
+        t.match(r"disk +2.5 GB +disk/token +3.0 MB")
         t.enter("/vram 2GB")
         t.see("Planned again: 2.0 GB on the GPU")
-        t.match(r" 4 ■{3}□{7}·{5} ")
+        t.match(r" 4 ■{2}□{6}·{4} ")
         t.enter("/vram lots")
         t.match(r"! .*lots")
+
+    def test_one_key_explains_every_figure(self):
+        t = self.t
+        t.start(model="gpu-disk", size=(100, 60))
+        panel = [row.partition("│ ")[2] for row in t.say("Hi").splitlines()]
+        self.assertIn("F10 legend", panel[0])
+        figures = [m.groups() for row in panel if (m := re.match(r"(\w[^│]*?)  +(\w[^│]*)$", row))]
+        self.assertGreater(len(figures), 14)
+        t.press("F10")
+        t.see("Legend", "not a measure of quality", "Engine", without=["recall"])
+        for heading, value in figures[1:]:
+            t.match(rf"^ {heading} +{value}  [A-Z]")
+        t.match(r"^ layer +A token(.*\n)+ split +Where")
+        t.resize(80, 24)
+        t.see("Legend", without=["precision"])
+        t.press("End")
+        t.see("precision")
+        t.press("F10")
+        t.see("Reply 1")
+
+    def test_code_keeps_56_columns_and_f3_is_remembered(self):
+        t = self.t
+        t.start()
+        t.say("Hi", "```\n" + "x" * 56 + "\n```")
+        t.see("x" * 56, "Engine")
+        t.press("F3")
+        t.see(without=["Engine"])
+        t.quit()
+        t.start("--panel", "on", ready="Engine")
+        t.start()
+        self.assertNotIn("Engine", t.say("Hi"))
+        t.press("F3")
+        t.see("Engine")
+        t.start(ready="Engine")
 
     def test_experts(self):
         t = self.t
         t.start(model="gpu-moe")
         t.say("Hi")
-        t.match(r"experts +GPU 80%")
-        t.match(r" all +53% +exact")
+        t.match(r"GPU experts +80%")
+        t.match(r"computed +53%\n.*hit rate +exact")
 
     def test_a_preview_is_labelled(self):
         t = self.t
@@ -148,9 +183,9 @@ class Panel(ScreenTest):
         t.say("Hi")
         t.enter("/plan pc-low")
         t.see(
-            "Predicted, not measured",
+            "Predicted, not",
             "RTX 2080 Ti",
-            "77.0 tok/s predicted",
+            "77.0 tok/s",
             "■GPU",
             without=["12.5 GB/s"],
         )
@@ -165,12 +200,12 @@ class Panel(ScreenTest):
         t = self.t
         t.start()
         t.say("Hi", f"one{WAIT} two")
-        t.match(r" 0 ■+□+ +50% +90.0%")
+        t.match(r" 0-1 ■+□+│90.0%")
         t.enter("/sparsity off")
-        t.match(r"sparsity off$")
+        t.match(r"sparsity +off$")
         t.go()
         t.see("one two", without=["▌"])
-        t.match(r" 0 ■+□+ +dense +–")
+        t.match(r" 0-1 ■+□+│dense")
 
 
 class Neurons(ScreenTest):
@@ -200,7 +235,7 @@ class Neurons(ScreenTest):
         t.see("Layer 2", "How often its neurons fire", "260 give 80%")
         for row in [
             "selector +gate",
-            "recall +90.0% +90.0%",
+            "hit rate +90.0% +90.0%",
             "precision +71% +71%",
             "time +0.60 ms",
         ]:

@@ -103,7 +103,7 @@ class Reading(ScreenTest):
         pane = "".join(row.split("│")[0] for row in rows)
         squeezed = re.sub(r"[\s▎↳]", "", pane)
         self.assertIn(re.sub(r"\s", "", code) + wide[:-5] + "👩💻❤end", squeezed)
-        self.assertEqual({cells(row.split("│")[0]) for row in rows}, {46})
+        self.assertEqual({cells(row.split("│")[0]) for row in rows}, {60})
 
     def test_strangers_text_is_inert(self):
         t = self.t
@@ -150,7 +150,7 @@ class Reading(ScreenTest):
             "reply", "<think>hm</think>\n- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99
         )
         t.enter("Go")
-        screens = t.see("hit 90.0%")
+        screens = t.see("hit rate 90.0%")
         for key, text in [
             ("F4", "token"),
             ("Enter", "precision"),
@@ -165,7 +165,7 @@ class Reading(ScreenTest):
         t = self.t
         t.start(model="gpu-disk", NO_COLOR=1)
         t.say("Go", "`code` and\n```c\nint x;\n```")
-        t.match(r"■+□+·+ ")
+        t.match(r"■+□+·+ ?│")
         screens = t.text(colours=True)
         t.press("F4")
         t.match(r"█.*░")

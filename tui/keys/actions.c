@@ -10,7 +10,7 @@ enum {
     CHAT = MODE_CHAT,
     READING = MODE_CHAT | MODE_SELECT,
     LISTS = MODE_CHATS | MODE_MODELS,
-    VIEWS = MODE_SELECT | MODE_NEURONS | MODE_HELP,
+    VIEWS = MODE_SELECT | MODE_NEURONS | MODE_HELP | MODE_LEGEND,
     ALL = CHAT | LISTS | VIEWS,
 };
 
@@ -65,6 +65,7 @@ const struct binding bindings[] = {
     {.help = "The screen"},
     {ACTION_HELP, ALL, "F1", "help", NULL, "Show every key and command"},
     {ACTION_PANEL, READING, "F3", "panel", NULL, "Show or hide the engine's panel"},
+    {ACTION_LEGEND, ALL, "F10", "legend", NULL, "Explain each figure of the panel"},
     {ACTION_NEURONS, ALL, "F4", "neurons", NULL, "Watch the neurons fire"},
     {ACTION_THEME, 0, NULL, "theme", "auto|dark|light", "Suit the terminal's background"},
     {ACTION_MOUSE, 0, NULL, "mouse", NULL, "Let the mouse scroll, or select text"},
@@ -104,7 +105,7 @@ const struct binding bindings[] = {
     {ACTION_MEASURE, MODE_NEURONS, "m", NULL, NULL, "Map what fired, or what was computed"},
     {ACTION_SPARSITY, MODE_NEURONS, "s", NULL, NULL, "Step through the levels of sparsity"},
     {ACTION_RETRY, MODE_NEURONS, "r F5", NULL, NULL, "Reply again"},
-    {ACTION_PAGE_DOWN, MODE_HELP, "Space", NULL, NULL, NULL},
+    {ACTION_PAGE_DOWN, MODE_HELP | MODE_LEGEND, "Space", NULL, NULL, NULL},
 };
 
 const size_t binding_count = COUNT_OF(bindings);

@@ -51,6 +51,7 @@ enum action {
     /* The screen */
     ACTION_HELP,
     ACTION_PANEL,
+    ACTION_LEGEND,
     ACTION_NEURONS,
     ACTION_THEME,
     ACTION_MOUSE,
@@ -77,6 +78,7 @@ enum mode {
     MODE_MODELS = 8,
     MODE_NEURONS = 16,
     MODE_HELP = 32,
+    MODE_LEGEND = 64,
 };
 
 /* A row with only `help` is the heading of those that follow; one with no `help` is not listed.

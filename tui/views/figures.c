@@ -28,6 +28,11 @@ struct figure figure_recall(double share)
     return share < 1 ? figure(share, "%.1f%%", fmin(share * 100, 99.9)) : figure_share(share);
 }
 
+struct figure figure_count(double count)
+{
+    return figure(count, "%.0f", count);
+}
+
 struct figure figure_rate(double rate)
 {
     return figure(rate, "%.*f", rate < 1 ? 2 : rate < 99.95, rate);

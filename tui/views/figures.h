@@ -6,6 +6,7 @@
 /* Each is a dash for NAN. A share is 0% or 100% only if it is exactly that. */
 struct figure figure_share(double share);
 struct figure figure_recall(double share); /* to a tenth, since it is so often near 100% */
+struct figure figure_count(double count);
 struct figure figure_rate(double rate);
 struct figure figure_seconds(double seconds);
 struct figure figure_bytes(double bytes);

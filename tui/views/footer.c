@@ -83,8 +83,9 @@ static void hint_view(struct hints *h, const struct page_view *v)
         hint(h, ACTION_CHOOSE, v->neurons.opened ? "close" : "open");
         hint(h, ACTION_SPARSITY, "sparsity");
         hint(h, ACTION_MEASURE, "fired/computed");
+        hint(h, ACTION_LEGEND, "legend");
         hint(h, ACTION_RETRY, "retry");
-    } else if (v->mode == MODE_HELP) {
+    } else if (v->mode & (MODE_HELP | MODE_LEGEND)) {
         hint(h, ACTION_PAGE_DOWN, "more");
     } else {
         hint(h, ACTION_CHOOSE, "accept");

@@ -2,8 +2,10 @@
 
 #include "engine/base/numbers.h"
 #include "tui/keys/actions.h"
+#include "tui/views/readings.h"
 
 enum { KEY_CELLS = 13, HELP_CELLS = 39, COLUMN_CELLS = 77, COLUMN_GAP = 3 };
+enum { WIDEST_LEGEND_CELLS = 104 };
 
 static void add_binding(struct rows *rows, const struct binding *b, int width)
 {
@@ -69,5 +71,37 @@ void help_draw(struct area area, int *top)
     *top = MAX(0, MIN(*top, MAX(split, count - split) - left.height));
     draw_rows(left, &rows, *top, split);
     draw_rows(area, &rows, split + *top, count);
+    rows_free(&rows);
+}
+
+static void add_reading(struct rows *rows, const struct reading *r, struct figure value, int width)
+{
+    struct margin margin = {0};
+    struct styled text = {0};
+    styled_add(&margin.first, r->heading, STRONG(PLAIN));
+    styled_repeat(&margin.first, " ", KEY_CELLS - string_width(r->heading), PLAIN);
+    styled_repeat(&margin.rest, " ", KEY_CELLS, PLAIN);
+    styled_add(&text, value.text, INK(ACCENT));
+    styled_add(&text, *value.text ? "  " : "", PLAIN);
+    styled_add(&text, r->sentence, PLAIN);
+    rows_wrap(rows, &text, &margin, width);
+    styled_free(&text);
+    margin_free(&margin);
+}
+
+void help_draw_legend(struct area area, const struct engine_view *e, int *top)
+{
+    struct area line = cut_top(&area, 1);
+    put(&line, STRONG(ACCENT), "Legend  ");
+    put(&line, INK(FAINT), "Of the latest reply; – is not measured.");
+    cut_top(&area, area.height > 8);
+    struct rows rows = {0};
+    for (const struct reading *r = readings; r < readings + reading_count; r++) {
+        struct figure value = reading_value(r, e);
+        if (*value.text || !r->read || !e->layer_count)
+            add_reading(&rows, r, value, MIN(area.width, WIDEST_LEGEND_CELLS));
+    }
+    *top = MAX(0, MIN(*top, (int)rows.count - area.height));
+    draw_rows(area, &rows, *top, (int)rows.count);
     rows_free(&rows);
 }

@@ -27,7 +27,7 @@ static void draw_facts(struct area area, const struct layer_view *reply,
     draw_fact(&area, "", INK(FAINT), (struct figure){"token"}, (struct figure){"reply"});
     draw_fact(&area, "computed", PLAIN, figure_computed(token), figure_computed(reply));
     draw_fact(&area, "firing", PLAIN, figure_share(token->firing), figure_share(reply->firing));
-    draw_fact(&area, "recall", PLAIN, figure_hit(token), figure_hit(reply));
+    draw_fact(&area, "hit rate", PLAIN, figure_hit(token), figure_hit(reply));
     draw_fact(&area, "precision", PLAIN, figure_share(token->precision),
               figure_share(reply->precision));
     draw_fact(&area, "CPU time", PLAIN, figure_seconds(token->cpu_seconds),

@@ -7,7 +7,9 @@
 #include "tui/views/help.h"
 #include "tui/views/panel.h"
 
-enum { PANEL_MIN_COLUMNS = 78, PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
+/* Beside the panel, the chat keeps room for 56 cells of code and their margins. */
+enum { NARROWEST_CHAT_CELLS = 60, PANEL_MIN_COLUMNS = 80 };
+enum { PANEL_MIN_ROWS = 18, WIDEST_TEXT_CELLS = 122, BAR_CELLS = 16 };
 
 static void draw_activity(struct area line, const struct activity *activity)
 {
@@ -74,15 +76,22 @@ static void draw_greeting(struct area area)
     }
 }
 
+static bool panel_fits_beside(const struct canvas *canvas)
+{
+    return canvas->width >= PANEL_MIN_COLUMNS && canvas->height >= PANEL_MIN_ROWS;
+}
+
 /* Takes the panel from the right of `area`, and joins its border to the rule below. */
 static void draw_panel(struct area *area, struct area rule, const struct engine_view *engine)
 {
-    int cells = MAX(34, MIN(area->width * 3 / 10, 48));
-    struct area panel = cut_right(area, cells);
+    int cells = MAX(42, MIN(area->width * 3 / 10, 48));
+    struct area panel = cut_right(area, MIN(cells, area->width - NARROWEST_CHAT_CELLS));
     area_fill(cut_left(&panel, 1), "│", INK(RULE));
     cut_left(&rule, area->width);
     put(&rule, INK(RULE), "┴");
-    panel_draw(area_inset(panel, 1), engine);
+    cut_left(&panel, 1);
+    cut_right(&panel, area->canvas->width > PANEL_MIN_COLUMNS);
+    panel_draw(panel, engine);
 }
 
 static void draw_background(struct area rule, const struct activity *a)
@@ -113,7 +122,7 @@ static void label_rule(struct area rule, int chat_cells, const struct page *page
 static void draw_chat(struct page *page, struct area area, const struct page_view *v)
 {
     struct canvas *canvas = area.canvas;
-    bool beside = canvas->width >= PANEL_MIN_COLUMNS && canvas->height >= PANEL_MIN_ROWS;
+    bool beside = panel_fits_beside(canvas);
     composer_draw_draft(page, &area, &v->draft, v->mode == MODE_CHAT);
     struct area rule = cut_bottom(&area, area.height > 2);
     area_fill(rule, "─", INK(RULE));
@@ -139,16 +148,20 @@ static void draw_chat(struct page *page, struct area area, const struct page_vie
     composer_draw_offers(&above_rule, &v->draft);
 }
 
-/* The help, the neurons or a list, in place of the chat. */
+/* The help, the legend, the neurons or a list, in place of the chat. */
 static void draw_other_view(struct page *page, struct area area, const struct page_view *v)
 {
     struct area rule = cut_bottom(&area, area.height > 10);
     area_fill(rule, "─", INK(RULE));
+    if (v->mode == MODE_LEGEND && v->engine->layer_count && panel_fits_beside(area.canvas))
+        draw_panel(&area, rule, v->engine);
     draw_background(area_inset(rule, 1), &v->background);
     draw_notices(&area, v);
     area = area_inset(area, 1);
     if (v->mode == MODE_HELP)
         help_draw(area, &page->help_top);
+    else if (v->mode == MODE_LEGEND)
+        help_draw_legend(area, v->engine, &page->help_top);
     else if (v->mode == MODE_NEURONS)
         neurons_draw(area, &v->neurons);
     else

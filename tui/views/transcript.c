@@ -137,7 +137,7 @@ static void draw_heading(struct area line, const struct message_view *m)
         return;
     struct figure speed = figure_rate(m->tokens_per_s), hit = figure_recall(m->recall);
     if (isnan(m->recall) ||
-        !put_right(&rest, INK(FAINT), " %s tok/s · hit %s", speed.text, hit.text))
+        !put_right(&rest, INK(FAINT), " %s tok/s · hit rate %s", speed.text, hit.text))
         put_right(&rest, INK(FAINT), " %s tok/s", speed.text);
 }
 

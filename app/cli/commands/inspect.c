@@ -135,9 +135,9 @@ static void print_layer(const struct inspection *in, int layer)
         printf("%6s%9s", "-", "-");
     print_share(f.computed, 10);
     if (in->selectors && selector_is_exact(selector, in->shape))
-        printf("%8s", "exact");
+        printf("%10s", "exact");
     else
-        print_share(f.recall, 8);
+        print_share(f.recall, 10);
     print_share(f.precision, 11);
     putchar('\n');
 }
@@ -162,7 +162,7 @@ static void print_heading(const struct inspection *in)
 
 static void print_table(const struct inspection *in)
 {
-    printf("\nlayer  firing    hot  selector  width     size  computed  recall  precision\n");
+    printf("\nlayer  firing    hot  selector  width     size  computed  hit rate  precision\n");
     for (int l = 0; l < in->shape->layers; l++)
         print_layer(in, l);
     printf("\nhot: the share of the neurons that gives 80%% of the firings\n");

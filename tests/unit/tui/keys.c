@@ -114,7 +114,7 @@ Test(keys, no_key_or_command_hides_another)
         char *keys = strdup(b->keys ? b->keys : ""),
              *commands = strdup(b->commands ? b->commands : ""), *rest;
         for (char *key = strtok_r(keys, " ", &rest); key; key = strtok_r(NULL, " ", &rest))
-            for (unsigned mode = MODE_CHAT; mode <= MODE_HELP; mode *= 2)
+            for (unsigned mode = MODE_CHAT; mode <= MODE_LEGEND; mode *= 2)
                 cr_expect(!(b->modes & mode) || action_for_key(mode, key) == b->action, "%s", key);
         for (char *name = strtok_r(commands, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
             cr_expect_eq(binding_for_command(name, strlen(name)), b, "%s", name);

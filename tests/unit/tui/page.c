@@ -61,7 +61,7 @@ Test(page, any_size_is_drawn_soundly)
     };
     struct page page = {0};
     struct canvas canvas = {0};
-    for (view.mode = MODE_CHAT; view.mode <= MODE_HELP; view.mode *= 2)
+    for (view.mode = MODE_CHAT; view.mode <= MODE_LEGEND; view.mode *= 2)
         for (int width = 1; width < 170; width += 1 + width / 8)
             for (int height = 1; height < 50; height += 1 + height / 4) {
                 cr_assert(canvas_reset(&canvas, width, height));
