@@ -173,10 +173,12 @@ static void tend_history(bool undoing_edits)
 
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
-    if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
+    if (move_between_rows(stroke->name, width))
         return EDITOR_EDITING;
     if (is_sequence(stroke->bytes)) /* a command that wants one more key would take only the ESC */
         line_reader_abandon_command();
+    if (is_unknown_sequence(stroke->bytes))
+        return EDITOR_EDITING;
     wants_editor = false;
     char *accepted = line_reader_feed(stroke->bytes);
     tend_history(accepted != NULL);
