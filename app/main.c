@@ -13,6 +13,7 @@
 #include "app/output/console.h"
 #include "app/output/json.h"
 #include "data/chats.h"
+#include "data/contexts.h"
 
 enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 
@@ -59,6 +60,7 @@ static bool run(const struct invocation *invocation, struct settings *settings, 
         console_catch_signals();
     if (settings->config_problems && command->run != command_chat && command->run != command_doctor)
         console_notice("%s", settings->config_problems);
+    contexts_sweep();
     struct buffer role = {0};
     bool ok = (!(command->groups & GROUP_PROMPT) || roles_apply(settings, &role, err)) &&
               find_named_chat(settings, err) && command->run(settings, err);

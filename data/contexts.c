@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "data/chats.h"
 #include "data/folder.h"
 #include "data/paths.h"
 
@@ -33,11 +35,29 @@ struct contexts {
     struct listing files;
 };
 
+static int newest_first(const void *a, const void *b)
+{
+    struct timespec x = ((const struct listed_file *)a)->modified;
+    struct timespec y = ((const struct listed_file *)b)->modified;
+    if (x.tv_sec != y.tv_sec)
+        return x.tv_sec > y.tv_sec ? -1 : 1;
+    return (x.tv_nsec < y.tv_nsec) - (x.tv_nsec > y.tv_nsec);
+}
+
 static struct contexts contexts_list(void)
 {
     struct error ignored;
     char *folder = paths_find(PLACE_CACHE, "contexts", &ignored);
-    return (struct contexts){folder, folder_files(folder, 0)};
+    struct listing files = folder_files(folder, 0);
+    if (files.count)
+        qsort(files.items, files.count, sizeof *files.items, newest_first);
+    return (struct contexts){folder, files};
+}
+
+/* By the number that starts its name, which what an interrupted save left behind has too. */
+static int64_t chat_of(const struct contexts *c, size_t index)
+{
+    return strtoll(c->files.items[index].name, NULL, 10);
 }
 
 static void contexts_free(struct contexts *c)
@@ -55,20 +75,9 @@ static void remove_file(const struct contexts *c, size_t index)
     free(path);
 }
 
-static int newest_first(const void *a, const void *b)
-{
-    struct timespec x = ((const struct listed_file *)a)->modified;
-    struct timespec y = ((const struct listed_file *)b)->modified;
-    if (x.tv_sec != y.tv_sec)
-        return x.tv_sec > y.tv_sec ? -1 : 1;
-    return (x.tv_nsec < y.tv_nsec) - (x.tv_nsec > y.tv_nsec);
-}
-
 void contexts_trim(uint64_t cap_bytes)
 {
     struct contexts c = contexts_list();
-    if (c.files.count)
-        qsort(c.files.items, c.files.count, sizeof *c.files.items, newest_first);
     uint64_t total = 0;
     for (size_t i = 0; i < c.files.count; i++) {
         uint64_t bytes = c.files.items[i].bytes;
@@ -81,10 +90,51 @@ void contexts_trim(uint64_t cap_bytes)
 
 void contexts_remove(int64_t chat)
 {
-    /* By number rather than by name, to catch what an interrupted save left behind too. */
     struct contexts c = contexts_list();
     for (size_t i = 0; i < c.files.count; i++)
-        if (strtoll(c.files.items[i].name, NULL, 10) == chat)
+        if (chat_of(&c, i) == chat)
             remove_file(&c, i);
+    contexts_free(&c);
+}
+
+void contexts_each(void (*each)(void *context, const char *path, int64_t chat), void *context)
+{
+    struct contexts c = contexts_list();
+    for (size_t i = 0; i < c.files.count; i++) {
+        const char *name = c.files.items[i].name;
+        char *path = paths_join(c.folder, name, &(struct error){0});
+        if (path && strcmp(name + strspn(name, "0123456789"), ".kv") == 0)
+            each(context, path, chat_of(&c, i));
+        free(path);
+    }
+    contexts_free(&c);
+}
+
+static bool has_chat(struct chats *db, int64_t chat)
+{
+    char name[24];
+    snprintf(name, sizeof name, "%" PRId64, chat);
+    int64_t found = 0;
+    return db && chats_find(db, name, &found, &(struct error){0}) && found == chat;
+}
+
+bool contexts_has_chat(int64_t chat)
+{
+    struct chats *db = chats_exist() ? chats_open(NULL, &(struct error){0}) : NULL;
+    bool has = has_chat(db, chat);
+    chats_close(db);
+    return has;
+}
+
+/* A chat is made before its context, so the files are listed first. */
+void contexts_sweep(void)
+{
+    struct contexts c = contexts_list();
+    bool any_chats = c.files.count && chats_exist();
+    struct chats *db = any_chats ? chats_open(NULL, &(struct error){0}) : NULL;
+    for (size_t i = 0; i < c.files.count && (db || !any_chats); i++)
+        if (!has_chat(db, chat_of(&c, i)))
+            remove_file(&c, i);
+    chats_close(db);
     contexts_free(&c);
 }

@@ -1,4 +1,4 @@
-/* Saved contexts: one file a chat, in which the engine keeps its KV cache between runs. */
+/* Saved contexts: at most one file a chat, in which the engine keeps its KV cache between runs. */
 #pragma once
 
 #include <stdint.h>
@@ -10,6 +10,13 @@
 /* Where this chat's context is or would be, for the caller to free. Creates the folder, and marks
  * the file as just used. NULL on failure. */
 char *contexts_path(int64_t chat, struct error *err);
+/* Calls `each` for every saved context, the most recently used first. */
+void contexts_each(void (*each)(void *context, const char *path, int64_t chat), void *context);
+/* Whether the user's database has this chat, so that it may have a context. */
+bool contexts_has_chat(int64_t chat);
+
 /* Removes the least recently used until the rest fit in `cap_bytes`. Call it after saving one. */
 void contexts_trim(uint64_t cap_bytes);
 void contexts_remove(int64_t chat);
+/* Removes those of no chat, as when the database was deleted. */
+void contexts_sweep(void);

@@ -27,7 +27,7 @@ bench-panel: $(BUILD)/hearth $(BUILD)/hearth-unwatched
 screenshot: $(BUILD)/hearth
 	$(SCREEN_ENVIRONMENT) $(PYTHON) tests/screen/screenshot.py $(MODEL) docs/screen.png
 
-# The whole program, but for the engine_backend that the script's object defines first.
+# The whole program, but for the responder that the script's object defines first.
 $(BUILD)/hearth-scripted: $(BUILD)/app/main.o $(BUILD)/tests/screen/scripted.o $(BUILD)/libhearth.a
 	@$(LINK) -o $@ $^ $(LIBRARY_LIBS)
 

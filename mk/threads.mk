@@ -2,8 +2,7 @@
 # threaded code again without Criterion, which cannot start under ThreadSanitizer.
 
 THREAD_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/threads/%, \
-	$(wildcard tests/unit/service/worker.c tests/unit/*/pool.c))
-THREAD_SOURCES := app/output/events.c app/service/job.c app/service/worker.c $(wildcard engine/base/*.c)
+	$(wildcard tests/unit/service/service.c tests/unit/*/pool.c))
 
 .PHONY: check-threads check-plain-threads
 check-threads: check-plain-threads
@@ -11,6 +10,6 @@ check-threads: check-plain-threads
 check-plain-threads: $(THREAD_TESTS)
 	@set -e; for program in $^; do $$program; done
 
-$(BUILD)/threads/%: tests/unit/%.c $(BUILD)/tests/threads/runner.o $(THREAD_SOURCES:%.c=$(BUILD)/%.o)
+$(BUILD)/threads/%: tests/unit/%.c $(BUILD)/tests/threads/runner.o $(BUILD)/libhearth.a
 	@mkdir -p $(@D)
 	@$(CC) -Itests/threads $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)

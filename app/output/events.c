@@ -1,11 +1,8 @@
 #include "app/output/events.h"
 
-#include <stdalign.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-#include "engine/base/numbers.h"
 
 void listener_notice(const struct listener *l, const char *format, ...)
 {
@@ -28,43 +25,31 @@ struct progress listener_progress(const struct listener *l)
     return (struct progress){tell_progress, (void *)l};
 }
 
-/* A block being filled, or, while it has no memory, only measured. */
-struct block {
-    char *start;
-    size_t used;
-};
-
-static void *block_add(struct block *b, const void *part, size_t size)
+void event_walk(struct parcel *p, void *event)
 {
-    if (!part)
-        return NULL;
-    void *copy = b->start ? memcpy(b->start + b->used, part, size) : NULL;
-    b->used += round_up(size, alignof(max_align_t));
-    return copy;
-}
-
-static void block_add_event(struct block *b, const struct event *event)
-{
-    struct event *slot = block_add(b, event, sizeof *event), copy = *event;
-    size_t layers = event->layer_count;
-    const char *text = event->text ? event->text : "";
-    copy.text = block_add(b, text, strlen(text) + 1);
-    copy.model = block_add(b, event->model, sizeof *event->model);
-    copy.layers = block_add(b, event->layers, layers * sizeof *event->layers);
-    copy.tallies = block_add(b, event->tallies, layers * sizeof *event->tallies);
-    copy.heat = block_add(b, event->heat, layers * HEAT_CELLS * sizeof *event->heat);
-    copy.error = block_add(b, event->error, sizeof *event->error);
-    if (slot)
-        *slot = copy;
+    struct event *e = event;
+    parcel_text(p, &e->text);
+    parcel_text(p, &e->thinking);
+    parcel_items(p, &e->model, 1, sizeof *e->model);
+    parcel_items(p, &e->layers, e->layer_count, sizeof *e->layers);
+    parcel_items(p, &e->tallies, e->layer_count, sizeof *e->tallies);
+    parcel_items(p, &e->heat, e->layer_count, HEAT_CELLS * sizeof *e->heat);
+    parcel_items(p, &e->error, 1, sizeof *e->error);
 }
 
 struct event *event_copy(const struct event *event)
 {
-    struct block measured = {0};
-    block_add_event(&measured, event);
-    struct block block = {.start = malloc(measured.used)};
-    block_add_event(&block, event);
-    return (struct event *)block.start;
+    struct event whole = *event;
+    whole.text = event->text ? event->text : "";
+    whole.thinking = event->thinking ? event->thinking : "";
+    return parcel_copy(&whole, sizeof whole, event_walk);
+}
+
+void event_drop_neurons(struct event *event)
+{
+    event->layer_count = 0;
+    event->tallies = NULL;
+    event->heat = NULL;
 }
 
 const char *reply_stop_name(enum reply_stop stop)

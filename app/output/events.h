@@ -1,6 +1,7 @@
 /* What the engine tells whoever waits for it: plain figures and text, with no engine objects. */
 #pragma once
 
+#include "app/output/parcel.h"
 #include "engine/base/progress.h"
 #include "engine/model/selector.h"
 
@@ -75,21 +76,22 @@ enum event_kind {
     EVENT_MODEL,     /* model and layers: after loading, and whenever anything in them changes */
     EVENT_PREVIEW,   /* model and layers, as predicted for the machine named in text */
     EVENT_PROMPT,    /* figures: once when the prompt is fitted, and again when it has been read */
-    EVENT_TOKEN,     /* text, token, seconds, figures; tallies and heat unless layer_count is 0 */
-    EVENT_DONE,      /* from a worker only: ends a request, with error, and figures or count */
+    EVENT_TOKEN,     /* text, thinking, token, seconds, figures; tallies and heat, or no layers */
+    EVENT_DONE,      /* from the service only: ends a request, with error, and figures or count */
 };
 
-/* Progress with empty text has nothing to show: it only asks whether to go on, and a worker does
+/* Progress with empty text has nothing to show: it only asks whether to go on, and the service does
  * not pass it on.
  *
- * A kind sets only the fields named above. `text` is never NULL. */
+ * A kind sets only the fields named above. `text` is never NULL, nor is `thinking` in a copy. A new
+ * pointer needs a line in event_walk. Any other field needs nothing. */
 struct event {
     enum event_kind kind;
-    int request; /* from a worker: the number that its request was given; 0 for none */
-    /* For a token, the whole characters that it adds to the reply, which may be none. The texts
-     * of a reply's tokens, joined, are the reply: thinking is between <think> and </think>. */
-    const char *text;
-    const char *thinking;
+    int request; /* from the service: the number of the caller's own request, or else 0 */
+    /* For a token, the whole characters that it adds to the answer and to the thinking before it,
+     * which may be none. */
+    const char *text, *thinking;
+    bool text_was_thinking; /* as it now turns out: all the answer before this token */
     double done, total;
     int32_t token;  /* -1 when text that was held back is let go at the end */
     double seconds; /* that this token took */
@@ -101,6 +103,8 @@ struct event {
     const struct heat_cell *heat;     /* [layer_count][HEAT_CELLS] */
     const struct error *error;        /* NULL on success */
     int count;
+    int64_t message; /* of the token that has all of a reply so far, for one who joins it */
+    bool stored;     /* the reply that has ended is in the database */
 };
 
 struct listener {
@@ -121,6 +125,9 @@ struct progress listener_progress(const struct listener *l);
 
 /* A deep copy in one block, for the caller to free. NULL if memory ran out. */
 struct event *event_copy(const struct event *event);
+void event_walk(struct parcel *p, void *event);
+/* Leaves a token without its tallies and heat, which are most of its size. */
+void event_drop_neurons(struct event *event);
 
 /* "end", "stop_text", "length", "context", "cancelled" or "error". */
 const char *reply_stop_name(enum reply_stop stop);

@@ -109,7 +109,9 @@ bool chat_open(struct screen *s, int64_t id)
     leave_chat(s);
     s->chat.sampling = stored.settings.sampling;
     s->chat.system = stored.settings.system ? strdup(stored.settings.system) : NULL;
-    return show(s, &stored);
+    bool ok = show(s, &stored);
+    reply_rejoin(s);
+    return ok;
 }
 
 static struct chat_settings settings_of(const struct screen *s)
@@ -191,7 +193,8 @@ bool chat_step_branch(struct screen *s, int step)
     if (index < 0 || s->chat.views[index].branches < 2)
         return fail(&s->error, "There is no other branch here; /retry and /edit make one.");
     int64_t message = s->chat.views[index].id;
-    bool empty_reply = s->reply.request && message == s->reply.message && !s->reply.text.size;
+    bool empty_reply =
+        s->reply.request && message == s->reply.so_far.message && reply_is_empty(&s->reply.so_far);
     reply_stop(s);
     if (empty_reply) /* stopping removed it, which has shown another branch already */
         return true;
@@ -234,7 +237,8 @@ bool chat_copy(struct screen *s, const char *block)
     if (index < 0)
         return fail(&s->error, "There is no reply to copy yet.");
     const struct chat_message *m = &s->chat.stored.messages[index];
-    const char *text = m->id == s->reply.message ? buffer_text(&s->reply.text) : m->content;
+    const char *text =
+        m->id == s->reply.so_far.message ? buffer_text(&s->reply.so_far.text) : m->content;
     if (m->role == CHAT_ASSISTANT)
         text = message_after_thinking(text);
     if (*block)

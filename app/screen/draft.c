@@ -139,7 +139,8 @@ bool draft_send_queued(struct screen *s)
 static void count_files(struct screen *s)
 {
     s->draft.file_tokens = 0;
-    s->draft.count_request = worker_count_tokens(s->worker, buffer_text(&s->draft.files));
+    s->draft.count_request = client_send(
+        s->client, &(struct request){REQUEST_COUNT, .text = buffer_text(&s->draft.files)});
 }
 
 static void add_file_name(struct draft *d, const char *name, size_t size)

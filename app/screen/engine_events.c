@@ -16,20 +16,35 @@ static void hear_new_plan(struct screen *s)
                model->gpu_note);
 }
 
+static void report_event(struct screen *s, const struct event *event)
+{
+    if (event->error && !event->error->cancelled)
+        notify(s, TONE_ERROR, "%s", event->error->message);
+}
+
+static void hear_others_end(struct screen *s, const struct event *event)
+{
+    if (event->figures.prompt_tokens)
+        meter_set_figures(&s->meter, &event->figures);
+    report_event(s, event);
+}
+
 static void hear_done(struct screen *s, const struct event *event)
 {
-    if (event->request == s->vram_request)
+    if (event->request == s->vram_request || !event->request)
         activity_set(&s->foreground, "", 0, 0);
-    if (event->request == s->reply.request)
+    if (!event->request)
+        hear_others_end(s, event);
+    else if (event->request == s->reply.request)
         reply_hear(s, event);
     else if (event->request == s->model.request)
         models_hear_done(s, event);
     else if (event->request == s->draft.count_request)
         draft_hear_count(s, event);
-    else if (event->error && !event->error->cancelled)
-        notify(s, TONE_ERROR, "%s", event->error->message);
     else if (event->request == s->vram_request && !event->error)
         hear_new_plan(s);
+    else
+        report_event(s, event);
 }
 
 /* What was cancelled may still be heard from, and is ignored. */
@@ -39,9 +54,12 @@ static bool is_awaited(const struct screen *s, int request)
                        request == s->vram_request);
 }
 
+/* The panel and the neuron view also show the replies of a server's other clients. */
 void hear_event(struct screen *s, struct event *event)
 {
-    bool awaited = is_awaited(s, event->request);
+    if (event->request && event->request == s->reply.join_request)
+        reply_hear_join(s, event);
+    bool awaited = is_awaited(s, event->request), others = !event->request;
     switch (event->kind) {
     case EVENT_MODEL:
         meter_set_model(&s->meter, event);
@@ -53,17 +71,22 @@ void hear_event(struct screen *s, struct event *event)
                "The panel shows a prediction, not a measurement. /plan off goes back.");
         return;
     case EVENT_TOKEN:
-        if (!awaited)
+        if (awaited)
+            reply_hear(s, event);
+        else if (!others || s->neurons.frozen)
             break;
-        reply_hear(s, event);
         meter_add_token(&s->meter, event);
         return;
     case EVENT_PROMPT:
         if (awaited)
             reply_hear(s, event);
+        if (awaited || (others && !s->neurons.frozen))
+            meter_begin_reply(&s->meter);
+        if (others && !s->reply.request)
+            activity_set(&s->foreground, "answering another client", 0, 0);
         break;
     case EVENT_PROGRESS:
-        if (awaited)
+        if (awaited || others)
             activity_set(&s->foreground, event->text, event->done, event->total);
         break;
     case EVENT_PREPARING:
@@ -77,4 +100,13 @@ void hear_event(struct screen *s, struct event *event)
         break;
     }
     free(event);
+}
+
+bool hear_next(struct screen *s)
+{
+    struct event *event = s->waiting.event ? s->waiting.event : client_next(s->client);
+    s->waiting.event = NULL;
+    if (event)
+        hear_event(s, event);
+    return event != NULL;
 }

@@ -172,6 +172,7 @@ void meter_set_figures(struct meter *m, const struct reply_figures *figures)
 static bool keep_token(struct meter *m, struct event *event)
 {
     size_t start = m->text.size;
+    buffer_add(&m->text, event->thinking);
     buffer_add(&m->text, event->text);
     if (!event->layer_count || event->layer_count != m->real.layer_count || m->text.failed ||
         !array_reserve(&m->tokens, &m->token_capacity, m->token_count + 1, sizeof *m->tokens))

@@ -23,11 +23,12 @@ static bool start_loading(struct screen *s, const char *name)
 {
     char *copy = strdup(name);
     if (s->model.request)
-        worker_cancel(s->worker, s->model.request);
+        client_cancel(s->client, s->model.request);
     free(s->model.name);
     s->model.name = copy;
     s->model.changing = meter_model(&s->meter) != NULL;
-    s->model.request = copy ? worker_load(s->worker, copy) : 0;
+    struct request load = {REQUEST_LOAD, .text = copy, .prepares = true};
+    s->model.request = copy ? client_send(s->client, &load) : 0;
     if (!s->model.request)
         return fail_memory(&s->error);
     activity_set(&s->foreground, "opening the model", 0, 0);
@@ -69,7 +70,9 @@ bool models_start(struct screen *s)
     s->model.essential = true;
     if (s->settings.model)
         return start_loading(s, s->settings.model);
-    char *name = loader_default_model(&s->model.first_start);
+    char *name = client_served_model();
+    if (!name)
+        name = loader_default_model(&s->model.first_start);
     /* The last model may have been removed since, and then the list is more use than an error. */
     s->model.essential = s->model.first_start;
     bool ok = s->model.first_start ? models_load(s, "")
@@ -81,7 +84,7 @@ bool models_start(struct screen *s)
 
 void models_stop_loading(struct screen *s)
 {
-    worker_cancel(s->worker, s->model.request);
+    client_cancel(s->client, s->model.request);
     s->model.request = 0;
     activity_set(&s->foreground, "", 0, 0);
     notify(s, TONE_PLAIN, "Stopped loading %s. A download goes on from here next time.",
@@ -123,6 +126,7 @@ void models_hear_done(struct screen *s, const struct event *event)
         notify(s, TONE_PLAIN, "%s answers from now on.", model->title);
     if (s->reply.wanted)
         report(s, reply_begin(s));
+    reply_rejoin(s);
 }
 
 static void add_model(struct screen *s, const char *name, const char *title, const char *aside,

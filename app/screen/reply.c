@@ -1,15 +1,32 @@
 /* A reply, from the request for it to the moment it is stored. */
+#include <poll.h>
 #include <string.h>
 
 #include "app/screen/state.h"
 #include "app/service/conversation.h"
 #include "engine/base/clock.h"
 
-static const double SAVE_EVERY_S = 0.75;
+static const double STORING_S = 0.5; /* how long the service may take to store a stopped reply */
 
 bool reply_is_pending(const struct screen *s)
 {
     return s->reply.request || s->reply.wanted;
+}
+
+static int64_t last_message(const struct screen *s)
+{
+    const struct chat *chat = &s->chat.stored;
+    return chat->count ? chat->messages[chat->count - 1].id : 0;
+}
+
+static void follow(struct screen *s, int number, const struct request *request)
+{
+    reply_forget(&s->reply);
+    s->reply = (struct open_reply){.request = number, .asked_s = clock_seconds()};
+    reply_open(&s->reply.so_far, request);
+    s->reply.so_far.message = last_message(s);
+    meter_begin_reply(&s->meter);
+    s->neurons.frozen = false;
 }
 
 /* Has the model write the chat's last message, going on from what is there. */
@@ -19,25 +36,17 @@ static bool ask(struct screen *s)
     const struct chat_message *last = &chat.messages[chat.count - 1];
     chat.settings.system = s->chat.system;
     chat.settings.sampling = s->chat.sampling;
-    struct reply_request request;
-    if (!conversation_request(&chat, chat.count, NULL, &s->settings, &request, &s->error))
+    struct request request;
+    if (!conversation_request(&chat, NULL, &s->settings, &request, &s->error))
         return false;
-    request.continuing = *last->content != '\0';
-    int number = worker_reply(s->worker, &request);
+    request.continuing = *last->content || last->thinking;
+    request.chat = s->settings.no_save ? 0 : chat.id;
+    request.message = s->settings.no_save ? 0 : last->id;
+    int number = client_send(s->client, &request);
+    if (number)
+        follow(s, number, &request);
     conversation_request_free(&request);
-    if (!number)
-        return fail_memory(&s->error);
-
-    reply_forget(&s->reply);
-    s->reply = (struct open_reply){.request = number,
-                                   .message = last->id,
-                                   .asked_s = clock_seconds(),
-                                   .figures = reply_figures_empty()};
-    buffer_add(&s->reply.text, last->content);
-    s->reply.saved_size = s->reply.text.size;
-    meter_begin_reply(&s->meter);
-    s->neurons.frozen = false;
-    return true;
+    return number || fail_memory(&s->error);
 }
 
 static bool add_reply(struct screen *s, int64_t parent)
@@ -89,52 +98,68 @@ bool reply_continue(struct screen *s)
     return get_ready(s) && ask(s);
 }
 
-static bool store(struct screen *s, const struct open_reply *reply)
-{
-    if (!reply->text.size)
-        return chats_remove_message(s->db, reply->message, &s->error);
-    struct chat_message message = {.id = reply->message,
-                                   .content = buffer_text(&reply->text),
-                                   .model = meter_model(&s->meter)->name,
-                                   .stop = reply_stop_name(reply->figures.stop),
-                                   .figures = conversation_figures(&reply->figures)};
-    return chats_save_reply(s->db, &message, &s->error);
-}
-
-/* If the reply cannot be stored, its text stays on the screen, from where it can be copied. */
-static void finish(struct screen *s)
+/* What the service did not store is stored from here: with --no-save, or when a server has gone. If
+ * that fails too, the text stays on the screen, from where it can be copied. */
+static void finish(struct screen *s, bool stored)
 {
     struct open_reply *reply = &s->reply;
+    const struct reply_figures *figures = &reply->so_far.figures;
     reply->request = 0;
-    if (s->saver)
-        saver_settle(s->saver);
     s->reply_ended_s = clock_seconds();
     /* Preparing was paused meanwhile, which is not to count towards its time left. */
     s->background.start_s += s->reply_ended_s - fmax(reply->asked_s, s->background.start_s);
     activity_set(&s->foreground, "", 0, 0);
-    if (reply->figures.context_used)
-        s->chat.context_used = reply->figures.context_used;
-    if (reply->figures.prompt_tokens)
-        meter_set_figures(&s->meter, &reply->figures);
-    if (report(s, store(s, reply) && chat_reload(s)))
+    if (figures->context_used)
+        s->chat.context_used = figures->context_used;
+    if (figures->prompt_tokens)
+        meter_set_figures(&s->meter, figures);
+    report(s, !s->saver || saver_check(s->saver, &s->error));
+    stored = stored || reply_store(&reply->so_far, meter_model(&s->meter)->name, s->db, &s->error);
+    if (report(s, stored && chat_reload(s)))
         reply_forget(reply);
 }
 
 void reply_forget(struct open_reply *reply)
 {
-    buffer_free(&reply->text);
+    reply_close(&reply->so_far);
     *reply = (struct open_reply){0};
 }
 
 void reply_stop(struct screen *s)
 {
     s->reply.wanted = false;
+    s->reply.join_request = 0;
     draft_unqueue(s);
     if (!s->reply.request)
         return;
-    worker_cancel(s->worker, s->reply.request);
-    s->reply.figures.stop = STOP_CANCELLED;
-    finish(s);
+    client_cancel(s->client, s->reply.request);
+    double deadline = clock_seconds() + (s->settings.no_save ? 0 : STORING_S);
+    for (double left_s; s->reply.request && (left_s = deadline - clock_seconds()) > 0;)
+        if (!hear_next(s))
+            poll(&(struct pollfd){client_descriptor(s->client), POLLIN, 0}, 1, (int)(left_s * 1e3));
+    if (s->reply.request) {
+        s->reply.so_far.figures.stop = STOP_CANCELLED;
+        finish(s, false);
+    }
+}
+
+void reply_rejoin(struct screen *s)
+{
+    const struct chat *chat = &s->chat.stored;
+    const struct chat_message *last = chat->count ? &chat->messages[chat->count - 1] : NULL;
+    if (last && last->role == CHAT_ASSISTANT && !last->stop && !reply_is_pending(s) &&
+        !s->settings.no_save && meter_model(&s->meter) && client_is_attached(s->client))
+        s->reply.join_request =
+            client_send(s->client, &(struct request){REQUEST_JOIN, .message = last->id});
+}
+
+void reply_hear_join(struct screen *s, const struct event *event)
+{
+    s->reply.join_request = 0;
+    if (event->kind == EVENT_TOKEN && event->message == last_message(s))
+        follow(s, event->request, &(struct request){0});
+    else /* it may have ended since the chat was read */
+        report(s, chat_reload(s));
 }
 
 static void hear_prompt(struct screen *s, const struct reply_figures *figures)
@@ -152,9 +177,9 @@ static void hear_done(struct screen *s, const struct event *event)
 {
     if (event->error && !event->error->cancelled)
         notify(s, TONE_ERROR, "%s", event->error->message);
-    else if (!s->reply.text.size)
+    else if (reply_is_empty(&s->reply.so_far) && !event->error)
         notify(s, TONE_WARNING, "The model ended its turn without a word.");
-    finish(s);
+    finish(s, event->stored);
     if (event->error)
         draft_unqueue(s);
     else
@@ -163,28 +188,13 @@ static void hear_done(struct screen *s, const struct event *event)
 
 void reply_hear(struct screen *s, const struct event *event)
 {
-    s->reply.figures = event->figures;
-
+    reply_add(&s->reply.so_far, event);
     if (event->kind == EVENT_PROMPT) {
         hear_prompt(s, &event->figures);
     } else if (event->kind == EVENT_TOKEN) {
-        buffer_add(&s->reply.text, event->text);
         s->chat.dropped = event->figures.dropped_messages;
         *s->foreground.view.stage = '\0';
     } else {
         hear_done(s, event);
     }
-}
-
-double reply_keep_safe(struct screen *s, double now)
-{
-    struct open_reply *reply = &s->reply;
-    if (!s->saver || !reply->request || reply->saved_size == reply->text.size)
-        return INFINITY;
-    if (now < reply->saved_s + SAVE_EVERY_S)
-        return reply->saved_s + SAVE_EVERY_S;
-    reply->saved_s = now;
-    reply->saved_size = reply->text.size;
-    report(s, saver_offer(s->saver, reply->message, buffer_text(&reply->text), &s->error));
-    return INFINITY;
 }

@@ -13,9 +13,8 @@ struct saver {
     pthread_t thread;
     pthread_mutex_t lock; /* for all below; never held while the disk is in use */
     pthread_cond_t changed;
-    int64_t message;
-    char *text, *model; /* waiting to be written, or NULL */
-    bool unflushed, unsettled, writing_text, closing, failed;
+    char *model; /* waiting to be written, or NULL */
+    bool unflushed, unsettled, closing, failed;
     struct error error;
 };
 
@@ -28,29 +27,22 @@ static void wake_and_unlock(struct saver *s)
 /* Is called with the lock, and lets go of it meanwhile. */
 static void do_waiting_work(struct saver *s)
 {
-    char *text = s->text, *model = s->model;
-    int64_t message = s->message;
-    bool flushes = s->unflushed && !text; /* apart, since saver_settle waits for the text */
-    s->text = s->model = NULL;
-    s->unflushed &= !flushes;
-    s->writing_text = text != NULL;
+    char *model = s->model;
+    bool flushes = s->unflushed;
+    s->model = NULL;
+    s->unflushed = false;
     pthread_mutex_unlock(&s->lock);
 
     struct error err;
     if (model)
         recent_set_model(s->db, model, &err);
-    bool ok =
-        text ? chats_save_partial(s->db, &(struct chat_message){message, .content = text}, &err)
-             : !flushes || chats_flush(s->db, &err);
-    free(text);
+    bool ok = !flushes || chats_flush(s->db, &err);
     free(model);
 
     pthread_mutex_lock(&s->lock);
-    s->writing_text = false;
-    s->failed = !ok;
+    s->failed |= !ok;
     if (!ok)
         s->error = err;
-    pthread_cond_broadcast(&s->changed);
 }
 
 /* Is called with the lock, and lets go of it meanwhile. */
@@ -73,7 +65,7 @@ static void *serve(void *saver)
     struct saver *s = saver;
     pthread_mutex_lock(&s->lock);
     for (;;) {
-        if (s->text || s->model || s->unflushed)
+        if (s->model || s->unflushed)
             do_waiting_work(s);
         else if (s->closing)
             break;
@@ -134,26 +126,13 @@ void saver_remember_model(struct saver *s, const char *name)
     wake_and_unlock(s);
 }
 
-bool saver_offer(struct saver *s, int64_t message, const char *text, struct error *err)
+bool saver_check(struct saver *s, struct error *err)
 {
     pthread_mutex_lock(&s->lock);
-    free(s->text);
-    s->text = strdup(text);
-    s->message = message;
     bool ok = !s->failed;
     if (!ok)
         *err = s->error;
-    wake_and_unlock(s);
-    return ok;
-}
-
-void saver_settle(struct saver *s)
-{
-    pthread_mutex_lock(&s->lock);
-    free(s->text);
-    s->text = NULL;
-    while (s->writing_text)
-        pthread_cond_wait(&s->changed, &s->lock);
     s->failed = false;
     pthread_mutex_unlock(&s->lock);
+    return ok;
 }

@@ -1,5 +1,5 @@
-/* A thread that does the screen's waiting for the disk, so that no key has to: it saves a growing
- * reply, and flushes the changes that the screen itself makes. */
+/* A thread that does the screen's waiting for the disk, so that no key has to: it flushes the
+ * changes that the screen makes. */
 #pragma once
 
 #include "data/chats.h"
@@ -15,7 +15,5 @@ void saver_close(struct saver *s);
 /* As the last model. Being a run's first change, this also takes the wait for a new log. */
 void saver_remember_model(struct saver *s, const char *name);
 
-/* Copies `text`, which replaces any that is still waiting. False if any earlier work has failed. */
-bool saver_offer(struct saver *s, int64_t message, const char *text, struct error *err);
-/* Drops the text that is waiting, and returns once none is being written. */
-void saver_settle(struct saver *s);
+/* False, once, if a flush has failed. */
+bool saver_check(struct saver *s, struct error *err);

@@ -46,13 +46,13 @@ static void read_terminal(struct screen *s)
     if (size > 0)
         input_feed(&s->input, bytes, (size_t)size, clock_seconds());
     else if (size == 0 || (errno != EINTR && errno != EAGAIN))
-        s->leaving = true; /* the connection has dropped */
+        s->leaving = s->hung_up = true; /* the connection has dropped */
 }
 
-static void read_signal(struct screen *s, int descriptor)
+static void read_signal(struct screen *s)
 {
     struct signalfd_siginfo info;
-    if (read(descriptor, &info, sizeof info) != sizeof info)
+    if (read(s->signals, &info, sizeof info) != sizeof info)
         return;
     if (info.ssi_signo == SIGWINCH)
         terminal_reset(s->terminal);
@@ -60,25 +60,53 @@ static void read_signal(struct screen *s, int descriptor)
         terminal_enter(s->terminal);
     else if (info.ssi_signo == SIGTSTP)
         outside_suspend(s);
+    else if (info.ssi_signo == SIGHUP)
+        s->leaving = s->hung_up = true;
     else if (info.ssi_signo != SIGINT)
         s->leaving = true;
     else if (info.ssi_code != SI_KERNEL) /* the terminal's own were typed into an editor */
-        dispatch_stroke(s, &(struct stroke){.kind = STROKE_NAMED, .name = "Ctrl-C"});
+        input_feed(&s->input, "\3", 1, clock_seconds());
 }
 
+bool screen_read(struct screen *s, double seconds, bool for_events)
+{
+    struct pollfd watched[] = {
+        {.fd = s->hung_up ? -1 : STDIN_FILENO, .events = POLLIN},
+        {.fd = s->signals, .events = POLLIN},
+        {.fd = for_events ? client_descriptor(s->client) : -1, .events = POLLIN}};
+    poll(watched, COUNT_OF(watched), isinf(seconds) ? -1 : (int)ceil(fmax(seconds, 0) * 1000));
+    if (watched[0].revents)
+        read_terminal(s);
+    if (watched[1].revents)
+        read_signal(s);
+    return watched[1].revents;
+}
+
+/* However fast events come, keys get their turn. */
 static bool hear_all(struct screen *s)
 {
     bool heard = false;
-    for (struct event *event; !s->failed && (event = worker_next(s->worker)); heard = true)
-        hear_event(s, event);
+    for (double until = clock_seconds() + FRAME_S; !s->failed && hear_next(s);) {
+        heard = true;
+        if (clock_seconds() > until)
+            break;
+    }
     return heard;
+}
+
+static bool next_stroke(struct screen *s, struct stroke *stroke)
+{
+    if (!s->waiting.holds_stroke)
+        return input_next(&s->input, clock_seconds(), stroke);
+    s->waiting.holds_stroke = false;
+    *stroke = s->waiting.stroke;
+    return true;
 }
 
 static bool press_all(struct screen *s)
 {
     bool pressed = false;
-    struct stroke stroke;
-    for (; !s->leaving && input_next(&s->input, clock_seconds(), &stroke); pressed = true)
+    for (struct stroke stroke; !s->leaving && next_stroke(s, &stroke); pressed = true)
         dispatch_stroke(s, &stroke);
     return pressed;
 }
@@ -93,28 +121,19 @@ static void ask_background(struct screen *s)
 }
 
 /* With nothing to wait for but descriptors, this sleeps for ever. */
-static void run(struct screen *s, int signals)
+static void run(struct screen *s)
 {
     struct pace pace = {0};
     draw(s, &pace, true);
     while (!s->leaving) {
         ask_background(s);
-        double now = clock_seconds();
+        double now = clock_seconds(), wake = input_deadline(&s->input);
         bool resting = now < pace.next_frame_s;
-        double wake = fmin(input_deadline(&s->input), reply_keep_safe(s, now));
-        wake = fmin(wake, resting ? pace.next_frame_s : INFINITY);
-        struct pollfd watched[] = {
-            {.fd = STDIN_FILENO, .events = POLLIN},
-            {.fd = signals, .events = POLLIN},
-            {.fd = resting ? -1 : worker_descriptor(s->worker), .events = POLLIN}};
-        poll(watched, COUNT_OF(watched), isinf(wake) ? -1 : (int)ceil(fmax(wake - now, 0) * 1000));
-
-        bool heard = watched[2].revents && hear_all(s);
-        if (watched[0].revents)
-            read_terminal(s);
-        if (watched[1].revents)
-            read_signal(s, signals);
-        bool for_user = press_all(s) || watched[1].revents;
+        wake = fmin(wake, resting ? pace.next_frame_s : s->waiting.event ? now : INFINITY);
+        bool signalled = screen_read(s, wake - now, !resting);
+        bool heard = !resting && hear_all(s);
+        bool for_user = press_all(s) || signalled;
+        waiting_end(s);
         if ((heard || for_user) && !s->leaving)
             draw(s, &pace, !heard);
     }
@@ -155,16 +174,16 @@ static bool open_chats(struct screen *s)
     return ok;
 }
 
-static bool open_screen(struct screen *s, const struct settings *settings,
-                        const struct backend_ops *backend)
+static bool open_screen(struct screen *s, const struct settings *settings)
 {
     bool ascii = !terminal_choose_locale() || settings->ascii;
     if (!editor_open())
         return fail_errno(&s->error, "cannot start the line editor");
     if (!open_chats(s) || !(settings->no_save || (s->saver = saver_open(s->db, &s->error))) ||
-        !(s->worker = worker_open(backend, settings, &s->error)) ||
+        !(s->client = client_open(&s->settings, true, &s->error)) ||
         !(s->terminal = terminal_open(ascii, settings->mouse, &s->error)))
         return false;
+    waiting_open(s);
     s->detected_background = background_from_variable(getenv("COLORFGBG"));
     draft_load_history(s);
     if (settings_origin(settings, "panel") == ORIGIN_DEFAULT)
@@ -179,10 +198,10 @@ static bool open_screen(struct screen *s, const struct settings *settings,
 /* Nothing that the user wrote is lost: neither a message that was waiting, nor a draft. */
 static void save_all(struct screen *s)
 {
-    if (!s->failed && s->reply.request) {
-        worker_cancel(s->worker, s->reply.request);
+    if (s->hung_up && s->saver && client_is_attached(s->client)) {
+        draft_unqueue(s); /* the server goes on with the reply */
+    } else if (!s->failed && s->reply.request) {
         char *queued = s->draft.queued.size ? buffer_take(&s->draft.queued) : NULL;
-        hear_all(s);
         reply_stop(s);
         if (queued)
             chat_add(s, s->chat.stored.leaf, queued);
@@ -203,9 +222,17 @@ static void close_screen(struct screen *s)
 {
     bool was_shown = s->terminal != NULL;
     terminal_close(s->terminal);
+    s->terminal = NULL;
     if (was_shown)
         say_how_to_return(s);
-    worker_close(s->worker);
+    /* From here on Ctrl-C can end a wait for the chats. */
+    console_catch_signals();
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    client_close(s->client);
+    free(s->waiting.event);
     editor_close();
     saver_close(s->saver);
     chats_close(s->db);
@@ -223,18 +250,18 @@ static void close_screen(struct screen *s)
     free(s->model.name);
 }
 
-bool screen_run(const struct settings *settings, const struct backend_ops *backend,
-                struct error *err)
+bool screen_run(const struct settings *settings, struct error *err)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return fail_usage(err, "the chat needs a terminal; without one, use 'hearth ask'");
     int signals = catch_signals();
     if (signals < 0)
         return fail_errno(err, "cannot watch for signals");
-    struct screen s = {.settings = *settings, .mode = MODE_CHAT, .page.draft_width = 1};
-    bool opened = open_screen(&s, settings, backend);
+    struct screen s = {
+        .settings = *settings, .signals = signals, .mode = MODE_CHAT, .page.draft_width = 1};
+    bool opened = open_screen(&s, settings);
     if (opened)
-        run(&s, signals);
+        run(&s);
     *err = s.error;
     if (opened)
         save_all(&s);

@@ -1,8 +1,7 @@
-/* The full-screen chat: the controller between the terminal, the engine's worker and the chats. */
+/* The full-screen chat: the controller between the terminal, the service and the chats. */
 #pragma once
 
-#include "app/service/backend.h"
+#include "app/cli/settings.h"
 
 /* Returns when the user leaves, with the terminal as it was found. */
-bool screen_run(const struct settings *settings, const struct backend_ops *backend,
-                struct error *err);
+bool screen_run(const struct settings *settings, struct error *err);

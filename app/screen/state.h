@@ -6,7 +6,8 @@
 #include "app/screen/meter.h"
 #include "app/screen/offers.h"
 #include "app/screen/saver.h"
-#include "app/service/worker.h"
+#include "app/server/client.h"
+#include "app/service/reply.h"
 #include "data/chats.h"
 #include "tui/keys/field.h"
 #include "tui/terminal.h"
@@ -29,13 +30,11 @@ struct open_chat {
 
 /* reply.c: the reply being written, which is the chat's last message. */
 struct open_reply {
-    int request; /* 0 for none */
-    bool wanted; /* it starts when the model has loaded */
-    int64_t message;
-    struct buffer text;
-    size_t saved_size;
-    double asked_s, saved_s;
-    struct reply_figures figures;
+    int request;      /* 0 for none */
+    bool wanted;      /* it starts when the model has loaded */
+    int join_request; /* asks a server whether it is still writing that message */
+    struct reply so_far;
+    double asked_s;
 };
 
 /* draft.c: what goes with the text that readline holds. */
@@ -75,17 +74,29 @@ struct timed_activity {
     double start_s, start_done;
 };
 
+/* waiting.c */
+struct waiting {
+    struct progress for_chats; /* watches the database */
+    struct progress for_work;  /* for any long call; it also stops when the user leaves */
+    struct timed_activity activity;
+    double next_frame_s;
+    struct stroke stroke; /* these came meanwhile, and are the next to be dealt with */
+    bool holds_stroke;
+    struct event *event;
+};
+
 struct screen {
     struct settings settings;
     struct chats *db;
     struct saver *saver; /* NULL with --no-save */
-    struct worker *worker;
+    struct client *client;
+    int signals; /* a descriptor */
     struct terminal *terminal;
     struct input input;
     struct page page;
     enum mode mode;
     enum background chosen_background, detected_background;
-    bool asked_background, leaving, failed;
+    bool asked_background, leaving, hung_up, failed;
     struct error error;
 
     struct open_chat chat;
@@ -105,7 +116,17 @@ struct screen {
     struct notice notices[MOST_NOTICES];
     int notice_count;
     struct timed_activity foreground, background;
+    struct waiting waiting;
 };
+
+/* screen.c */
+/* Waits for keys, signals or, if asked, events, and takes in the first two. True for a signal. */
+bool screen_read(struct screen *s, double seconds, bool for_events);
+
+/* waiting.c */
+void waiting_open(struct screen *s);
+/* Whenever the screen is free again. */
+void waiting_end(struct screen *s);
 
 /* notices.c */
 /* Returns true. */
@@ -147,9 +168,10 @@ bool reply_is_pending(const struct screen *s);
 /* Keeps what there is of it, and returns what was queued behind it to the draft. */
 void reply_stop(struct screen *s);
 void reply_forget(struct open_reply *reply);
+/* If a server is still writing the chat's last message, it goes on here. */
+void reply_rejoin(struct screen *s);
+void reply_hear_join(struct screen *s, const struct event *event);
 void reply_hear(struct screen *s, const struct event *event);
-/* Saves the text so far if that is due, and returns when to call again. */
-double reply_keep_safe(struct screen *s, double now);
 
 /* draft.c */
 /* Sends the draft, or runs it if it is a command. On failure it is kept. */
@@ -238,8 +260,11 @@ void dispatch_stroke(struct screen *s, const struct stroke *stroke);
 /* `line` starts with a slash and a word. */
 bool dispatch_command(struct screen *s, const char *line);
 
-/* hearing.c: takes the event. */
+/* engine_events.c */
+/* Takes the event. */
 void hear_event(struct screen *s, struct event *event);
+/* Hears the next one. False if there is none. */
+bool hear_next(struct screen *s);
 
 /* view.c: draws a frame, and returns about how many bytes that sent. A thrifty one scrolls a
  * reply several rows at a time, which sends fewer. */

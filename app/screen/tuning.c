@@ -126,7 +126,8 @@ bool tune_sparsity(struct screen *s, const char *level)
         level = now == 0 ? "safe" : now < SPARSITY_FAST ? "fast" : "off";
     if (!settings_set(&s->settings, "sparsity", level, &s->error))
         return false;
-    if (!worker_set_sparsity(s->worker, s->settings.sparsity))
+    if (!client_send(s->client,
+                     &(struct request){REQUEST_SET_SPARSITY, .budget = s->settings.sparsity}))
         return fail_memory(&s->error);
     const struct model_facts *model = meter_model(&s->meter);
     if (s->settings.sparsity > 0 && model && !model->has_selectors)
@@ -143,7 +144,8 @@ bool tune_vram(struct screen *s, const char *size)
     if (!settings_set(&parsed, "vram", size, &s->error))
         return false;
     meter_set_preview(&s->meter, NULL);
-    s->vram_request = worker_set_vram(s->worker, parsed.vram);
+    s->vram_request =
+        client_send(s->client, &(struct request){REQUEST_SET_VRAM, .amount = parsed.vram});
     if (s->reply.request)
         notify(s, TONE_PLAIN, "The model moves when this reply ends.");
     return s->vram_request || fail_memory(&s->error);
@@ -156,7 +158,8 @@ bool tune_preview(struct screen *s, const char *machine)
         return true;
     }
     char *path = outside_path(*machine ? machine : "pc-low");
-    bool ok = (path && worker_preview(s->worker, path)) || fail_memory(&s->error);
+    bool ok = (path && client_send(s->client, &(struct request){REQUEST_PREVIEW, .text = path})) ||
+              fail_memory(&s->error);
     free(path);
     return ok;
 }

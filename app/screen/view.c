@@ -16,9 +16,9 @@ static struct transcript_view describe_transcript(struct screen *s)
     struct open_chat *chat = &s->chat;
     int count = (int)chat->stored.count;
     struct message_view *last = count ? &chat->views[count - 1] : NULL;
-    if (last && last->id == s->reply.message) {
-        last->text = buffer_text(&s->reply.text);
-        last->size = s->reply.text.size;
+    if (last && last->id == s->reply.so_far.message) {
+        last->text = buffer_text(&s->reply.so_far.text);
+        last->size = s->reply.so_far.text.size;
         last->author = model_label(meter_model(&s->meter)->name);
         last->growing = s->reply.request;
         last->ending = last->growing ? NULL : "not saved";
@@ -75,6 +75,8 @@ static struct list_view describe_list(struct screen *s)
 
 static struct activity describe_activity(const struct screen *s)
 {
+    if (*s->waiting.activity.view.stage)
+        return s->waiting.activity.view;
     bool brief = s->reply.request && clock_seconds() - s->foreground.start_s < NOTICEABLE_S;
     return brief ? (struct activity){0} : s->foreground.view;
 }

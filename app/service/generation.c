@@ -4,7 +4,6 @@
 #include <sys/random.h>
 
 #include "app/model/facts.h"
-#include "app/service/prompt.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "engine/text/reply_stream.h"
@@ -12,16 +11,15 @@
 enum { REPLY_ROOM_PARTS = 8, MOST_REPLY_ROOM = 512, TOKENS_PER_MEMORY_CHECK = 16 };
 
 struct generation {
-    struct responder *responder;
+    const struct generation_tools *tools;
     struct runtime *runtime;
-    const struct reply_request *request;
+    const struct request *request;
     struct reply_figures *figures;
+    struct tally *tallies; /* [layers], over the reply */
     struct prompt prompt;
     struct token_list sequence; /* the prompt, then the reply so far */
     struct sampler *sampler;
     struct reply_stream *stream;
-    struct buffer text;
-    bool thinks;
     struct heat_cell *heat;
     struct progress progress;
     bool reading;            /* the prompt, as opposed to decoding */
@@ -35,7 +33,7 @@ struct generation {
 static bool tell(struct generation *g, struct event event, struct error *err)
 {
     event.figures = *g->figures;
-    return listener_tell(g->responder->listener, &event) || fail_cancelled(err);
+    return listener_tell(g->runtime->listener, &event) || fail_cancelled(err);
 }
 
 static bool hear_layer(void *context, const char *stage, double done, double total)
@@ -46,7 +44,7 @@ static bool hear_layer(void *context, const char *stage, double done, double tot
                           .text = g->reading ? "reading the prompt" : "",
                           .done = done,
                           .total = total};
-    return listener_tell(g->responder->listener, &event);
+    return listener_tell(g->runtime->listener, &event);
 }
 
 static struct sampling choose_sampling(struct sampling asked, const struct sampling *advice)
@@ -70,13 +68,13 @@ static bool fit_prompt(struct generation *g, struct error *err)
     int room = MIN(context / REPLY_ROOM_PARTS + 1, MOST_REPLY_ROOM);
     if (g->request->max_tokens > 0)
         room = MIN(room, g->request->max_tokens - made);
-    return prompt_fit(&g->prompt, g->responder->model, g->request, g->responder->settings.raw,
-                      context, context - made - room, err);
+    return prompt_fit(&g->prompt, g->runtime->model, g->request, context, context - made - room,
+                      err);
 }
 
 static bool check_prompt(const struct generation *g, struct error *err)
 {
-    const struct loaded_model *m = g->responder->model;
+    const struct loaded_model *m = g->runtime->model;
     const struct token_list *tokens = &g->prompt.rendered.tokens;
     int context = g->runtime->context, most = m->model->shape.max_positions;
     if (tokens->count == 0)
@@ -109,27 +107,56 @@ static bool read_sequence(struct generation *g, int *reused, struct error *err)
            read_sequence(g, reused, err);
 }
 
+static bool open_sampling(struct generation *g, struct error *err)
+{
+    const struct loaded_model *m = g->runtime->model;
+    const struct shape *shape = &m->model->shape;
+    const struct stop_list *stops = &g->request->stops;
+    struct sampling sampling = choose_sampling(g->request->sampling, &m->advice);
+    int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
+    if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
+        return fail_memory(err);
+    return (g->sampler = sampler_open(&sampling, vocabulary, err)) &&
+           (g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
+                                          stops->count, err));
+}
+
+/* All that can be wrong with a request shows here, before its first event. */
+static bool accept_prompt(struct generation *g, struct error *err)
+{
+    const struct token_list *tokens = &g->prompt.rendered.tokens;
+    if (fit_prompt(g, err) && check_prompt(g, err) && open_sampling(g, err))
+        return true;
+    g->figures->refusal = tokens->count >= g->runtime->context ? REFUSAL_TOO_LONG : REFUSAL_INVALID;
+    return false;
+}
+
+/* Starts the sequence as the prompt, in the spelling of the cached context that suits it best. */
+static bool find_context(struct generation *g, struct error *err)
+{
+    const struct token_list *tokens = &g->prompt.rendered.tokens;
+    if (!token_list_add(&g->sequence, tokens->ids, tokens->count, err))
+        return false;
+    prompt_find_partings(&g->prompt, g->runtime->model, g->request);
+    int shared = context_cache_find(g->tools->contexts, g->runtime, g->request, &g->prompt);
+    int count;
+    const int32_t *cached = session_tokens(g->runtime->session, &count);
+    prompt_follow_cache(&g->sequence, g->runtime->model->tokenizer, cached, count,
+                        g->runtime->context - 1);
+    g->prompt.partings[PARTING_REPLY] += g->sequence.count - tokens->count;
+    g->figures->cached_tokens = MIN(shared, g->sequence.count - 1); /* until the session says */
+    return true;
+}
+
 static bool read_prompt(struct generation *g, struct error *err)
 {
     struct reply_figures *figures = g->figures;
-    const struct token_list *tokens = &g->prompt.rendered.tokens;
-    if (!fit_prompt(g, err) || !check_prompt(g, err) ||
-        !token_list_add(&g->sequence, tokens->ids, tokens->count, err))
-        return false;
-    int cached_count;
-    const int32_t *cached = session_tokens(g->runtime->session, &cached_count);
-    prompt_follow_cache(&g->sequence, g->responder->model->tokenizer, cached, cached_count,
-                        g->runtime->context - 1);
-    while (figures->cached_tokens < MIN(cached_count, g->sequence.count - 1) &&
-           cached[figures->cached_tokens] == g->sequence.ids[figures->cached_tokens])
-        figures->cached_tokens++;
     figures->prompt_tokens = figures->context_used = g->sequence.count;
     figures->dropped_messages = g->prompt.dropped;
     if (!tell(g, (struct event){.kind = EVENT_PROMPT, .text = ""}, err))
         return false;
 
-    g->responder->chat = g->request->chat_id;
-    g->responder->unsaved = g->request->chat_id != 0;
+    context_cache_assign(g->tools->contexts, g->request, g->prompt.partings[PARTING_REPLY]);
     double start = clock_seconds();
     if (!read_sequence(g, &figures->cached_tokens, err))
         return false;
@@ -165,12 +192,12 @@ static bool make_room(struct generation *g, bool *made, struct error *err)
 /* A change of budget waits for the end of a token. */
 static bool follow_sparsity(struct generation *g, struct error *err)
 {
-    struct responder *r = g->responder;
-    if (g->runtime->sparsity == r->settings.sparsity)
+    const struct generation_tools *tools = g->tools;
+    if (g->runtime->sparsity == *tools->sparsity)
         return true;
-    runtime_set_sparsity(g->runtime, r->settings.sparsity);
+    runtime_set_sparsity(g->runtime, *tools->sparsity);
     return facts_tell_model(g->runtime, err) &&
-           (!r->trace || trace_write_heading(r->trace, g->runtime, err));
+           (!tools->trace || trace_write_heading(tools->trace, g->runtime, err));
 }
 
 /* Runs the sequence's last token through the model. */
@@ -182,7 +209,7 @@ static bool decode(struct generation *g, struct error *err)
     session_reset_tallies(runtime->session);
     g->measured = session_decode(runtime->session, g->sequence.ids[g->sequence.count - 1], err);
     if (g->measured)
-        return !g->responder->trace || trace_write_token(g->responder->trace, runtime, err);
+        return !g->tools->trace || trace_write_token(g->tools->trace, runtime, err);
     return !err->cancelled && runtime_gpu_failed(runtime) && runtime_leave_gpu(runtime, err) &&
            facts_tell_model(runtime, err) && read_sequence(g, NULL, err);
 }
@@ -200,8 +227,8 @@ static void measure(struct generation *g, struct event *event)
     struct tally all = {0};
     bool can_miss = false;
     for (int i = 0; i < shape->layers; i++) {
-        tally_add(&g->responder->tallies[i], &event->tallies[i]);
-        tally_add(&all, &g->responder->tallies[i]);
+        tally_add(&g->tallies[i], &event->tallies[i]);
+        tally_add(&all, &g->tallies[i]);
         can_miss |= runtime->selectors && !selector_is_exact(&runtime->selectors[i], shape);
     }
     g->decoded++;
@@ -216,29 +243,29 @@ static void measure(struct generation *g, struct event *event)
         g->figures->resident_bytes = facts_resident_bytes();
 }
 
-/* The piece as part of one text, with the thinking between tags. */
-static const char *join(struct generation *g, struct reply_piece piece)
+static struct event event_of(struct reply_piece piece, int32_t token)
 {
-    buffer_truncate(&g->text, 0);
-    buffer_add(&g->text, *piece.thinking && !g->thinks ? "<think>\n" : "");
-    g->thinks |= *piece.thinking != 0;
-    buffer_add(&g->text, piece.thinking);
-    buffer_add(&g->text, *piece.answer && g->thinks ? "\n</think>\n\n" : "");
-    g->thinks &= !*piece.answer;
-    buffer_add(&g->text, piece.answer);
-    return buffer_text(&g->text);
+    return (struct event){EVENT_TOKEN, .text = piece.answer, .thinking = piece.thinking,
+                          .text_was_thinking = piece.answer_was_thinking, .token = token};
+}
+
+/* Tells what was held back, if anything, when the reply ends. */
+static bool tell_rest(struct generation *g, struct event event, struct error *err)
+{
+    event.token = -1;
+    event_drop_neurons(&event);
+    return !(*event.text || *event.thinking || event.text_was_thinking) || tell(g, event, err);
 }
 
 /* Picks a token, and tells it. A token that only ends the turn is not part of the reply. */
 static bool emit(struct generation *g, enum reply_state *state, struct error *err)
 {
     struct reply_figures *figures = g->figures;
-    struct event event = {.kind = EVENT_TOKEN};
-    event.token = sampler_pick(g->sampler, session_logits(g->runtime->session), g->sequence.ids,
-                               g->sequence.count);
+    int32_t token = sampler_pick(g->sampler, session_logits(g->runtime->session), g->sequence.ids,
+                                 g->sequence.count);
     struct reply_piece piece;
-    *state = reply_stream_push(g->stream, event.token, &piece);
-    event.text = join(g, piece);
+    *state = reply_stream_push(g->stream, token, &piece);
+    struct event event = event_of(piece, token);
     double now = clock_seconds();
     event.seconds = now - g->last_at;
     g->last_at = now;
@@ -246,9 +273,8 @@ static bool emit(struct generation *g, enum reply_state *state, struct error *er
         event.seconds = figures->first_token_s = now - g->started;
     if (g->measured)
         measure(g, &event);
-    if (tokenizer_is_end(g->responder->model->tokenizer, event.token))
-        return !*event.text ||
-               tell(g, (struct event){.kind = EVENT_TOKEN, .text = event.text, .token = -1}, err);
+    if (tokenizer_is_end(g->runtime->model->tokenizer, event.token))
+        return tell_rest(g, event, err);
     if (!token_list_add(&g->sequence, &event.token, 1, err))
         return false;
     figures->tokens++;
@@ -280,43 +306,27 @@ static bool write_reply(struct generation *g, struct error *err)
     }
 }
 
-static bool open_tools(struct generation *g, struct error *err)
+bool generation_run(const struct generation_tools *tools, const struct request *request,
+                    struct reply_figures *figures, struct tally *tallies, struct error *err)
 {
-    const struct loaded_model *m = g->responder->model;
-    const struct shape *shape = &m->model->shape;
-    const struct stop_list *stops = &g->request->stops;
-    struct sampling sampling = choose_sampling(g->request->sampling, &m->advice);
-    int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
-    g->thinks = g->prompt.rendered.resumes && g->prompt.rendered.start == START_IN_THINKING;
-    if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
-        return fail_memory(err);
-    return (g->sampler = sampler_open(&sampling, vocabulary, err)) &&
-           (g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
-                                          stops->count, err));
-}
-
-bool generation_run(struct responder *r, const struct reply_request *request,
-                    struct reply_figures *figures, struct error *err)
-{
-    struct generation g = {r, r->runtime, request, figures, .started = clock_seconds()};
+    struct runtime *runtime = tools->runtime;
+    struct generation g = {tools, runtime, request, figures, tallies, .started = clock_seconds()};
     g.progress = (struct progress){hear_layer, &g};
-    memset(r->tallies, 0, r->model->model->shape.layers * sizeof *r->tallies);
-    bool ok = (!r->trace || trace_write_heading(r->trace, r->runtime, err)) &&
-              read_prompt(&g, err) && open_tools(&g, err) && write_reply(&g, err);
+    bool ok = (!tools->trace || trace_write_heading(tools->trace, runtime, err)) &&
+              accept_prompt(&g, err) && find_context(&g, err) && read_prompt(&g, err) &&
+              write_reply(&g, err);
 
     struct error ignored;
-    const char *held = g.stream ? join(&g, reply_stream_finish(g.stream)) : "";
-    if (*held)
-        tell(&g, (struct event){.kind = EVENT_TOKEN, .text = held, .token = -1}, &ignored);
-    if (r->runtime->session) {
-        session_set_progress(r->runtime->session, NULL);
+    if (g.stream)
+        tell_rest(&g, event_of(reply_stream_finish(g.stream), -1), &ignored);
+    if (runtime->session) {
+        session_set_progress(runtime->session, NULL);
         follow_sparsity(&g, &ignored);
     }
     reply_stream_close(g.stream);
     sampler_close(g.sampler);
     token_list_free(&g.sequence);
     prompt_free(&g.prompt);
-    buffer_free(&g.text);
     free(g.heat);
     return ok;
 }

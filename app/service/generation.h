@@ -1,9 +1,16 @@
 /* One reply, from its request to its last token. */
 #pragma once
 
-#include "app/service/responder.h"
+#include "app/model/trace.h"
+#include "app/service/context_cache.h"
 
-/* For a responder that is ready. Sets `figures` and the responder's tallies, even on failure, and
- * its chat once the prompt starts to be read. */
-bool generation_run(struct responder *r, const struct reply_request *request,
-                    struct reply_figures *figures, struct error *err);
+struct generation_tools {
+    struct runtime *runtime; /* whose listener hears the reply */
+    struct context_cache *contexts;
+    struct trace *trace;    /* may be NULL */
+    const double *sparsity; /* which the listener may change at any time */
+};
+
+/* Adds to `figures` and `tallies` [layers], even on failure. */
+bool generation_run(const struct generation_tools *tools, const struct request *request,
+                    struct reply_figures *figures, struct tally *tallies, struct error *err);

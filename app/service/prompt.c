@@ -14,8 +14,7 @@ enum {
 struct fitter {
     struct prompt *prompt;
     const struct loaded_model *model;
-    const struct reply_request *request;
-    bool raw;
+    const struct request *request;
     int context, wanted;
     int oldest;              /* the first turn after the system prompt */
     struct chat_turn *turns; /* room for all of the request's */
@@ -36,16 +35,15 @@ static bool render_raw(struct fitter *f, int count, struct error *err)
 /* Renders the system prompt, and the turns from `first` on. */
 static bool render(struct fitter *f, int first, struct error *err)
 {
-    const struct reply_request *request = f->request;
+    const struct request *request = f->request;
     struct chat_request chat = {.turns = f->turns, .continue_last = request->continuing};
     for (int i = 0; i < request->turn_count; i++)
         if (i < f->oldest || i >= first)
-            f->turns[chat.count++] =
-                (struct chat_turn){request->turns[i].role, .content = request->turns[i].content};
-    chat.thinking = thinking_from_word(request->think);
+            f->turns[chat.count++] = request->turns[i];
+    chat.thinking = request->thinking;
     f->prompt->dropped = first - f->oldest;
-    return f->raw ? render_raw(f, chat.count, err)
-                  : chat_format_render(f->model->format, &chat, &f->prompt->rendered, err);
+    return request->raw ? render_raw(f, chat.count, err)
+                        : chat_format_render(f->model->format, &chat, &f->prompt->rendered, err);
 }
 
 static bool is_hopeless(const struct fitter *f, size_t bytes)
@@ -67,7 +65,7 @@ static bool try_start(struct fitter *f, int first, bool *fits, struct error *err
     return ok;
 }
 
-static bool is_user(const struct turn *turn)
+static bool is_user(const struct chat_turn *turn)
 {
     return strcmp(turn->role, "user") == 0;
 }
@@ -77,7 +75,7 @@ static bool is_user(const struct turn *turn)
 static bool list_starts(const struct fitter *f, int *starts, int *run_count, int *count,
                         struct error *err)
 {
-    const struct turn *turns = f->request->turns;
+    const struct chat_turn *turns = f->request->turns;
     struct token_list scratch = {0};
     int run_tokens = f->context / RUNS_PER_CONTEXT;
     bool ok = true;
@@ -123,7 +121,7 @@ static bool fit_latest(struct fitter *f, int *starts, struct error *err)
 
 static bool fit(struct fitter *f, struct error *err)
 {
-    if (f->request->turn_count <= f->oldest + 1)
+    if (!f->request->may_drop || f->request->turn_count <= f->oldest + 1)
         return render(f, f->oldest, err);
     bool fits;
     if (!try_start(f, f->oldest, &fits, err) || fits)
@@ -134,23 +132,59 @@ static bool fit(struct fitter *f, struct error *err)
     return ok;
 }
 
-bool prompt_fit(struct prompt *p, const struct loaded_model *model,
-                const struct reply_request *request, bool raw, int context, int wanted,
-                struct error *err)
+bool prompt_fit(struct prompt *p, const struct loaded_model *model, const struct request *request,
+                int context, int wanted, struct error *err)
 {
     if (request->turn_count == 0)
         return fail(err, "there is no message to reply to");
-    struct fitter f = {p,
-                       model,
-                       request,
-                       raw,
-                       context,
-                       wanted,
-                       .oldest = strcmp(request->turns[0].role, "system") == 0};
+    struct fitter f = {p,       model,  request,
+                       context, wanted, .oldest = strcmp(request->turns[0].role, "system") == 0};
     f.turns = calloc(request->turn_count, sizeof *f.turns);
     bool ok = f.turns ? fit(&f, err) : fail_memory(err);
     free(f.turns);
     return ok;
+}
+
+/* Where the prompt of `other` parts from `p`; 0 if there is no such prompt. */
+static int find_parting(const struct prompt *p, const struct loaded_model *model,
+                        const struct request *other)
+{
+    struct prompt theirs = {0};
+    const struct token_list *a = &p->rendered.tokens, *b = &theirs.rendered.tokens;
+    bool ok = prompt_fit(&theirs, model, other, INT32_MAX, INT32_MAX, &(struct error){0});
+    int shared = 0;
+    while (ok && shared < MIN(a->count, b->count) && a->ids[shared] == b->ids[shared])
+        shared++;
+    prompt_free(&theirs);
+    return shared;
+}
+
+void prompt_find_partings(struct prompt *p, const struct loaded_model *model,
+                          const struct request *request)
+{
+    static const struct chat_turn question = {"user", .content = "~"};
+    static const struct chat_turn answer = {"assistant", .content = "~"};
+    int oldest = strcmp(request->turns[0].role, "system") == 0;
+    int kept = request->turn_count - p->dropped - request->continuing;
+    struct chat_turn *turns = calloc(request->turn_count + 2, sizeof *turns);
+    if (!turns)
+        return;
+    struct request other = *request;
+    other.turns = turns;
+    other.continuing = other.may_drop = false;
+
+    turns[0] = request->turns[0];
+    turns[oldest] = question;
+    other.turn_count = oldest + 1;
+    p->partings[PARTING_SYSTEM] = find_parting(p, model, &other);
+
+    for (int i = oldest; i < kept; i++)
+        turns[i] = request->turns[i + p->dropped];
+    turns[kept] = answer;
+    turns[kept + 1] = question;
+    other.turn_count = kept + 2;
+    p->partings[PARTING_REPLY] = MAX(find_parting(p, model, &other), p->partings[PARTING_SYSTEM]);
+    free(turns);
 }
 
 void prompt_free(struct prompt *p)
@@ -192,12 +226,13 @@ static bool spell_alike(struct spelling *a, struct spelling *b, const struct tok
     return false;
 }
 
-void prompt_follow_cache(struct token_list *tokens, const struct tokenizer *tokenizer,
-                         const int32_t *cached, int cached_count, int limit)
+/* Returns how many of `cached` spell the start of `tokens`, of which `replaced` do the same. */
+static int match(const struct token_list *tokens, const struct tokenizer *tokenizer,
+                 const int32_t *cached, int cached_count, int *replaced)
 {
     struct spelling old = {.tokens = cached, .count = cached_count};
     struct spelling fresh = {.tokens = tokens->ids, .count = tokens->count};
-    int kept = 0, replaced = 0;
+    int kept = *replaced = 0;
     while (old.next < old.count && fresh.next < fresh.count) {
         if (cached[old.next] == tokens->ids[fresh.next]) {
             old.next++;
@@ -206,8 +241,21 @@ void prompt_follow_cache(struct token_list *tokens, const struct tokenizer *toke
             break;
         }
         kept = old.next;
-        replaced = fresh.next;
+        *replaced = fresh.next;
     }
+    return kept;
+}
+
+int prompt_shared_tokens(const struct token_list *tokens, const struct tokenizer *tokenizer,
+                         const int32_t *cached, int cached_count)
+{
+    return match(tokens, tokenizer, cached, cached_count, &(int){0});
+}
+
+void prompt_follow_cache(struct token_list *tokens, const struct tokenizer *tokenizer,
+                         const int32_t *cached, int cached_count, int limit)
+{
+    int replaced, kept = match(tokens, tokenizer, cached, cached_count, &replaced);
     int rest = tokens->count - replaced;
     if (kept == 0 || kept + rest > limit ||
         !array_reserve(&tokens->ids, &tokens->capacity, kept + rest, sizeof *tokens->ids))

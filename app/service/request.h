@@ -11,7 +11,8 @@ enum request_kind {
     /* Downloads and packs the model named in `text`, or else that of the settings, and tells
      * EVENT_MODEL. On failure the model that was loaded still serves. */
     REQUEST_LOAD,
-    REQUEST_SET_VRAM, /* plans again for `bytes`, where -1 is what is free */
+    REQUEST_SET_VRAM,    /* plans again for `amount` bytes, where -1 is what is free */
+    REQUEST_SET_CONTEXT, /* plans again for `amount` tokens */
 
     /* These are quick: they are also answered in the middle of a reply. */
     REQUEST_DESCRIBE,     /* tells EVENT_MODEL */
@@ -30,7 +31,7 @@ struct request {
     enum request_kind kind;
     int number; /* which its events carry; 0 takes the next */
     const char *text;
-    int64_t bytes;
+    int64_t amount;
     double budget;
     bool prepares; /* for a load: fit selectors in the background, if the model has none */
 

@@ -2,100 +2,64 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "app/model/facts.h"
+#include "app/model/prepare_child.h"
 #include "app/output/console.h"
+#include "app/output/json.h"
 #include "app/service/generation.h"
-#include "data/chats.h"
-#include "data/contexts.h"
+#include "app/service/prompt.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
+
+#define OWN_PROGRAM "/proc/self/exe"
+#define HANGUP_SAVE_S 1.2
 
 /* Few enough that a reply or an exit never waits long for them. */
 enum { CATCH_UP_TOKENS = 32 };
 
-#define HANGUP_SAVE_S 1.2
+struct responder {
+    struct settings settings;
+    const struct listener *listener;
+    struct loaded_model *model; /* NULL until one is loaded */
+    struct runtime *runtime;    /* NULL if the model could not be placed */
+    struct context_cache contexts;
+    struct trace *trace;
+    char *layers; /* the last reply's, as JSON, if they were wanted */
+    bool replying;
 
-static bool chat_exists(int64_t chat)
-{
-    char name[24];
-    snprintf(name, sizeof name, "%" PRId64, chat);
-    struct error ignored;
-    struct chats *db = chats_open(NULL, &ignored);
-    int64_t found = 0;
-    bool exists = db && chats_find(db, name, &found, &ignored) && found == chat;
-    chats_close(db);
-    return exists;
-}
-
-static uint64_t context_bytes(const struct runtime *runtime)
-{
-    const struct shape *shape = &runtime->model->model->shape;
-    int count;
-    session_tokens(runtime->session, &count);
-    return (uint64_t)kv_head_bytes(runtime->kv, shape->head_dim, count) * shape->kv_heads *
-           shape->layers;
-}
-
-/* A context runs to hundreds of megabytes, so it is written only when it is about to be lost. */
-static void save_context(struct responder *r, const struct progress *progress)
-{
-    bool wanted = r->unsaved && r->runtime;
-    r->unsaved = false;
-    uint64_t bytes = wanted ? context_bytes(r->runtime) : 0;
-    if (bytes == 0 || bytes > (uint64_t)r->settings.saved_contexts || !chat_exists(r->chat))
-        return;
-    struct error err;
-    char *path = contexts_path(r->chat, &err);
-    if ((!path || !session_save(r->runtime->session, path, progress, &err)) && !err.cancelled)
-        listener_notice(r->listener, "This chat will be slow to resume: %s", err.message);
-    free(path);
-    if (!chat_exists(r->chat)) /* deleted meanwhile, and nothing of it may stay */
-        contexts_remove(r->chat);
-    contexts_trim(r->settings.saved_contexts);
-}
-
-/* Until its prompt is read the session may still hold another chat's words, which must not be
- * saved under this one's name. So it is the generation that gives the session its chat. */
-static void enter_chat(struct responder *r, int64_t chat)
-{
-    if (chat == r->chat)
-        return;
-    save_context(r, NULL);
-    r->chat = 0;
-    struct error ignored; /* a stale or damaged context is simply read again */
-    char *path = chat ? contexts_path(chat, &ignored) : NULL;
-    if (path && file_exists(path))
-        session_restore(r->runtime->session, path, &ignored);
-    free(path);
-}
+    struct prepare_child preparer;
+    bool may_prepare;       /* once for each load: a failure is not repeated */
+    struct token_list lost; /* what the session held before its pack was replaced */
+    int always_ready;       /* a descriptor, for when there is more to do at once */
+};
 
 static void unplace(struct responder *r)
 {
-    save_context(r, NULL);
+    if (r->runtime)
+        context_cache_put_away(&r->contexts, r->runtime, NULL);
     runtime_close(r->runtime);
     r->runtime = NULL;
-    r->chat = 0;
     token_list_free(&r->lost);
+}
+
+static bool has_model(const struct responder *r, struct error *err)
+{
+    return r->model || fail(err, "no model is loaded");
 }
 
 /* Fails unless `model` and `runtime` are there, or can be brought back. */
 static bool make_ready(struct responder *r, struct error *err)
 {
-    if (!r->model)
-        return fail(err, "no model is loaded");
-    if (r->runtime)
-        return true;
-    free(r->tallies);
-    if (!(r->tallies = calloc(r->model->model->shape.layers, sizeof *r->tallies)))
-        return fail_memory(err);
-    r->runtime = runtime_open(&r->settings, r->model, r->listener, err);
-    if (r->runtime)
+    if (!r->runtime && has_model(r, err) &&
+        (r->runtime = runtime_open(&r->settings, r->model, r->listener, err)))
         facts_tell_model(r->runtime, err);
     return r->runtime;
 }
 
-bool responder_load(struct responder *r, const char *name, struct error *err)
+static bool load(struct responder *r, const char *name, struct error *err)
 {
     if (r->settings.trace_path && !r->trace &&
         !(r->trace = trace_open(r->settings.trace_path, err)))
@@ -119,43 +83,14 @@ bool responder_load(struct responder *r, const char *name, struct error *err)
     return false;
 }
 
-bool responder_reload(struct responder *r, struct error *err)
-{
-    struct token_list held = {0};
-    int64_t chat = r->chat;
-    int count = 0;
-    const int32_t *tokens = r->runtime ? session_tokens(r->runtime->session, &count) : NULL;
-    r->unsaved = false; /* no later session could use it */
-    bool ok = (count == 0 || token_list_add(&held, tokens, count, err)) &&
-              responder_load(r, r->model->name, err);
-    if (ok) {
-        r->lost = held;
-        r->chat = chat;
-    } else {
-        token_list_free(&held);
-    }
-    return ok;
-}
-
-bool responder_catch_up(struct responder *r)
-{
-    if (r->lost.count == 0)
-        return false;
-    int count;
-    session_tokens(r->runtime->session, &count);
-    count = MIN(count + CATCH_UP_TOKENS, r->lost.count);
-    r->unsaved = r->chat != 0;
-    if (!session_sync(r->runtime->session, r->lost.ids, count, NULL, &(struct error){0}) ||
-        count == r->lost.count)
-        token_list_free(&r->lost);
-    return r->lost.count > 0;
-}
-
-bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err)
+/* Plans again with one option changed, as if the user had given it. */
+static bool place_again(struct responder *r, const char *option, int64_t amount, struct error *err)
 {
     struct settings before = r->settings;
-    settings_set(&r->settings, "vram", "auto", err); /* now it is the user's own choice */
-    r->settings.vram = bytes;
+    char value[24];
+    snprintf(value, sizeof value, "%" PRId64, amount);
+    if (!settings_set(&r->settings, option, amount < 0 ? "auto" : value, err))
+        return false;
     unplace(r);
     if (make_ready(r, err))
         return true;
@@ -164,26 +99,180 @@ bool responder_set_vram(struct responder *r, int64_t bytes, struct error *err)
     return false;
 }
 
-bool responder_reply(struct responder *r, const struct reply_request *request,
-                     struct reply_figures *figures, struct error *err)
+static bool set_sparsity(struct responder *r, double budget, struct error *err)
 {
-    *figures = reply_figures_empty();
-    bool ok = make_ready(r, err);
-    if (ok) {
-        token_list_free(&r->lost);
-        struct reply_request allowed = *request;
-        if (r->settings.no_save)
-            allowed.chat_id = 0;
-        enter_chat(r, allowed.chat_id);
-        ok = generation_run(r, &allowed, figures, err);
-        if (!r->runtime->session) { /* it left the GPU, and could not start on the CPU */
-            r->unsaved = false;
-            unplace(r);
-        }
-    }
-    if (!ok)
-        figures->stop = err->cancelled ? STOP_CANCELLED : STOP_ERROR;
+    r->settings.sparsity = budget;
+    if (r->replying || !r->runtime) /* a reply takes it up, and tells, before its next token */
+        return true;
+    runtime_set_sparsity(r->runtime, budget);
+    return facts_tell_model(r->runtime, err);
+}
+
+static bool count_tokens(const struct responder *r, const struct request *request,
+                         struct event *done, struct error *err)
+{
+    struct prompt prompt = {0};
+    struct token_list *tokens = &prompt.rendered.tokens;
+    bool ok = request->text ? tokenizer_encode(r->model->tokenizer, request->text,
+                                               strlen(request->text), ENCODE_PLAIN, tokens, err)
+                            : prompt_fit(&prompt, r->model, request, INT32_MAX, INT32_MAX, err);
+    done->count = tokens->count;
+    done->figures.refusal = ok ? REFUSAL_NONE : REFUSAL_INVALID;
+    prompt_free(&prompt);
     return ok;
+}
+
+static void describe_layers(struct responder *r, const struct tally *tallies, struct event *done)
+{
+    json_t *layers =
+        output_layers(&r->model->model->shape, r->runtime->placement, r->runtime->rules, tallies);
+    free(r->layers);
+    r->layers = layers ? json_dumps(layers, 0) : NULL;
+    done->text = r->layers ? r->layers : "";
+    json_decref(layers);
+}
+
+static bool reply(struct responder *r, const struct request *request, struct event *done,
+                  struct error *err)
+{
+    struct tally *tallies = calloc(r->model->model->shape.layers, sizeof *tallies);
+    if (!tallies)
+        return fail_memory(err);
+    token_list_free(&r->lost);
+    prepare_child_pause(&r->preparer, true);
+    r->replying = true;
+    struct generation_tools tools = {r->runtime, &r->contexts, r->trace, &r->settings.sparsity};
+    bool ok = generation_run(&tools, request, &done->figures, tallies, err);
+    r->replying = false;
+    prepare_child_pause(&r->preparer, false);
+    if (!r->runtime->session) /* it left the GPU, and could not start on the CPU */
+        unplace(r);
+    else if (request->wants_layers)
+        describe_layers(r, tallies, done);
+    free(tallies);
+    return ok;
+}
+
+static void tell_preparing(struct responder *r, const char *stage)
+{
+    listener_tell(r->listener, &(struct event){.kind = EVENT_PREPARING, .text = stage});
+}
+
+static void stop_preparing(struct responder *r)
+{
+    if (r->preparer.child) {
+        prepare_child_stop(&r->preparer);
+        tell_preparing(r, "");
+    }
+}
+
+bool responder_run(struct responder *r, const struct request *request, struct event *done,
+                   struct error *err)
+{
+    switch (request->kind) {
+    case REQUEST_REPLY:
+        return make_ready(r, err) && reply(r, request, done, err);
+    case REQUEST_LOAD:
+        stop_preparing(r);
+        r->may_prepare = request->prepares;
+        return load(r, request->text, err);
+    case REQUEST_SET_VRAM:
+        return place_again(r, "vram", request->amount, err);
+    case REQUEST_SET_CONTEXT:
+        return place_again(r, "context", request->amount, err);
+    case REQUEST_DESCRIBE:
+        return make_ready(r, err) && facts_tell_model(r->runtime, err);
+    case REQUEST_COUNT:
+        return has_model(r, err) && count_tokens(r, request, done, err);
+    case REQUEST_SET_SPARSITY:
+        return set_sparsity(r, request->budget, err);
+    case REQUEST_PREVIEW:
+        return make_ready(r, err) && facts_tell_preview(r->runtime, request->text, err);
+    default:
+        return fail(err, "the engine takes no such request");
+    }
+}
+
+static bool needs_preparing(const struct responder *r)
+{
+    return r->may_prepare && r->model && r->model->prepared < PREPARED_SELECTORS &&
+           r->settings.sparsity > 0;
+}
+
+static bool start_preparing(struct responder *r, struct error *err)
+{
+    struct settings settings = r->settings;
+    settings.model = r->model->name;
+    r->may_prepare = false;
+    if (!prepare_child_start(&r->preparer, OWN_PROGRAM, &settings, err))
+        return false;
+    tell_preparing(r, "preparing");
+    return true;
+}
+
+/* Loads the same model again, to take up a better pack, whose session starts empty. */
+static bool reload(struct responder *r, struct error *err)
+{
+    struct token_list held = {0};
+    int count = 0;
+    const int32_t *tokens = r->runtime ? session_tokens(r->runtime->session, &count) : NULL;
+    r->contexts.unsaved = false; /* no later session could use it */
+    bool ok =
+        (count == 0 || token_list_add(&held, tokens, count, err)) && load(r, r->model->name, err);
+    if (ok)
+        r->lost = held;
+    else
+        token_list_free(&held);
+    return ok;
+}
+
+static bool follow_preparing(struct responder *r, struct error *err)
+{
+    enum prepare_child_state state = prepare_child_poll(&r->preparer, r->listener, err);
+    if (state == PREPARE_CHILD_RUNNING)
+        return true;
+    bool ok = state == PREPARE_CHILD_FINISHED && reload(r, err);
+    tell_preparing(r, "");
+    return ok;
+}
+
+/* Reads a little more of what was lost. False once there is nothing left. */
+static bool catch_up(struct responder *r)
+{
+    if (r->lost.count == 0)
+        return false;
+    int count;
+    session_tokens(r->runtime->session, &count);
+    count = MIN(count + CATCH_UP_TOKENS, r->lost.count);
+    r->contexts.unsaved = true;
+    if (!session_sync(r->runtime->session, r->lost.ids, count, NULL, &(struct error){0}) ||
+        count == r->lost.count)
+        token_list_free(&r->lost);
+    return r->lost.count > 0;
+}
+
+int responder_idle(struct responder *r)
+{
+    struct error err;
+    bool ok = r->preparer.child ? follow_preparing(r, &err)
+                                : !needs_preparing(r) || start_preparing(r, &err);
+    if (!ok && !err.cancelled)
+        listener_notice(r->listener, "Replies stay dense, because preparing failed: %s",
+                        err.message);
+    if (r->preparer.child)
+        return r->preparer.descriptor;
+    return catch_up(r) ? r->always_ready : -1;
+}
+
+struct responder *responder_open(const struct settings *settings, const struct listener *listener,
+                                 struct error *err)
+{
+    struct responder *r = malloc(sizeof *r);
+    if (r)
+        *r = (struct responder){*settings, listener, .always_ready = eventfd(1, EFD_CLOEXEC)};
+    else
+        fail_memory(err);
+    return r;
 }
 
 /* Someone who is there sees why the exit takes a moment. Once the terminal has gone, a context that
@@ -198,12 +287,16 @@ static bool watch_last_save(void *context, const char *stage, double done, doubl
 
 void responder_close(struct responder *r)
 {
+    if (!r)
+        return;
+    prepare_child_stop(&r->preparer);
     double deadline = clock_seconds() + HANGUP_SAVE_S;
-    save_context(r, &(struct progress){watch_last_save, &deadline});
+    context_cache_close(&r->contexts, r->runtime, &(struct progress){watch_last_save, &deadline});
     console_progress_end();
     unplace(r);
     loader_close(r->model);
     trace_close(r->trace);
-    free(r->tallies);
-    *r = (struct responder){0};
+    close(r->always_ready);
+    free(r->layers);
+    free(r);
 }

@@ -153,13 +153,29 @@ static int open_parent(const char *path, int flags)
     return descriptor;
 }
 
+#define DESCRIPTORS "/proc/self/fd/"
+
+struct descriptor_path file_descriptor_path(int descriptor)
+{
+    struct descriptor_path path;
+    snprintf(path.text, sizeof path.text, DESCRIPTORS "%d", descriptor);
+    return path;
+}
+
+static bool names_descriptor(const char *path)
+{
+    return strncmp(path, DESCRIPTORS, strlen(DESCRIPTORS)) == 0;
+}
+
 bool new_file_open(struct new_file *f, const char *path, struct error *err)
 {
     *f = (struct new_file){.descriptor = -1, .path = strdup(path)};
     f->partial_path = string_format("%s.%d.partial", path, (int)getpid());
     if (!f->path || !f->partial_path)
         return fail_memory(err);
-    if (file_exists("/proc/self/fd"))
+    if (names_descriptor(path))
+        f->descriptor = open(path, O_RDWR | O_TRUNC | O_CLOEXEC);
+    else if (file_exists(DESCRIPTORS))
         f->descriptor = open_parent(path, O_TMPFILE | O_RDWR);
     if (f->descriptor < 0) {
         f->descriptor = open(f->partial_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -192,11 +208,12 @@ bool new_file_commit(struct new_file *f, struct error *err)
 {
     if (!f->dispensable && fsync(f->descriptor) != 0)
         return fail_errno(err, "cannot write %s", f->path);
+    if (names_descriptor(f->path))
+        return true;
     if (!f->named) {
-        char handle[32];
-        snprintf(handle, sizeof handle, "/proc/self/fd/%d", f->descriptor);
+        struct descriptor_path handle = file_descriptor_path(f->descriptor);
         unlink(f->partial_path);
-        if (linkat(AT_FDCWD, handle, AT_FDCWD, f->partial_path, AT_SYMLINK_FOLLOW) != 0)
+        if (linkat(AT_FDCWD, handle.text, AT_FDCWD, f->partial_path, AT_SYMLINK_FOLLOW) != 0)
             return fail_errno(err, "cannot create %s", f->path);
         f->named = true;
     }

@@ -34,8 +34,16 @@ void mapping_scatter(const void *start, size_t size, bool scattered);
 void mapping_prefetch(const void *start, size_t size);
 void mapping_close(struct mapping *m);
 
+/* A name for an open file, such as one from memfd_create, that has no other. */
+struct descriptor_path {
+    char text[32];
+};
+
+struct descriptor_path file_descriptor_path(int descriptor);
+
 /* A file that appears under its name only when complete. Until then it has no name, or, where
- * the file system cannot do that, one ending in ".partial". It is for its owner only. */
+ * the file system cannot do that, one ending in ".partial". It is for its owner only. A
+ * descriptor's path is simply written to. */
 struct new_file {
     int descriptor;
     char *path, *partial_path;

@@ -82,3 +82,12 @@ sigset_t guard_blockable_signals(void)
     sigdelset(&signals, SIGILL);
     return signals;
 }
+
+bool guard_start_thread(pthread_t *thread, void *(*run)(void *), void *context, struct error *err)
+{
+    sigset_t all = guard_blockable_signals(), before;
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int cause = pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return !cause || fail(err, "cannot start a thread; too many are running");
+}

@@ -4,6 +4,7 @@
  * guard_has_tripped() before trusting a result. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 
 #include "engine/base/file.h"
@@ -16,3 +17,5 @@ bool guard_has_tripped(const struct mapping *m);
 
 /* What a helper thread blocks: all but its own faults, which kill at once if they are blocked. */
 sigset_t guard_blockable_signals(void);
+/* Starts a thread that blocks those. */
+bool guard_start_thread(pthread_t *thread, void *(*run)(void *), void *context, struct error *err);

@@ -1,4 +1,5 @@
 /* A session's tokens and KV cache in a file: a header, the tokens, then each layer's tiles. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
@@ -107,4 +108,19 @@ bool session_restore(struct session *s, const char *path, struct error *err)
     bool ok = restore(s, &file, path, err);
     mapping_close(&file);
     return ok;
+}
+
+int32_t *session_saved_tokens(const struct session *s, const char *path, int *count)
+{
+    struct context_header header = {0};
+    struct context_key key = key_of(s);
+    FILE *file = fopen(path, "re");
+    bool fits = file && fread(&header, sizeof header, 1, file) == 1 &&
+                memcmp(&header.key, &key, sizeof key) == 0 &&
+                header.count <= (uint64_t)s->options.context;
+    int32_t *tokens = fits ? calloc(header.count + 1, sizeof *tokens) : NULL;
+    *count = tokens ? (int)fread(tokens, sizeof *tokens, header.count, file) : 0;
+    if (file)
+        fclose(file);
+    return tokens;
 }

@@ -72,3 +72,5 @@ bool session_save(struct session *s, const char *path, const struct progress *pr
                   struct error *err);
 /* Fails, leaving the session empty, if the file is damaged or is for other weights or settings. */
 bool session_restore(struct session *s, const char *path, struct error *err);
+/* The tokens in such a file, for the caller to free. NULL if it is not for this session. */
+int32_t *session_saved_tokens(const struct session *s, const char *path, int *count);

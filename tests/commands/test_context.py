@@ -29,8 +29,9 @@ class Resuming(CommandTest):
     def test_a_saved_context_gives_the_same_reply_as_reading(self):
         self.ask(LONG[:300], "--weights", "f16", tokens=1)
         words = ["-c", "More", "--no-save", "--weights", "f16"]
+        resumed = self.ask(*words)
+        self.saved_contexts()[0].unlink()
         read = self.ask(*words)
-        resumed = self.ask(*words[:2], *words[3:])
         self.assertEqual((read["cached_tokens"] > 0, resumed["cached_tokens"] > 300), (False, True))
         self.assertEqual(resumed["ids"], read["ids"])
 

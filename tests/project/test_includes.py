@@ -25,7 +25,8 @@ STOREYS = {
 HOMES = {
     r"ini\.h": "app/",
     r"n?curses.*|term\.h|readline/.*|cmark-gfm.*": "tui/",
-    r"sqlite3\.h|curl/.*|sys/socket\.h|netdb\.h": "data/",
+    r"sqlite3\.h|curl/.*|netdb\.h": "data/",
+    r"sys/socket\.h": ("data/", "app/server/"),
     r"glpk\.h": "planner/",
     r"cuda.*": "cuda/",
     r"pcre2\.h": "engine/",
@@ -72,6 +73,6 @@ class Includes(unittest.TestCase):
         self.assertFalse(is_allowed("engine/run/session.c", '"', "app/cli/settings.h"))
         self.assertFalse(is_allowed("engine/base/file.c", '"', "engine/model/model.h"))
         self.assertFalse(is_allowed("engine/cpu/device.c", '"', "engine/run/session.h"))
-        self.assertFalse(is_allowed("app/cli/help.c", '"', "app/service/worker.h"))
-        self.assertTrue(is_allowed("app/cli/commands/ask.c", '"', "app/service/worker.h"))
+        self.assertFalse(is_allowed("app/cli/help.c", '"', "app/service/service.h"))
+        self.assertTrue(is_allowed("app/cli/commands/ask.c", '"', "app/service/service.h"))
         self.assertFalse(is_allowed("app/main.c", "<", "sqlite3.h"))

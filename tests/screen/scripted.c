@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "app/service/backend.h"
+#include "app/service/responder.h"
 #include "engine/base/file.h"
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
@@ -20,8 +20,8 @@
 
 enum { WAIT = 1, FAIL = 2, NEURONS = 1000, MOST_LAYERS = 80 };
 
-struct script {
-    struct backend backend;
+struct responder {
+    const char *default_model;
     const struct listener *listener;
     struct model_facts model;
     struct layer_facts layers[MOST_LAYERS];
@@ -30,11 +30,6 @@ struct script {
     int replies;
     uint64_t random;
 };
-
-static struct script *script_of(struct backend *b)
-{
-    return (struct script *)b;
-}
 
 /* Reads a file of the script's folder, and removes it unless it is to be kept. */
 static bool take_file(const char *name, bool keep, struct buffer *contents)
@@ -59,7 +54,7 @@ int fdatasync(int descriptor) /* NOLINT(readability-inconsistent-declaration-par
     return (int)syscall(SYS_fdatasync, descriptor);
 }
 
-static bool wait_to_go(struct script *s, struct event progress, struct error *err)
+static bool wait_to_go(struct responder *s, struct event progress, struct error *err)
 {
     struct buffer nothing = {0};
     while (!take_file("go", false, &nothing)) {
@@ -89,7 +84,7 @@ static void describe_layers(const struct model_facts *model, struct layer_facts 
     }
 }
 
-static bool tell_model(struct script *s)
+static bool tell_model(struct responder *s)
 {
     describe_layers(&s->model, s->layers);
     listener_tell(s->listener,
@@ -98,20 +93,19 @@ static bool tell_model(struct script *s)
     return true;
 }
 
-static struct backend *script_open(const struct settings *settings, const struct listener *listener,
-                                   struct error *err)
+struct responder *responder_open(const struct settings *settings, const struct listener *listener,
+                                 struct error *err)
 {
     (void)err;
-    struct script *s = calloc(1, sizeof *s);
-    s->backend.ops = &engine_backend;
+    struct responder *s = calloc(1, sizeof *s);
+    s->default_model = settings->model;
     s->listener = listener;
     s->model.sparsity = settings->sparsity;
-    return &s->backend;
+    return s;
 }
 
-static bool script_load(struct backend *b, const char *name, struct error *err)
+static bool script_load(struct responder *s, const char *name, struct error *err)
 {
-    struct script *s = script_of(b);
     struct event download = {EVENT_PROGRESS, .text = "downloading", .done = 1.7e9, .total = 3.4e9};
     if ((strstr(name, "slow") || strchr(name, '/')) && !wait_to_go(s, download, err))
         return false;
@@ -153,16 +147,16 @@ static int count_words(const char *text)
     return count;
 }
 
-static void log_request(const struct script *s, const struct reply_request *request)
+static void log_request(const struct responder *s, const struct request *request)
 {
     json_t *turns = json_array();
     for (int i = 0; i < request->turn_count; i++)
         json_array_append_new(turns,
                               json_pack("[ss]", request->turns[i].role, request->turns[i].content));
-    json_t *entry =
-        json_pack("{so ss sb sf si ss?}", "turns", turns, "model", s->model.name, "continuing",
-                  request->continuing, "temperature", request->sampling.temperature, "max_tokens",
-                  request->max_tokens, "think", request->think);
+    json_t *entry = json_pack("{so ss sb sf si ss?}", "turns", turns, "model", s->model.name,
+                              "continuing", request->continuing, "temperature",
+                              request->sampling.temperature, "max_tokens", request->max_tokens,
+                              "think", (const char *[]){NULL, "on", "off"}[request->thinking]);
     char *path = string_format("%s/requests", getenv("SCRIPT")), *line = json_dumps(entry, 0);
     FILE *log = fopen(path, "a");
     fprintf(log, "%s\n", line);
@@ -172,17 +166,19 @@ static void log_request(const struct script *s, const struct reply_request *requ
     json_decref(entry);
 }
 
-static bool fit_prompt(struct script *s, const struct reply_request *request,
+static bool fit_prompt(struct responder *s, const struct request *request,
                        struct reply_figures *figures, struct error *err)
 {
-    const struct turn *turns = request->turns;
+    const struct chat_turn *turns = request->turns;
     for (int i = 0; i < request->turn_count; i++)
         figures->prompt_tokens += count_words(turns[i].content);
     for (int i = strcmp(turns[0].role, "system") == 0; figures->prompt_tokens > s->model.context;
          i++) {
-        if (i == request->turn_count - 1)
+        if (i == request->turn_count - 1) {
+            figures->refusal = REFUSAL_TOO_LONG;
             return fail(err, "the message has %d tokens, and the context holds %d",
                         figures->prompt_tokens, s->model.context);
+        }
         figures->prompt_tokens -= count_words(turns[i].content);
         figures->dropped_messages++;
     }
@@ -193,7 +189,7 @@ static bool fit_prompt(struct script *s, const struct reply_request *request,
 }
 
 /* Layer N computes (50 + N / 2)% of its neurons, and catches 90% of those that fire. */
-static void fire_neurons(struct script *s)
+static void fire_neurons(struct responder *s)
 {
     for (int i = 0; i < s->model.layers; i++) {
         uint64_t chosen = s->layers[i].selector == SELECTOR_DENSE ? NEURONS : 500 + 5 * i;
@@ -214,7 +210,7 @@ static void fire_neurons(struct script *s)
     }
 }
 
-static bool tell_token(struct script *s, const char *text, size_t size,
+static bool tell_token(struct responder *s, const char *text, size_t size,
                        struct reply_figures *figures)
 {
     fire_neurons(s);
@@ -247,7 +243,7 @@ static useconds_t read_pace(void)
     return (useconds_t)(seconds * 1e6);
 }
 
-static bool recite(struct script *s, const char *text, struct reply_figures *figures,
+static bool recite(struct responder *s, const char *text, struct reply_figures *figures,
                    struct error *err)
 {
     useconds_t microseconds = read_pace();
@@ -273,80 +269,74 @@ static bool recite(struct script *s, const char *text, struct reply_figures *fig
     return true;
 }
 
-static bool script_reply(struct backend *b, const struct reply_request *request,
+static bool script_reply(struct responder *s, const struct request *request,
                          struct reply_figures *figures, struct error *err)
 {
-    struct script *s = script_of(b);
     struct buffer text = {0};
     if (!take_file("reply", false, &text))
         buffer_printf(&text, "Reply %d to: %.40s", ++s->replies,
                       request->turns[request->turn_count - 1].content);
     log_request(s, request);
-    *figures = reply_figures_empty();
     bool ok = fit_prompt(s, request, figures, err) && recite(s, buffer_text(&text), figures, err);
-    figures->stop = ok ? STOP_END : err->cancelled ? STOP_CANCELLED : STOP_ERROR;
     buffer_free(&text);
     return ok;
 }
 
-static bool script_set_vram(struct backend *b, int64_t bytes, struct error *err)
+static bool script_set_vram(struct responder *s, int64_t bytes)
 {
-    (void)err;
-    struct script *s = script_of(b);
     if (*s->model.gpu)
         s->model.vram_bytes = s->model.vram_budget_bytes = (uint64_t)bytes;
     return tell_model(s);
 }
 
-static bool script_set_sparsity(struct backend *b, double budget, struct error *err)
-{
-    (void)err;
-    script_of(b)->model.sparsity = budget;
-    return tell_model(script_of(b));
-}
-
-static bool script_preview(struct backend *b, const char *machine, struct error *err)
+static bool script_preview(struct responder *s, const char *machine, struct error *err)
 {
     if (strcmp(machine, "pc-low") != 0)
         return fail(err, "there is no machine called %s", machine);
-    struct model_facts model = script_of(b)->model;
+    struct model_facts model = s->model;
     struct layer_facts layers[MOST_LAYERS];
     snprintf(model.gpu, sizeof model.gpu, "RTX 2080 Ti");
     model.vram_bytes = model.vram_budget_bytes = 7000000000;
     model.predicted_tokens_per_s = 77;
     describe_layers(&model, layers);
-    listener_tell(script_of(b)->listener,
-                  &(struct event){EVENT_PREVIEW, .text = machine, .model = &model,
-                                  .layer_count = model.layers, .layers = layers});
+    listener_tell(s->listener, &(struct event){EVENT_PREVIEW, .text = machine, .model = &model,
+                                               .layer_count = model.layers, .layers = layers});
     return true;
 }
 
-static bool script_count_tokens(struct backend *b, const char *text, int *count, struct error *err)
+bool responder_run(struct responder *s, const struct request *request, struct event *done,
+                   struct error *err)
 {
-    (void)b, (void)err;
-    *count = count_words(text);
-    return true;
+    switch (request->kind) {
+    case REQUEST_REPLY:
+        return script_reply(s, request, &done->figures, err);
+    case REQUEST_LOAD:
+        return script_load(s, request->text ? request->text : s->default_model, err);
+    case REQUEST_SET_VRAM:
+        return script_set_vram(s, request->amount);
+    case REQUEST_SET_CONTEXT:
+        s->model.context = (int)request->amount;
+        return tell_model(s);
+    case REQUEST_SET_SPARSITY:
+        s->model.sparsity = request->budget;
+        return tell_model(s);
+    case REQUEST_PREVIEW:
+        return script_preview(s, request->text, err);
+    case REQUEST_COUNT:
+        done->count = count_words(request->text);
+        return true;
+    default:
+        return tell_model(s);
+    }
 }
 
-static int script_idle(struct backend *b)
+int responder_idle(struct responder *s)
 {
-    (void)b;
+    (void)s;
     return -1;
 }
 
-static void script_close(struct backend *b)
+void responder_close(struct responder *s)
 {
-    free(b);
+    free(s);
 }
-
-const struct backend_ops engine_backend = {
-    .open = script_open,
-    .load = script_load,
-    .reply = script_reply,
-    .set_vram = script_set_vram,
-    .set_sparsity = script_set_sparsity,
-    .preview = script_preview,
-    .count_tokens = script_count_tokens,
-    .idle = script_idle,
-    .close = script_close,
-};

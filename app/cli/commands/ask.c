@@ -1,33 +1,34 @@
 /* hearth ask: one reply on standard output, stored as a chat. */
+#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "app/cli/answer.h"
 #include "app/cli/commands.h"
 #include "app/cli/question.h"
+#include "app/model/loader.h"
 #include "app/output/console.h"
 #include "app/output/json.h"
+#include "app/server/client.h"
 #include "app/service/conversation.h"
-#include "app/service/responder.h"
+#include "app/service/reply.h"
 #include "data/recent.h"
-#include "engine/base/clock.h"
 
-#define SAVE_PERIOD_S 0.5
+enum { SIGNAL_CHECK_MS = 100 }; /* for one that comes just before a wait begins */
 
 struct asking {
     const struct settings *settings;
-    struct responder responder;
+    struct client *client;
     struct chats *db; /* NULL if nothing is read or stored */
     struct chat chat;
-    struct buffer prompt, text;
+    struct buffer prompt;
+    int64_t question; /* the stored message; 0 if there is none */
+
+    struct event *model, *done; /* the last of each kind, or NULL */
+    struct reply reply;
     struct answer answer;
     struct token_list ids;
-    struct reply_figures figures;
-    bool started;  /* the prompt was accepted */
-    int64_t reply; /* the stored message; 0 if there is none */
-    double saved_at;
-    struct error trouble; /* why the listener stopped the reply, unless the user did */
+    struct error trouble; /* why the reply cannot be printed */
 };
 
 static bool open_chat(struct asking *a, struct error *err)
@@ -37,9 +38,64 @@ static bool open_chat(struct asking *a, struct error *err)
     a->chat.settings.scripted = !isatty(STDOUT_FILENO);
     if (a->settings->no_save && id == 0)
         return true;
-    if (!(a->db = chats_open(NULL, err)) || (id < 0 && !chats_find(a->db, NULL, &id, err)))
+    if (!(a->db = chats_open(NULL, err)))
         return false;
-    return id == 0 || chats_load(a->db, id, &a->chat, err);
+    chats_watch_waits(a->db, console_progress());
+    return id == 0 ||
+           ((id > 0 || chats_find(a->db, NULL, &id, err)) && chats_load(a->db, id, &a->chat, err));
+}
+
+static bool print_token(struct asking *a, const struct event *event, struct error *err)
+{
+    return (event->token < 0 || token_list_add(&a->ids, &event->token, 1, err)) &&
+           (!event->text_was_thinking || answer_add(&a->answer, "\n\n", false, err)) &&
+           answer_add(&a->answer, event->thinking, true, err) &&
+           answer_add(&a->answer, event->text, false, err);
+}
+
+/* Takes the event. */
+static void hear(struct asking *a, struct event *event)
+{
+    reply_add(&a->reply, event);
+    if (event->kind == EVENT_TOKEN && !a->trouble.message[0])
+        print_token(a, event, &a->trouble);
+    listener_tell(console_listener(), event);
+    if (event->kind == EVENT_MODEL) {
+        free(a->model);
+        a->model = event;
+    } else if (event->kind == EVENT_DONE) {
+        free(a->done);
+        a->done = event;
+    } else {
+        free(event);
+    }
+}
+
+/* Sends the request, and hears it out. When the terminal goes, a server goes on by itself. */
+static bool run(struct asking *a, const struct request *request, struct error *err)
+{
+    free(a->done);
+    a->done = NULL;
+    int number = client_send(a->client, request);
+    if (!number)
+        return fail_memory(err);
+    for (bool cancelled = false; !a->done || a->done->request != number;) {
+        if (!cancelled && (console_interrupted() || a->trouble.message[0])) {
+            if (request->message && client_is_attached(a->client) && console_hung_up())
+                return fail_cancelled(err);
+            client_cancel(a->client, number);
+            cancelled = true;
+        }
+        struct event *event = client_next(a->client);
+        if (event)
+            hear(a, event);
+        else
+            poll(&(struct pollfd){client_descriptor(a->client), POLLIN, 0}, 1, SIGNAL_CHECK_MS);
+    }
+    console_progress_end();
+    if (a->done->error)
+        *err = *a->done->error;
+    return !a->done->error;
 }
 
 static bool load_model(struct asking *a, struct error *err)
@@ -47,87 +103,74 @@ static bool load_model(struct asking *a, struct error *err)
     const struct settings *s = a->settings;
     const char *name = settings_origin(s, "model") == ORIGIN_USER ? NULL : a->chat.settings.model;
     if ((name && !loader_check_chats_model(s, name, err)) ||
-        !responder_load(&a->responder, name, err))
+        !(a->client = client_open(s, false, err)) ||
+        !run(a, &(struct request){REQUEST_LOAD, .text = name}, err))
         return false;
-    const struct loaded_model *m = a->responder.model;
-    if (s->sparsity > 0 && m->prepared < PREPARED_SELECTORS)
+    const struct model_facts *m = a->model->model;
+    if (m->sparsity > 0 && !m->has_selectors && !client_is_attached(a->client))
         console_notice("Running densely until 'hearth prepare%s%s%s%s' fits selectors for %s.",
                        s->weights ? " --weights " : "", s->weights ? s->weights : "",
                        s->selector ? " --selector " : "", s->selector ? s->selector : "", m->title);
-    if (!s->raw && !chat_format_has_template(m->format))
+    if (!s->raw && !m->has_template)
         console_notice("%s has no chat template, so it gets a plain dialogue; see also --raw.",
                        m->title);
     return true;
 }
 
 /* Sampling options are for this reply alone, but the model and the system prompt stay. */
-static bool store_question(struct asking *a, struct error *err)
+static bool store_question(struct asking *a, struct request *request, struct error *err)
 {
     struct chat_settings kept = a->chat.settings;
-    kept.model = a->responder.model->name;
+    kept.model = a->model->model->name;
     if (!kept.system || settings_origin(a->settings, "system") == ORIGIN_USER)
         kept.system = a->settings->system;
-    int64_t question;
-    a->saved_at = clock_seconds();
-    return chats_set_settings(a->db, a->chat.id, &kept, err) &&
-           chats_add(a->db, a->chat.id, a->chat.leaf, CHAT_USER, a->prompt.data, &question, err) &&
-           chats_add(a->db, a->chat.id, question, CHAT_ASSISTANT, "", &a->reply, err) &&
+    int64_t *chat = &request->chat;
+    return (*chat ? chats_set_settings(a->db, *chat, &kept, err)
+                  : chats_create(a->db, &kept, chat, err)) &&
+           chats_add(a->db, *chat, a->chat.leaf, CHAT_USER, a->prompt.data, &a->question, err) &&
+           chats_add(a->db, *chat, a->question, CHAT_ASSISTANT, "", &request->message, err) &&
            recent_set_model(a->db, kept.model, err);
 }
 
-static bool take_token(struct asking *a, const struct event *event, struct error *err)
+/* A question is stored before it is sent, so that nothing can lose it, but one that is refused
+ * leaves the chat as it was. */
+static void take_back(struct asking *a, int64_t chat)
 {
-    buffer_add(&a->text, event->text);
-    if (a->text.failed)
-        return fail_memory(err);
-    if (event->token >= 0 && !token_list_add(&a->ids, &event->token, 1, err))
-        return false;
-    if (!answer_add(&a->answer, event->text, false, err))
-        return false;
-    if (!a->reply || clock_seconds() - a->saved_at < SAVE_PERIOD_S)
-        return true;
-    a->saved_at = clock_seconds();
-    struct chat_message so_far = {a->reply, .content = buffer_text(&a->text)};
-    return chats_save_partial(a->db, &so_far, err);
+    struct error ignored;
+    if (!a->chat.id)
+        chats_delete(a->db, chat, NULL, &ignored);
+    else if (chats_remove_message(a->db, a->question, &ignored))
+        chats_set_settings(a->db, chat, &a->chat.settings, &ignored);
 }
 
-static bool hear(void *context, const struct event *event)
+/* The whole reply as one text, with its thinking between tags. */
+static json_t *tagged_text(const struct reply *r)
 {
-    struct asking *a = context;
-    if (event->kind == EVENT_PROMPT && !a->started) {
-        a->started = true;
-        if (!a->settings->no_save && !store_question(a, &a->trouble))
-            return false;
-    }
-    if (event->kind == EVENT_TOKEN && !take_token(a, event, &a->trouble))
-        return false;
-    return listener_tell(console_listener(), event);
+    struct buffer text = {0};
+    if (r->thinking.size)
+        buffer_printf(&text, "<think>\n%s%s", r->thinking.data,
+                      r->text.size ? "\n</think>\n\n" : "");
+    buffer_add(&text, buffer_text(&r->text));
+    json_t *string = text.failed ? NULL : output_string(buffer_text(&text));
+    buffer_free(&text);
+    return string;
 }
 
-static bool store_reply(struct asking *a, struct error *err)
+static bool print_json(const struct asking *a, int64_t chat, struct error *err)
 {
-    if (a->text.size == 0 && a->figures.stop >= STOP_CANCELLED)
-        return chats_remove_message(a->db, a->reply, err);
-    struct chat_message reply = {.id = a->reply,
-                                 .content = buffer_text(&a->text),
-                                 .model = a->responder.model->name,
-                                 .stop = reply_stop_name(a->figures.stop),
-                                 .figures = conversation_figures(&a->figures)};
-    return chats_save_reply(a->db, &reply, err);
-}
-
-static bool print_json(const struct asking *a, struct error *err)
-{
-    const struct reply_figures *f = &a->figures;
-    const struct runtime *r = a->responder.runtime;
+    const struct reply *r = &a->reply;
+    const struct reply_figures *f = &r->figures;
+    const struct model_facts *model = a->model->model;
     /* clang-format off */
-    return output_print(json_pack("{so so ss so so so si si si so so so so so so so}",
-        "text", output_string(buffer_text(&a->text)),
+    return output_print(json_pack("{so so so so ss so so so si si si so so so so so so so}",
+        "text", tagged_text(r),
+        "thinking", output_string(r->thinking.size ? r->thinking.data : NULL),
+        "answer", output_string(buffer_text(&r->text)),
         "ids", output_ids(a->ids.ids, a->ids.count),
         "stop", reply_stop_name(f->stop),
-        "chat_id", a->reply ? json_integer(a->chat.id) : json_null(),
-        "model", output_string(r->model->name),
-        "gpu", output_string(r->gpu_name[0] ? r->gpu_name : NULL),
+        "chat_id", r->message ? json_integer(chat) : json_null(),
+        "model", output_string(model->name),
+        "gpu", output_string(model->gpu[0] ? model->gpu : NULL),
         "prompt_tokens", f->prompt_tokens,
         "cached_tokens", f->cached_tokens,
         "dropped_messages", f->dropped_messages,
@@ -137,14 +180,13 @@ static bool print_json(const struct asking *a, struct error *err)
         "computed", output_number(f->computed),
         "recall", output_number(f->recall),
         "resident_bytes", json_integer((json_int_t)f->resident_bytes),
-        "layers", output_layers(&r->model->model->shape, r->placement, r->rules,
-                                a->responder.tallies)), err);
+        "layers", json_loads(a->done->text, 0, NULL)), err);
     /* clang-format on */
 }
 
 static void print_figures(const struct asking *a)
 {
-    const struct reply_figures *f = &a->figures;
+    const struct reply_figures *f = &a->reply.figures;
     struct buffer line = {0};
     buffer_printf(&line, "%d tokens", f->tokens);
     if (!isnan(f->tokens_per_s))
@@ -162,7 +204,7 @@ static void print_figures(const struct asking *a)
 
 static void finish_text(struct asking *a)
 {
-    const struct reply_figures *f = &a->figures;
+    const struct reply_figures *f = &a->reply.figures;
     answer_close(&a->answer);
     if (f->dropped_messages > 0)
         console_notice("The chat's first %d messages no longer fit the context, and were left out.",
@@ -174,56 +216,49 @@ static void finish_text(struct asking *a)
         print_figures(a);
 }
 
-static bool reply(struct asking *a, struct error *err)
+static bool reply(struct asking *a, struct request *request, struct error *err)
 {
-    struct reply_request request;
-    if (!conversation_request(&a->chat, a->chat.count, a->prompt.data, a->settings, &request, err))
+    if (!a->settings->no_save && !store_question(a, request, err))
         return false;
-    bool ok = responder_reply(&a->responder, &request, &a->figures, err);
-    conversation_request_free(&request);
-    if (a->trouble.message[0] && !a->trouble.cancelled) {
+    request->wants_layers = a->settings->json;
+    reply_open(&a->reply, request);
+    bool ok = run(a, request, err);
+    if (!a->done) /* it goes on without us */
+        return false;
+    if (request->message && !a->done->stored && !console_interrupted()) /* the server has gone */
+        reply_store(&a->reply, a->model->model->name, a->db, &(struct error){0});
+    if (a->trouble.message[0] && !a->trouble.cancelled)
         ok = fail(err, "%s", a->trouble.message);
-        a->figures.stop = STOP_ERROR;
-    } else if (!ok && err->cancelled && console_output_closed()) {
+    else if (!ok && err->cancelled && console_output_closed())
         ok = true; /* the reader has seen enough */
-    }
-    if (!a->started)
+    if (a->reply.figures.refusal && a->question)
+        take_back(a, request->chat);
+    if (!a->reply.figures.prompt_tokens && reply_is_empty(&a->reply))
         return false;
-    struct error later; /* the first failure is the one to report */
-    if (a->reply)
-        ok = store_reply(a, ok ? err : &later) && ok;
     finish_text(a);
-    if (a->settings->json && a->responder.runtime && (ok || err->cancelled))
-        ok = print_json(a, err) && ok;
-    return ok;
-}
-
-/* A new chat needs its id before the reply, but is kept only if the prompt is accepted. */
-static bool reply_in_chat(struct asking *a, struct error *err)
-{
-    bool is_new = !a->settings->no_save && a->chat.id == 0;
-    if (is_new && !chats_create(a->db, &a->chat.settings, &a->chat.id, err))
-        return false;
-    bool ok = reply(a, err);
-    if (is_new && !a->started)
-        chats_delete(a->db, a->chat.id, NULL, &(struct error){0});
+    if (*a->done->text && (ok || err->cancelled))
+        ok = print_json(a, request->chat, err) && ok;
     return ok;
 }
 
 bool command_ask(const struct settings *settings, struct error *err)
 {
     struct asking a = {.settings = settings};
+    struct request request = {0};
     answer_open(&a.answer, settings);
-    struct listener listener = {hear, &a};
-    a.responder = (struct responder){.settings = *settings, .listener = &listener};
     bool ok = question_read(settings, &a.prompt, err) && open_chat(&a, err) &&
-              load_model(&a, err) && reply_in_chat(&a, err);
+              load_model(&a, err) &&
+              conversation_request(&a.chat, a.prompt.data, settings, &request, err) &&
+              reply(&a, &request, err);
     fflush(stdout);
-    responder_close(&a.responder);
+    client_close(a.client);
+    conversation_request_free(&request);
     chat_free(&a.chat);
     chats_close(a.db);
+    free(a.model);
+    free(a.done);
+    reply_close(&a.reply);
     token_list_free(&a.ids);
     buffer_free(&a.prompt);
-    buffer_free(&a.text);
     return ok;
 }

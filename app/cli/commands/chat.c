@@ -4,5 +4,5 @@
 
 bool command_chat(const struct settings *settings, struct error *err)
 {
-    return screen_run(settings, &engine_backend, err);
+    return screen_run(settings, err);
 }

@@ -11,8 +11,8 @@ Test(conversation, the_command_line_beats_the_chat_which_beats_the_defaults)
     struct chat chat = {.settings.sampling = CHAT_SAMPLING_UNSET};
     chat.settings.sampling.top_k = 9;
     chat.settings.sampling.max_tokens = INT32_MAX; /* the most that an import may hold */
-    struct reply_request request;
-    cr_assert(conversation_request(&chat, 0, "Hi", &settings, &request, &err));
+    struct request request;
+    cr_assert(conversation_request(&chat, "Hi", &settings, &request, &err));
     cr_assert(request.sampling.top_k == 3 && request.sampling.top_p < 0);
     cr_assert_eq(request.max_tokens, INT32_MAX);
     conversation_request_free(&request);
