@@ -9,12 +9,8 @@
 #include "engine/base/memory.h"
 #include "engine/base/numbers.h"
 
-enum {
-    /* Copying a token's cache is at least this many times quicker than reading the token. */
-    COPIES_PER_READ = 32,
-    /* Every prompt shares about this many tokens with any other: the template's own. */
-    COMMON_TOKENS = 48,
-};
+/* Copying a token's cache is taken to be this many times quicker than reading the token. */
+enum { COPIES_PER_READ = 32 };
 
 static int held_tokens(const struct runtime *runtime)
 {

@@ -23,6 +23,7 @@ struct generation {
     struct heat_cell *heat;
     struct progress progress;
     bool reading;            /* the prompt, as opposed to decoding */
+    int read, to_read;       /* tokens of it, before and after those of this call */
     bool measured;           /* the session has tallies and marks for the latest logits */
     int decoded;             /* tokens */
     double decoded_bytes;    /* that they read */
@@ -42,8 +43,8 @@ static bool hear_layer(void *context, const char *stage, double done, double tot
     const struct generation *g = context;
     struct event event = {.kind = EVENT_PROGRESS,
                           .text = g->reading ? "reading the prompt" : "",
-                          .done = done,
-                          .total = total};
+                          .done = g->read + done,
+                          .total = g->read + total + g->to_read};
     return listener_tell(g->runtime->listener, &event);
 }
 
@@ -92,14 +93,15 @@ static bool check_prompt(const struct generation *g, struct error *err)
     return true;
 }
 
-/* Makes the session hold the sequence. If the GPU fails, the CPU takes over. */
+/* Makes the session hold the sequence, less `to_read`. If the GPU fails, the CPU takes over. */
 static bool read_sequence(struct generation *g, int *reused, struct error *err)
 {
     struct runtime *runtime = g->runtime;
     g->reading = true;
     g->measured = false;
     session_set_progress(runtime->session, &g->progress);
-    bool ok = session_sync(runtime->session, g->sequence.ids, g->sequence.count, reused, err);
+    bool ok = session_sync(runtime->session, g->sequence.ids, g->sequence.count - g->to_read,
+                           reused, err);
     g->reading = false;
     if (ok || err->cancelled || !runtime_gpu_failed(runtime))
         return ok;
@@ -131,6 +133,22 @@ static bool accept_prompt(struct generation *g, struct error *err)
     return false;
 }
 
+/* The last bits of a token's cache depend on which others were read with it. So where a command is
+ * meant to give the same reply each time, its prompt is read in pieces that end at fixed places,
+ * and only whole pieces come from the cache. This is the end of the piece that has token `at`,
+ * or 0 for any other prompt. */
+static int piece_end(const struct generation *g, int at)
+{
+    const struct request *r = g->request;
+    bool repeatable = r->local && r->turn_count <= 2 && !r->continuing &&
+                      (r->sampling.seed != SEED_RANDOM || r->sampling.temperature == 0);
+    if (!repeatable)
+        return 0;
+    int system = g->prompt.partings[PARTING_SYSTEM], batch = g->runtime->planning.batch;
+    system = system < COMMON_TOKENS ? 0 : system;
+    return at < system ? system : at + batch - (at - system) % batch;
+}
+
 /* Starts the sequence as the prompt, in the spelling of the cached context that suits it best. */
 static bool find_context(struct generation *g, struct error *err)
 {
@@ -139,12 +157,31 @@ static bool find_context(struct generation *g, struct error *err)
         return false;
     prompt_find_partings(&g->prompt, g->runtime->model, g->request);
     int shared = context_cache_find(g->tools->contexts, g->runtime, g->request, &g->prompt);
+    if (piece_end(g, 0)) {
+        int whole = 0;
+        while (piece_end(g, whole) <= MIN(shared, tokens->count - 1))
+            whole = piece_end(g, whole);
+        session_truncate(g->runtime->session, shared = whole);
+    }
     int count;
     const int32_t *cached = session_tokens(g->runtime->session, &count);
     prompt_follow_cache(&g->sequence, g->runtime->model->tokenizer, cached, count,
                         g->runtime->context - 1);
     g->prompt.partings[PARTING_REPLY] += g->sequence.count - tokens->count;
     g->figures->cached_tokens = MIN(shared, g->sequence.count - 1); /* until the session says */
+    return true;
+}
+
+static bool read_pieces(struct generation *g, struct error *err)
+{
+    int *cached = &g->figures->cached_tokens, end = *cached;
+    do {
+        end = piece_end(g, end);
+        g->to_read = end ? MAX(g->sequence.count - end, 0) : 0;
+        if (!read_sequence(g, g->read ? NULL : cached, err))
+            return false;
+        g->read = g->to_read ? end - *cached : 0;
+    } while (g->to_read > 0);
     return true;
 }
 
@@ -158,7 +195,7 @@ static bool read_prompt(struct generation *g, struct error *err)
 
     context_cache_assign(g->tools->contexts, g->request, g->prompt.partings[PARTING_REPLY]);
     double start = clock_seconds();
-    if (!read_sequence(g, &figures->cached_tokens, err))
+    if (!read_pieces(g, err))
         return false;
     g->last_at = clock_seconds();
     if (figures->prompt_tokens > figures->cached_tokens)

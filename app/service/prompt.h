@@ -8,6 +8,9 @@
  * reply, whose opening a template may write otherwise once it is in the past. */
 enum { PARTING_SYSTEM, PARTING_REPLY, PARTINGS };
 
+/* A prompt may share this many tokens with any other, since they are the template's own. */
+enum { COMMON_TOKENS = 48 };
+
 /* Starts as {0}. */
 struct prompt {
     struct chat_prompt rendered;

@@ -63,6 +63,52 @@ class Resuming(CommandTest):
         self.assertIn("7", self.refusal("ask", "-m", model(), "-c", 7, "More"))
 
 
+class Sharing(CommandTest):
+    SYSTEM = ("--system", LONG[:1000])
+
+    def files(self):
+        return sorted(path.name for path in self.cache.glob("contexts/*"))
+
+    def test_one_system_prompt_is_read_once_and_kept_once(self):
+        self.ask("A chat of my own " + LONG[:300])
+        replies = [self.ask(question, *self.SYSTEM) for question in ("One", "Two", "Three")]
+        self.assertEqual([r["cached_tokens"] >= 1000 for r in replies], [False, True, True])
+        self.assertEqual(self.files(), ["1.kv", "2.kv"])
+        self.assertGreaterEqual(self.ask("-c", 4, "More")["cached_tokens"], 1000)
+
+    def test_the_longest_prefix_is_found_whichever_chat_has_it(self):
+        for length in 300, 900, 600:
+            self.ask(LONG[:length] + "x", "--temperature", 1)
+        reply = self.ask(LONG[:1200], "--temperature", 1)
+        self.assertIn(reply["cached_tokens"], range(900, 920))
+
+    def test_no_save_reads_the_cache_and_adds_nothing_to_it(self):
+        for _ in range(2):
+            self.assertEqual(self.ask("One", *self.SYSTEM, "--no-save")["cached_tokens"], 0)
+        self.assertEqual(self.files(), [])
+        self.ask("Two", *self.SYSTEM)
+        before = (self.cache / "contexts/1.kv").read_bytes()
+        self.assertGreaterEqual(self.ask("Three", *self.SYSTEM, "--no-save")["cached_tokens"], 1000)
+        self.assertEqual(self.files(), ["1.kv"])
+        self.assertEqual((self.cache / "contexts/1.kv").read_bytes(), before)
+
+    def test_a_command_with_a_seed_computes_the_same_whatever_is_cached(self):
+        words = [LONG[:1100], "--system", LONG[:100], *VARIED]
+        cold, warm = self.ask(*words), self.ask(*words)
+        self.assertEqual((cold["cached_tokens"], warm["cached_tokens"] > 800), (0, True))
+        self.assertEqual(*((self.cache / "contexts" / name).read_bytes() for name in self.files()))
+
+    def test_contexts_of_no_chat_go_at_the_next_start(self):
+        self.ask(LONG[:100])
+        self.write(self.cache / "contexts/7.kv", "of a chat that another program removed")
+        self.hearth("chats", "list")
+        self.assertEqual(self.files(), ["1.kv"])
+        for path in self.data.glob("chats.db*"):
+            path.unlink()
+        self.hearth("models")
+        self.assertEqual(self.files(), [])
+
+
 class Filling(CommandTest):
     def test_too_long_a_prompt_is_refused_with_both_numbers(self):
         length = self.ask(LONG[:200], "--no-save")["prompt_tokens"]
