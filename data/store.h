@@ -1,10 +1,10 @@
 /* The model store: from a model's name to its files, and a folder for what is made from them.
  *
- * A name is a path, "owner/repo" or "owner/repo:Q4_K_M" on the Hugging Face hub,
- * "ollama:NAME:TAG", or the label of a model in the catalog. Only store_fetch and
- * store_download_bytes use the network. */
+ * A name is a path, "owner/repo[@revision][:Q4_K_M]" or an address on the Hugging Face hub,
+ * "ollama:NAME:TAG", or the label of a model in the catalog. Only store_fetch uses the network. */
 #pragma once
 
+#include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,14 +15,31 @@ struct stored_model {
     char *label;  /* short, for the screen */
     char *source; /* a Hugging Face folder or a GGUF file; NULL if it has to be downloaded */
     char *cache;  /* the model's own folder for packs, profiles and plans */
+    /* If `source` is a GGUF without its weights, the temporary folder that holds it; else NULL. */
+    char *preview;
+    /* What Ollama keeps beside the weights, or NULL: its parameters, "system", "messages" and
+     * "template". */
+    json_t *modelfile;
 };
 
 /* Accepts {0}, and leaves it. */
 void stored_model_free(struct stored_model *model);
 
 enum store_need {
-    STORE_DESCRIPTION, /* configuration, tokenizer and template; for a GGUF, the whole file */
+    STORE_DESCRIPTION, /* configuration, tokenizer and template; of a GGUF, a preview */
     STORE_WEIGHTS,     /* everything */
+};
+
+enum { STORE_MAX_SPANS = 8 };
+
+/* The store knows no formats and no families, and asks these. */
+struct store_inspector {
+    /* Given the first `size` bytes of a GGUF, lists the [start, end) of whatever else describes it.
+     * `*count` is -1 if the header goes on. */
+    bool (*read_header)(const char *path, uint64_t size, uint64_t spans[STORE_MAX_SPANS][2],
+                        int *count, struct error *err);
+    /* Fails unless the model that is described there could run. */
+    bool (*accepts)(const char *source, struct error *err);
 };
 
 /* Looks on this computer only. Succeeds with a NULL `source` for a hub name that is not here yet.
@@ -30,11 +47,10 @@ enum store_need {
 bool store_find(const char *name, enum store_need need, struct stored_model *model,
                 struct error *err);
 /* As store_find, but downloads what is missing, resuming an earlier attempt and checking hashes.
- * Progress is in bytes. Of several processes one downloads, and the others wait for it. */
-bool store_fetch(const char *name, enum store_need need, const struct progress *progress,
-                 struct stored_model *model, struct error *err);
-/* Asks the hub for the size of the files that store_fetch would download. */
-bool store_download_bytes(const char *name, uint64_t *bytes, struct error *err);
+ * Weights come only if the inspector accepts their description. Progress is in bytes. Of several
+ * processes one downloads, and the others wait for it. */
+bool store_fetch(const char *name, enum store_need need, const struct store_inspector *inspector,
+                 const struct progress *progress, struct stored_model *model, struct error *err);
 
 /* Starts as {0}. It goes with its process, however that ends. */
 struct store_lock {

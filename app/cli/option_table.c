@@ -104,6 +104,8 @@ const struct option_row option_table[] = {
     {"weights", GROUP_ENGINE, OPTION_WORD, FIELD(weights),
      .help = "how a float model is rounded (q4; q8 if small)", .words = "q4|q8|f16",
      .in_config = true},
+    {"activation", GROUP_ENGINE, OPTION_WORD, FIELD(activation), "NAME",
+     .help = "the neurons' function, if the file cannot say", .words = "relu|relu2|silu"},
     {"sparsity", GROUP_ENGINE, OPTION_SPARSITY, FIELD(sparsity), "LEVEL",
      .help = "off, safe (the default), fast, or a KL budget", .words = "off|safe|fast",
      .in_config = true},

@@ -34,14 +34,15 @@ struct settings {
     bool json, help, version;
     const char *config_problems; /* lines of the config file that were ignored, one to a line */
 
-    const char *weights;   /* q4, q8, f16 */
-    double sparsity;       /* the KL budget; 0 is off */
-    const char *selector;  /* predictor, gate, up */
-    int threads, context;  /* `context` is in tokens */
-    const char *kv;        /* f16, q8 */
-    int gpu;               /* the device's number, or GPU_OFF */
-    int64_t vram, ram;     /* bytes; -1 for what is free */
-    const char *placement; /* best, impact, layers, tensors; never NULL */
+    const char *weights;    /* q4, q8, f16 */
+    const char *activation; /* silu, relu, relu2 */
+    double sparsity;        /* the KL budget; 0 is off */
+    const char *selector;   /* predictor, gate, up */
+    int threads, context;   /* `context` is in tokens */
+    const char *kv;         /* f16, q8 */
+    int gpu;                /* the device's number, or GPU_OFF */
+    int64_t vram, ram;      /* bytes; -1 for what is free */
+    const char *placement;  /* best, impact, layers, tensors; never NULL */
 
     const char *system, *role; /* main makes the role's text the system prompt */
     struct sampling sampling;  /* a field that was not given is -1, for the model's own advice */

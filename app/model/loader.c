@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "app/model/gpu_loan.h"
+#include "app/model/inspector.h"
 #include "app/output/console.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
+#include "engine/text/modelfile.h"
 
 /* For a model whose publisher gives no advice. */
 static const struct sampling default_sampling = {
@@ -67,7 +69,8 @@ bool loader_check_chats_model(const struct settings *settings, const char *name,
 static bool fetch(struct loading *l, enum store_need need, struct error *err)
 {
     char *name = loader_model_name(l->settings);
-    bool ok = name ? store_fetch(name, need, &l->progress, &l->m->stored, err) : fail_memory(err);
+    bool ok = name ? store_fetch(name, need, &model_inspector, &l->progress, &l->m->stored, err)
+                   : fail_memory(err);
     if (!ok && !l->settings->model && !err->cancelled)
         fail(err, "%s\nThat is the default model; -m MODEL chooses another.", err->message);
     free(name);
@@ -81,10 +84,17 @@ static bool open_text(struct loading *l, struct error *err)
     struct loaded_model *m = l->m;
     const char *path = m->source ? source_info(m->source)->path : m->stored.source;
     if (!(m->tokenizer = tokenizer_open(path, err)) ||
-        !(m->format = chat_format_open(path, m->tokenizer, l->settings->template_path, err)))
+        !(m->format = chat_format_open_with(path, m->tokenizer, l->settings->template_path,
+                                            m->stored.modelfile, err)))
         return false;
     m->advice = default_sampling;
     chat_format_advise(m->format, &m->advice);
+    struct buffer unapplied = {0};
+    modelfile_list_unapplied(m->stored.modelfile, &unapplied);
+    if (unapplied.size)
+        listener_notice(l->listener, "Hearth does not apply these parameters of %s: %s.", m->name,
+                        unapplied.data);
+    buffer_free(&unapplied);
     return true;
 }
 
@@ -197,8 +207,8 @@ static struct loaded_model *load(const struct settings *settings, enum need need
         ok = ok && fetch(&l, STORE_DESCRIPTION, err) && open_text(&l, err);
     else
         ok = ok && fetch(&l, STORE_WEIGHTS, err) &&
-             (l.m->source = source_open(l.m->stored.source, err)) && open_text(&l, err) &&
-             open_weights(&l, err);
+             (l.m->source = source_open_as(l.m->stored.source, settings->activation, err)) &&
+             open_text(&l, err) && open_weights(&l, err);
     if (listener == console_listener())
         console_progress_end();
     if (ok)

@@ -13,7 +13,7 @@
 
 #include "app/output/console.h"
 
-enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 16, EXIT_NOT_RUN = 127 };
+enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 24, EXIT_NOT_RUN = 127 };
 
 #define ERROR_PREFIX "hearth: "
 
@@ -55,6 +55,7 @@ bool prepare_child_start(struct prepare_child *p, const char *program,
     const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report", "--sparsity=safe"};
     add_option(arguments, "--model", settings->model);
     add_option(arguments, "--weights", settings->weights);
+    add_option(arguments, "--activation", settings->activation);
     add_option(arguments, "--selector", settings->selector);
     add_option(arguments, "--threads", settings->threads ? threads : NULL);
     add_option(arguments, "--gpu", gpu_to_spare ? gpu : "off");

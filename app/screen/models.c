@@ -74,7 +74,7 @@ bool models_start(struct screen *s)
     if (!name)
         name = loader_default_model(&s->model.first_start);
     /* The last model may have been removed since, and then the list is more use than an error. */
-    s->model.essential = s->model.first_start;
+    s->model.essential = false;
     bool ok = s->model.first_start ? models_load(s, "")
               : name               ? start_loading(s, name)
                                    : fail_memory(&s->error);
@@ -242,11 +242,8 @@ bool models_choose(struct screen *s)
     const struct choice *choice = chooser_refresh(s);
     if (!choice)
         return true;
-    bool essential = s->model.essential && !*s->chooser.query.text; /* typing can be mended here */
     s->mode = MODE_CHAT;
     if (s->chooser.items[s->chooser.chosen].current && !s->model.request)
         return true; /* loading it again would stop a reply, and start its preparation over */
-    bool ok = models_load(s, choice->model);
-    s->model.essential = essential;
-    return ok;
+    return models_load(s, choice->model);
 }

@@ -75,6 +75,13 @@ size_t gguf_stem_size(const char *path)
     return strlen(path) - (ends_with(path, ".gguf") ? strlen(".gguf") : 0);
 }
 
+void gguf_name_first_part(char *path)
+{
+    const char *suffix = part_suffix(path);
+    for (int i = 1; suffix && i <= 5; i++)
+        path[suffix - path + i] = i < 5 ? '0' : '1';
+}
+
 bool gguf_is_model(const char *path)
 {
     const char *suffix = part_suffix(path), *file = basename(path);
@@ -95,7 +102,10 @@ static bool has_tag(const char *path, const char *tag)
 /* Of several, the one with the fewest other marks in its name. */
 static const struct listed_file *find_tagged(const struct listing *files, const char *tag)
 {
-    const struct listed_file *best = NULL;
+    const struct listed_file *best = listing_find(files, tag);
+    if (best && gguf_is_model(tag))
+        return best;
+    best = NULL;
     for (size_t i = 0; i < files->count; i++) {
         const struct listed_file *file = &files->items[i];
         if (gguf_is_model(file->name) && has_tag(file->name, tag) &&
@@ -239,19 +249,30 @@ static bool choose_folder(const struct listing *files, enum store_need need, con
     if (!has_tokenizer(files))
         return fail(err, "it has no tokenizer.json, tokenizer.model, or vocab.json and merges.txt");
     choice->has_weights = need == STORE_WEIGHTS;
-    return choose_present(files, description_files, COUNT_OF(description_files), chosen, err) &&
-           (listing_find(files, "tokenizer.json") ||
-            choose_present(files, older_tokenizer_files, COUNT_OF(older_tokenizer_files), chosen,
-                           err)) &&
-           (!choice->has_weights || choose(files, weights_name(files), chosen, err)) &&
+    bool ok = choose_present(files, description_files, COUNT_OF(description_files), chosen, err) &&
+              (listing_find(files, "tokenizer.json") ||
+               choose_present(files, older_tokenizer_files, COUNT_OF(older_tokenizer_files), chosen,
+                              err));
+    choice->described = chosen->count;
+    return ok && (!choice->has_weights || choose(files, weights_name(files), chosen, err)) &&
            (!index || choose_shards(files, index, chosen, err));
+}
+
+static bool has_adapter(const struct listing *files)
+{
+    return listing_find(files, "adapter_model.safetensors") ||
+           listing_find(files, "adapter_model.bin");
 }
 
 bool choice_make(const struct listing *files, const char *name, enum store_need need,
                  const json_t *index, struct choice *choice, struct error *err)
 {
     *choice = (struct choice){.source = ""};
-    bool ok = wants_folder(files, name, need) ? choose_folder(files, need, index, choice, err)
-                                              : choose_gguf(files, name_tag(name), choice, err);
+    bool folder = wants_folder(files, name, need);
+    bool ok = folder ? choose_folder(files, need, index, choice, err)
+                     : choose_gguf(files, name_tag(name), choice, err);
+    if ((folder ? need == STORE_WEIGHTS : !ok && !name_tag(name)) && has_adapter(files))
+        ok = fail(err, "it holds an adapter (LoRA), which Hearth does not apply; choose a "
+                       "repository of the merged model, or merge it with PEFT's merge_and_unload");
     return ok || fail(err, "cannot use %s: %s", name, err->message);
 }

@@ -13,6 +13,7 @@ struct choice {
     struct listing files;
     const char *source; /* the name of the GGUF file to open; "" for the folder itself */
     bool has_weights;
+    size_t described; /* the first so many files are a folder's settings and tokenizer */
 };
 
 /* The file that says where the weights are, if choice_make will need one; else NULL. */
@@ -26,6 +27,8 @@ bool choice_make(const struct listing *files, const char *name, enum store_need 
 bool gguf_is_model(const char *path);
 /* The length of a name without its ".gguf" and part number. */
 size_t gguf_stem_size(const char *path);
+/* Makes the name of any part of a split model that of the first. */
+void gguf_name_first_part(char *path);
 /* The tag, such as "Q4_K_M", that chooses this one among `files`, for the caller to free. */
 char *gguf_tag(const struct listing *files, const char *path);
 /* Adds every part of the model whose first is `first`. */

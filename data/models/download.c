@@ -171,7 +171,34 @@ static void remove_strays(const struct choice *choice, const char *folder)
     free(files_folder);
 }
 
-bool download_run(struct hub *hub, struct choice *choice, const char *folder, struct error *err)
+bool download_refuse(const struct hub *hub, const char *folder, struct error *err)
+{
+    if (err->cancelled)
+        return false;
+    struct buffer text = {0};
+    const char *rest = err->message;
+    for (const char *at; (at = strstr(rest, folder)); rest = at + strlen(folder))
+        buffer_printf(&text, "%.*s%s", (int)(at - rest), rest, hub->repository);
+    fail(err, "%s%s\nIts weights were not downloaded.", buffer_text(&text), rest);
+    buffer_free(&text);
+    return false;
+}
+
+/* A refused model leaves nothing, unless some of its weights had come before. */
+static bool inspect(const struct hub *hub, const struct store_inspector *inspector,
+                    const char *folder, struct error *err)
+{
+    char *source = finished_path(folder, "");
+    bool ok = source ? inspector->accepts(source, err) || download_refuse(hub, source, err)
+                     : fail_memory(err);
+    if (!ok && source && (double)download_bytes(folder) <= hub->done_bytes)
+        folder_remove(source, &(struct error){0});
+    free(source);
+    return ok;
+}
+
+bool download_run(struct hub *hub, struct choice *choice, const struct store_inspector *inspector,
+                  const char *folder, struct error *err)
 {
     char *unfinished_folder = paths_join(folder, UNFINISHED, err);
     bool ok = unfinished_folder && folder_create(unfinished_folder, err) &&
@@ -183,6 +210,8 @@ bool download_run(struct hub *hub, struct choice *choice, const char *folder, st
         char *unfinished = unfinished_path(folder, file), *path = finished_path(folder, file->name);
         ok = unfinished && path ? fetch_file(hub, file, unfinished, path, err) : fail_memory(err);
         hub->done_bytes += (double)file->bytes;
+        if (ok && choice->has_weights && i + 1 == choice->described)
+            ok = inspect(hub, inspector, folder, err);
         free(unfinished);
         free(path);
     }

@@ -24,6 +24,7 @@ enum {
     PAGE_LIMIT_BYTES = 16 << 20,
     LISTED_FILE_LIMIT = 100000,
     NAME_LIMIT_BYTES = 1024,
+    LONGEST_SKIP_BYTES = 64 << 20,
     RANGED_BYTES = 1 << 30, /* the hub refuses very large files without a range */
 };
 #define FILE_LIMIT_BYTES (INT64_C(1) << 44)
@@ -54,7 +55,7 @@ static char *find_token(void)
 
 bool hub_open(struct hub *hub, const char *name, const struct progress *progress, struct error *err)
 {
-    *hub = (struct hub){.revision = "main", .progress = progress};
+    *hub = (struct hub){.progress = progress};
     if (is_offline())
         return fail(err, "%s is not on this computer, and HF_HUB_OFFLINE forbids a download", name);
     const char *endpoint = paths_variable("HF_ENDPOINT");
@@ -62,7 +63,11 @@ bool hub_open(struct hub *hub, const char *name, const struct progress *progress
     hub->endpoint = strndup(endpoint, strlen(endpoint) - ends_with(endpoint, "/"));
     hub->repository = name_repository(name);
     hub->token = find_token();
-    if (!hub->endpoint || !hub->repository)
+    hub->token_source = paths_variable("HF_TOKEN") ? "HF_TOKEN" : "it with 'hf auth login'";
+    char *revision = name_revision(name);
+    snprintf(hub->revision, sizeof hub->revision, "%s", revision ? revision : "");
+    free(revision);
+    if (!hub->endpoint || !hub->repository || !hub->revision[0])
         return fail_memory(err);
     return (hub->http = http_open(err));
 }
@@ -83,6 +88,7 @@ struct transfer {
     struct hub_sink *sink;
     uint64_t limit_bytes;
     bool exact;   /* the limit is its size, so it can be resumed */
+    bool partial; /* or the limit is only as far as it is wanted */
     bool started; /* the body of the present response */
     struct http_response response;
 };
@@ -99,15 +105,19 @@ static bool fail_status(struct transfer *t, struct error *err)
 {
     const struct hub *hub = t->hub;
     struct http_response *r = &t->response;
-    if (!strcmp(r->error_code, "GatedRepo"))
+    if (r->status == 401 && hub->token_refused)
+        fail(err,
+             "the hub refused your token, and has no public model %s: check the spelling, or renew "
+             "%s",
+             hub->repository, hub->token_source);
+    else if (!strcmp(r->error_code, "RevisionNotFound"))
+        fail(err, "%s has no branch, tag or commit %s", hub->repository, hub->revision);
+    else if (!strcmp(r->error_code, "GatedRepo"))
         fail(err, "%s is gated: accept its terms at %s/%s, %s", hub->repository, hub->endpoint,
              hub->repository, hub->token ? "as the owner of your token" : "then set HF_TOKEN");
     else if (!strcmp(r->error_code, "RepoNotFound") || (r->status == 401 && !hub->token))
         fail(err, "the hub has no model %s: check the spelling, or, if it is private, %s",
              hub->repository, hub->token ? "that your token may read it" : "set HF_TOKEN");
-    else if (r->status == 401)
-        fail(err, "the hub refused your token for %s; it may have expired: renew HF_TOKEN",
-             hub->repository);
     else if (r->status == 403 || r->status == 404)
         fail(err, "%s does not offer %s of %s (HTTP %ld); check the name", hub->endpoint, t->name,
              hub->repository, r->status);
@@ -141,31 +151,39 @@ static bool on_receive(void *context, const struct http_response *response, cons
         uint64_t start = response->status == 206 && range ? strtoull(range, NULL, 10) : 0;
         if (start != 0 && start != sink->size)
             return fail(err, "the server sent the wrong part of %s; try again later", t->name);
+        if (t->partial && sink->size - start > LONGEST_SKIP_BYTES) {
+            t->hub->ignores_ranges = true;
+            return fail(err, "the server cannot send a part of %s; pull it first", t->name);
+        }
         sink->size = start;
         t->started = true;
     }
+    bool enough = t->partial && size > t->limit_bytes - sink->size;
+    if (enough)
+        size = t->limit_bytes - sink->size;
     if (size > t->limit_bytes - sink->size)
         return fail(err, "the server sent more than the %" PRIu64 " bytes expected of %s",
                     t->limit_bytes, t->name);
     if (!sink->write(sink->context, sink->size, bytes, size, err))
         return false;
     sink->size += size;
-    return true;
+    return !enough;
 }
 
 static enum http_result attempt(struct transfer *t, struct error *err)
 {
     struct hub *hub = t->hub;
     struct http_request request = {t->url, .receive = on_receive, .tick = on_tick, .context = t};
-    if (starts_with(t->url, hub->endpoint) && t->url[strlen(hub->endpoint)] == '/')
+    if (!hub->token_refused && starts_with(t->url, hub->endpoint) &&
+        t->url[strlen(hub->endpoint)] == '/')
         request.token = hub->token;
-    if (t->exact && (t->sink->size > 0 || t->limit_bytes > RANGED_BYTES)) {
+    if (t->exact && (t->partial || t->sink->size > 0 || t->limit_bytes > RANGED_BYTES)) {
         request.range_start = t->sink->size;
         request.range_end = t->limit_bytes;
     }
     t->started = false;
     enum http_result result = http_get(hub->http, &request, &t->response, err);
-    if (!strcmp(hub->revision, "main") && hash_is_valid(t->response.commit))
+    if (!hash_is_valid(hub->revision) && hash_is_valid(t->response.commit))
         memcpy(hub->revision, t->response.commit, sizeof hub->revision);
     if (result == HTTP_UNREACHABLE)
         fail(err,
@@ -199,6 +217,12 @@ static bool run_transfer(struct transfer *t, struct error *err)
         enum http_result result = attempt(t, err);
         long status = t->response.status;
         bool whole = t->exact && t->sink->size == t->limit_bytes;
+        if (t->partial && whole)
+            return true;
+        if (status == 401 && t->hub->token && !t->hub->token_refused) {
+            t->hub->token_refused = true; /* it may have expired, and a public model needs none */
+            continue;
+        }
         if (result == HTTP_STOPPED || (result == HTTP_UNREACHABLE && failures == 0))
             return false;
         if (status / 100 == 2 && (t->exact ? whole : result == HTTP_ANSWERED))
@@ -241,6 +265,16 @@ bool hub_fetch(struct hub *hub, struct listed_file *file, struct hub_sink *sink,
     /* After a redirect, the plain ETag is the storage's own, and another kind of hash. */
     set_hash(file, t.response.linked_etag);
     set_hash(file, t.response.redirected ? NULL : t.response.etag);
+    free(url);
+    return ok;
+}
+
+bool hub_fetch_part(struct hub *hub, const struct listed_file *file, uint64_t end,
+                    struct hub_sink *sink, struct error *err)
+{
+    char *url = file_url(hub, file->name);
+    struct transfer t = {hub, url, file->name, sink, end, .exact = true, .partial = true};
+    bool ok = url ? sink->size >= end || run_transfer(&t, err) : fail_memory(err);
     free(url);
     return ok;
 }

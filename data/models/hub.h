@@ -8,7 +8,9 @@
 
 struct hub {
     char *endpoint, *repository, *token;
-    char revision[80]; /* "main", until the first file names its commit for all the rest */
+    const char *token_source; /* for messages */
+    char revision[80];        /* as named, until the first file names its commit for all the rest */
+    bool token_refused, ignores_ranges;
     struct http *http;
     const struct progress *progress;
     double done_bytes, total_bytes; /* what is reported meanwhile */
@@ -33,6 +35,10 @@ struct hub_sink {
 /* Fetches the rest of `file`, retrying while that helps. If the list gave it no hash, fills in the
  * one that came with it, if any. */
 bool hub_fetch(struct hub *hub, struct listed_file *file, struct hub_sink *sink, struct error *err);
+/* The same up to `end`, unchecked. Fails, and sets `ignores_ranges`, rather than read much of what
+ * comes before. */
+bool hub_fetch_part(struct hub *hub, const struct listed_file *file, uint64_t end,
+                    struct hub_sink *sink, struct error *err);
 /* Appends a small file to `out`, unchecked. */
 bool hub_read(struct hub *hub, const struct listed_file *file, size_t limit_bytes,
               struct buffer *out, struct error *err);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/models/choice.h"
+#include "data/models/hash.h"
 #include "data/models/name.h"
 #include "data/models/others.h"
 #include "data/paths.h"
@@ -50,15 +51,18 @@ static void snapshot_close(struct snapshot *s)
 }
 
 /* It has no files unless its repository is `wanted`, or that is NULL. */
-static struct snapshot snapshot_open(const char *cache, const char *folder, const char *wanted)
+static struct snapshot snapshot_open(const char *cache, const char *folder, const char *wanted,
+                                     const char *revision)
 {
     struct snapshot s = {.repository = repository_of(folder)};
     if (!s.repository || (wanted && strcasecmp(s.repository, wanted) != 0))
         return s;
     struct error ignored;
     struct buffer commit = {0};
-    char *reference = string_format("%s/%s/refs/main", cache, folder);
-    if (reference && file_read(reference, REFERENCE_LIMIT_BYTES, &commit, &ignored))
+    char *reference = string_format("%s/%s/refs/%s", cache, folder, revision);
+    if (hash_is_valid(revision))
+        buffer_add(&commit, revision);
+    else if (reference && file_read(reference, REFERENCE_LIMIT_BYTES, &commit, &ignored))
         buffer_truncate(&commit, strcspn(buffer_text(&commit), " \r\n/"));
     if (commit.size)
         s.path = string_format("%s/%s/snapshots/%s", cache, folder, commit.data);
@@ -89,14 +93,16 @@ static char *snapshot_source(const struct snapshot *s, const char *name, enum st
 char *hugging_face_find(const char *name, enum store_need need)
 {
     char *cache = cache_folder(), *repository = name_repository(name), *source = NULL;
+    char *revision = name_revision(name);
     struct listing folders = folder_subfolders(cache);
-    for (size_t i = 0; repository && !source && i < folders.count; i++) {
-        struct snapshot s = snapshot_open(cache, folders.items[i].name, repository);
+    for (size_t i = 0; repository && revision && !source && i < folders.count; i++) {
+        struct snapshot s = snapshot_open(cache, folders.items[i].name, repository, revision);
         uint64_t bytes;
         source = snapshot_source(&s, name, need, &bytes);
         snapshot_close(&s);
     }
     listing_free(&folders);
+    free(revision);
     free(repository);
     free(cache);
     return source;
@@ -109,8 +115,9 @@ static bool writes_text(const struct snapshot *s)
     json_t *config = json_read_optional(s->path, "config.json", CONFIG_LIMIT_BYTES, &ignored);
     const char *kind =
         json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
-    bool writes = kind && (ends_with(kind, "CausalLM") || ends_with(kind, "LMHeadModel") ||
-                           starts_with(kind, "Gemma3"));
+    bool writes =
+        kind && (ends_with(kind, "CausalLM") || ends_with(kind, "LMHeadModel") ||
+                 (ends_with(kind, "ConditionalGeneration") && json_has(config, "text_config")));
     json_decref(config);
     return writes;
 }
@@ -144,7 +151,7 @@ void hugging_face_list(struct listing *models)
     char *cache = cache_folder();
     struct listing folders = folder_subfolders(cache);
     for (size_t i = 0; i < folders.count; i++) {
-        struct snapshot s = snapshot_open(cache, folders.items[i].name, NULL);
+        struct snapshot s = snapshot_open(cache, folders.items[i].name, NULL, "main");
         list_snapshot(&s, models);
         snapshot_close(&s);
     }

@@ -11,7 +11,7 @@
 #include "data/paths.h"
 #include "engine/base/file.h"
 
-enum { PART_LIMIT = 200, FOLDER_LABEL_BYTES = 64, FOLDER_HASH_DIGITS = 12 };
+enum { FOLDER_LABEL_BYTES = 64, FOLDER_HASH_DIGITS = 12 };
 
 bool starts_with(const char *text, const char *start)
 {
@@ -24,37 +24,17 @@ bool ends_with(const char *text, const char *end)
     return size >= end_size && strcasecmp(text + size - end_size, end) == 0;
 }
 
-static const char *without_address(const char *name)
-{
-    static const char *const addresses[] = {"https://huggingface.co/", "https://hf.co/",
-                                            "huggingface.co/", "hf.co/"};
-    for (size_t i = 0; i < COUNT_OF(addresses); i++)
-        if (starts_with(name, addresses[i]))
-            return name + strlen(addresses[i]);
-    return name;
-}
-
-static bool is_plain(char c)
+bool name_is_plain(char c)
 {
     return (isascii(c) && isalnum(c)) || c == '-' || c == '_' || c == '.';
 }
 
-/* Past an owner, a repository or a tag; NULL if there is none at `text`. */
-static const char *skip_part(const char *text)
-{
-    size_t size = 0;
-    while (is_plain(text[size]))
-        size++;
-    return size > 0 && size <= PART_LIMIT && text[0] != '.' ? text + size : NULL;
-}
-
 static bool is_hub_name(const char *name)
 {
-    const char *at = skip_part(without_address(name));
-    at = at && *at == '/' ? skip_part(at + 1) : NULL;
-    if (at && *at == ':')
-        return (at = skip_part(at + 1)) && !*at;
-    return at && !*at && !ends_with(name, ".gguf");
+    char *normal = hub_name_normalise(name);
+    bool found = normal;
+    free(normal);
+    return found;
 }
 
 enum name_kind name_kind(const char *name)
@@ -96,7 +76,8 @@ char *name_normalise(const char *name, struct error *err)
     if (kind == NAME_PATH)
         return normal_path(name, err);
     bool untagged = kind == NAME_OLLAMA && !strchr(name + strlen(OLLAMA_PREFIX), ':');
-    char *normal = string_format("%s%s", without_address(name), untagged ? ":latest" : "");
+    char *normal = kind == NAME_HUB ? hub_name_normalise(name)
+                                    : string_format("%s%s", name, untagged ? ":latest" : "");
     if (!normal)
         fail_memory(err);
     return normal;
@@ -117,7 +98,7 @@ char *name_folder(const char *name)
         for (char *c = key; *c && name[0] != '/'; c++) /* only a path's case matters */
             *c = (char)tolower((unsigned char)*c);
         for (char *c = label; *c; c++)
-            *c = is_plain(*c) && (c > label || *c != '.') ? (char)tolower(*c) : '_';
+            *c = name_is_plain(*c) && (c > label || *c != '.') ? (char)tolower(*c) : '_';
         folder = string_format("%.*s-%.*s", FOLDER_LABEL_BYTES, label, FOLDER_HASH_DIGITS,
                                hash_text(key).hex);
     }
@@ -128,7 +109,13 @@ char *name_folder(const char *name)
 
 char *name_repository(const char *name)
 {
-    return strndup(name, strcspn(name, ":"));
+    return strndup(name, strcspn(name, "@:"));
+}
+
+char *name_revision(const char *name)
+{
+    const char *at = name + strcspn(name, "@:");
+    return *at == '@' ? strndup(at + 1, strcspn(at + 1, ":")) : strdup("main");
 }
 
 const char *name_tag(const char *name)

@@ -1,4 +1,5 @@
-/* Ollama's folder: manifests/HOST/OWNER/MODEL/TAG names the blob that is the model's GGUF file. */
+/* Ollama's folder: manifests/HOST/OWNER/MODEL/TAG lists the blobs of a model, which are its
+ * GGUF file and what its Modelfile said. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "data/paths.h"
 #include "engine/base/file.h"
 #include "engine/base/json.h"
+#include "engine/base/unicode.h"
 
 enum { ROOT_COUNT = 3, MANIFEST_DEPTH = 3, MANIFEST_LIMIT_BYTES = 1 << 20 };
 
@@ -36,47 +38,67 @@ static char *manifest_name(const char *manifest)
     return tag ? string_format(OLLAMA_PREFIX "%.*s:%s", (int)(tag - model), model, tag + 1) : NULL;
 }
 
-static char *find_blob(const char *root, const char *manifest_file, int64_t *bytes)
+struct manifest {
+    char *root;
+    json_t *document;
+};
+
+static void manifest_close(struct manifest *m)
 {
-    struct error ignored;
-    char *path = string_format("%s/manifests/%s", root, manifest_file), *blob = NULL;
-    json_t *manifest = path ? json_read(path, MANIFEST_LIMIT_BYTES, &ignored) : NULL;
-    const json_t *layer;
+    free(m->root);
+    json_decref(m->document);
+    *m = (struct manifest){0};
+}
+
+/* The last of a kind counts. */
+static const json_t *find_layer(const struct manifest *m, const char *kind)
+{
+    const json_t *layer, *found = NULL;
     size_t index;
-    json_array_foreach (json_object_get(manifest, "layers"), index, layer) {
-        const char *digest;
-        if (!blob && json_member_is(layer, "mediaType", "application/vnd.ollama.image.model") &&
-            json_get_string(layer, "digest", &digest) &&
-            hash_is_valid(without(digest, "sha256:"))) {
-            blob = string_format("%s/blobs/sha256-%s", root, without(digest, "sha256:"));
-            json_get_integer(layer, "size", bytes);
-        }
+    json_array_foreach (json_object_get(m->document, "layers"), index, layer) {
+        const char *type = "";
+        json_get_string(layer, "mediaType", &type);
+        if (!strcmp(without(type, "application/vnd.ollama.image."), kind))
+            found = layer;
     }
-    json_decref(manifest);
-    free(path);
+    return found;
+}
+
+/* NULL unless the layer's file is there. */
+static char *find_blob(const struct manifest *m, const char *kind)
+{
+    const char *digest = "";
+    json_get_string(find_layer(m, kind), "digest", &digest);
+    digest = without(digest, "sha256:");
+    char *blob =
+        hash_is_valid(digest) ? string_format("%s/blobs/sha256-%s", m->root, digest) : NULL;
     if (blob && file_exists(blob))
         return blob;
     free(blob);
     return NULL;
 }
 
-/* Returns the blob of `wanted`; or, if that is NULL, adds every model to `models`. */
-static char *scan_root(const char *root, const char *wanted, struct listing *models)
+/* Stops at the manifest of `wanted`; or, if that is NULL, adds every model to `models`. */
+static bool scan_root(struct manifest *m, const char *wanted, struct listing *models)
 {
     struct error ignored;
-    char *folder = paths_join(root, "manifests", &ignored), *found = NULL;
+    char *folder = paths_join(m->root, "manifests", &ignored);
     struct listing manifests = folder_files(folder, MANIFEST_DEPTH);
+    bool found = false;
     for (size_t i = 0; !found && i < manifests.count; i++) {
-        char *name = manifest_name(manifests.items[i].name), *blob = NULL;
-        int64_t bytes = 0;
+        char *name = manifest_name(manifests.items[i].name), *path = NULL;
         if (name && (!wanted || strcasecmp(name, wanted) == 0))
-            blob = find_blob(root, manifests.items[i].name, &bytes);
+            path = paths_join(folder, manifests.items[i].name, &ignored);
+        json_decref(m->document);
+        m->document = path ? json_read(path, MANIFEST_LIMIT_BYTES, &ignored) : NULL;
+        char *blob = find_blob(m, "model");
+        int64_t bytes = 0;
+        json_get_integer(find_layer(m, "model"), "size", &bytes);
         if (blob && !wanted)
             listing_add(models, name, bytes);
-        if (wanted)
-            found = blob;
-        else
-            free(blob);
+        found = blob && wanted;
+        free(blob);
+        free(path);
         free(name);
     }
     listing_free(&manifests);
@@ -84,20 +106,72 @@ static char *scan_root(const char *root, const char *wanted, struct listing *mod
     return found;
 }
 
-static char *scan(const char *wanted, struct listing *models)
+/* Empty if `wanted` is not found. */
+static struct manifest scan(const char *wanted, struct listing *models)
 {
-    char *found = NULL;
-    for (int i = 0; !found && i < ROOT_COUNT; i++) {
-        char *root = root_folder(i);
-        found = scan_root(root, wanted, models);
-        free(root);
+    struct manifest m = {0};
+    for (int i = 0; i < ROOT_COUNT; i++) {
+        if ((m.root = root_folder(i)) && scan_root(&m, wanted, models))
+            break;
+        manifest_close(&m);
     }
-    return found;
+    return m;
 }
 
 char *ollama_find(const char *name)
 {
-    return scan(name, NULL);
+    struct manifest m = scan(name, NULL);
+    char *blob = find_blob(&m, "model");
+    manifest_close(&m);
+    return blob;
+}
+
+/* The parameters are members of the Modelfile, and any other layer is one under its own name. */
+static bool read_layer(const struct manifest *m, const char *kind, bool is_json,
+                       struct stored_model *model, struct error *err)
+{
+    if (!find_layer(m, kind))
+        return true;
+    char *blob = find_blob(m, kind);
+    if (!blob)
+        return fail(err, "%s has lost its %s layer; pull or create it again in Ollama", model->name,
+                    kind);
+    struct buffer text = {0};
+    json_t *value = NULL;
+    if (is_json)
+        value = json_read(blob, MANIFEST_LIMIT_BYTES, err);
+    else if (text_read(blob, MANIFEST_LIMIT_BYTES, &text, err))
+        value = json_string(buffer_text(&text));
+    if (json_is_object(value))
+        json_object_update(model->modelfile, value);
+    else
+        json_object_set(model->modelfile, kind, value);
+    bool ok = value;
+    json_decref(value);
+    buffer_free(&text);
+    free(blob);
+    return ok;
+}
+
+bool ollama_open(struct stored_model *model, struct error *err)
+{
+    struct manifest m = scan(model->name, NULL);
+    bool ok = (model->source = find_blob(&m, "model")) ||
+              fail(err, "%s is not among Ollama's models; `hearth models` shows them", model->name);
+    if (ok && find_layer(&m, "adapter"))
+        ok = fail(err,
+                  "%s has an adapter (LoRA), which Hearth does not apply; merge it into the base "
+                  "model with llama-export-lora, and open the result ('ollama show --modelfile' "
+                  "names both files)",
+                  model->name);
+    ok = ok && ((model->modelfile = json_object()) || fail_memory(err)) &&
+         read_layer(&m, "params", true, model, err) &&
+         read_layer(&m, "system", false, model, err) &&
+         read_layer(&m, "messages", true, model, err);
+    if (ok) /* most GGUF files have a template of their own */
+        read_layer(&m, "template", false, model, &(struct error){0});
+    manifest_close(&m);
+    return ok;
 }
 
 void ollama_list(struct listing *models)

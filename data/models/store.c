@@ -8,13 +8,24 @@
 #include "data/models/model_folder.h"
 #include "data/models/name.h"
 #include "data/models/others.h"
+#include "data/models/preview.h"
 #include "data/paths.h"
+
+static void forget_source(struct stored_model *model)
+{
+    if (model->preview)
+        folder_remove(model->preview, &(struct error){0});
+    free(model->preview);
+    free(model->source);
+    model->preview = model->source = NULL;
+}
 
 void stored_model_free(struct stored_model *model)
 {
+    forget_source(model);
+    json_decref(model->modelfile);
     free(model->name);
     free(model->label);
-    free(model->source);
     free(model->cache);
     *model = (struct stored_model){0};
 }
@@ -29,9 +40,7 @@ static bool find_source(struct stored_model *model, const char *folder, enum sto
             model->source = hugging_face_find(model->name, need);
         return true;
     case NAME_OLLAMA:
-        return (model->source = ollama_find(model->name)) ||
-               fail(err, "%s is not among Ollama's models; `hearth models` shows them",
-                    model->name);
+        return ollama_open(model, err);
     default:
         if (access(model->name, R_OK) != 0)
             return fail_errno(err, "cannot open the model %s", model->name);
@@ -54,50 +63,58 @@ bool store_find(const char *name, enum store_need need, struct stored_model *mod
     return ok;
 }
 
-/* The hub is asked first, so that a mistyped name leaves nothing on disk. */
-static bool download(struct stored_model *model, enum store_need need,
-                     const struct progress *progress, struct error *err)
+static bool download(struct hub *hub, struct choice *choice, enum store_need need,
+                     const struct store_inspector *inspector, struct stored_model *model,
+                     struct error *err)
 {
-    struct hub hub = {0};
-    struct choice choice = {0};
     struct store_lock lock = {0};
     char *folder = model_folder_path(model->name, err);
-    bool ok = folder && hub_open(&hub, model->name, progress, err) &&
-              download_plan(&hub, model->name, need, &choice, err) &&
-              model_folder_create(folder, model->name, err) &&
-              model_folder_lock(folder, "download", progress, &lock, err);
+    bool ok = folder && model_folder_create(folder, model->name, err) &&
+              model_folder_lock(folder, "download", hub->progress, &lock, err);
     if (ok && !(model->source = download_find(folder, need)))
-        ok = download_run(&hub, &choice, folder, err) &&
+        ok = download_run(hub, choice, inspector, folder, err) &&
              ((model->source = download_find(folder, need)) ||
               fail(err, "the files in %s changed during the download; try again", folder));
     store_unlock(&lock);
-    listing_free(&choice.files);
-    hub_close(&hub);
     free(folder);
     return ok;
 }
 
-bool store_fetch(const char *name, enum store_need need, const struct progress *progress,
-                 struct stored_model *model, struct error *err)
+/* Where the server cannot send a part of a file, the model is judged once it is here. */
+static bool fetch_gguf(struct hub *hub, struct choice *choice, enum store_need need,
+                       const struct store_inspector *inspector, struct stored_model *model,
+                       struct error *err)
 {
-    bool ok = store_find(name, need, model, err) &&
-              (model->source || download(model, need, progress, err));
-    if (!ok)
-        stored_model_free(model);
+    bool ok = preview_fetch(hub, choice, inspector, model, err) &&
+              (need == STORE_DESCRIPTION || inspector->accepts(model->source, err));
+    if (!ok && (need == STORE_DESCRIPTION || !hub->ignores_ranges))
+        return model->preview && download_refuse(hub, model->preview, err);
+    if (need == STORE_DESCRIPTION)
+        return true;
+    forget_source(model);
+    return download(hub, choice, need, inspector, model, err);
+}
+
+/* The hub is asked first, so that a mistyped name leaves nothing on disk. */
+static bool fetch(enum store_need need, const struct store_inspector *inspector,
+                  const struct progress *progress, struct stored_model *model, struct error *err)
+{
+    struct hub hub = {0};
+    struct choice choice = {0};
+    bool ok = hub_open(&hub, model->name, progress, err) &&
+              download_plan(&hub, model->name, need, &choice, err) &&
+              (*choice.source ? fetch_gguf : download)(&hub, &choice, need, inspector, model, err);
+    listing_free(&choice.files);
+    hub_close(&hub);
     return ok;
 }
 
-bool store_download_bytes(const char *name, uint64_t *bytes, struct error *err)
+bool store_fetch(const char *name, enum store_need need, const struct store_inspector *inspector,
+                 const struct progress *progress, struct stored_model *model, struct error *err)
 {
-    struct stored_model model;
-    struct hub hub = {0};
-    struct choice choice = {0};
-    bool ok = store_find(name, STORE_WEIGHTS, &model, err) &&
-              (model.source || (hub_open(&hub, model.name, NULL, err) &&
-                                download_plan(&hub, model.name, STORE_WEIGHTS, &choice, err)));
-    *bytes = listing_bytes(&choice.files);
-    listing_free(&choice.files);
-    hub_close(&hub);
-    stored_model_free(&model);
+    bool ok = store_find(name, need, model, err) &&
+              (model->source || fetch(need, inspector, progress, model, err));
+    if (!ok)
+        stored_model_free(model);
     return ok;
 }

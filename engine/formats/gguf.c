@@ -166,11 +166,18 @@ static bool read_header(struct gguf *g, size_t size, struct error *err)
 
 struct gguf *gguf_parse(const void *bytes, size_t size, const char *name, struct error *err)
 {
+    return gguf_parse_start(bytes, size, name, &(bool){0}, err);
+}
+
+struct gguf *gguf_parse_start(const void *bytes, size_t size, const char *name, bool *goes_on,
+                              struct error *err)
+{
     struct gguf *g = calloc(1, sizeof *g);
     if (g)
         *g = (struct gguf){.path = strdup(name), .start = bytes, .rest = reader_over(bytes, size)};
     if (g && g->path ? read_header(g, size, err) : fail_memory(err))
         return g;
+    *goes_on = g && g->rest.failed && size < MAX_METADATA_BYTES;
     gguf_close(g);
     return NULL;
 }

@@ -51,3 +51,8 @@ const char *gguf_key(const struct gguf *g, size_t index);
 
 /* Adds the tensors of every part to `set`, which `g` must outlive. */
 bool gguf_read_tensors(const struct gguf *g, struct tensor_set *set, struct error *err);
+
+/* For a file of which only the first `size` bytes are real yet. Lists the [start, end) of the small
+ * tensors that stand in for metadata, `room` at most. `*count` is -1 if the header goes on. */
+bool gguf_find_settings(const char *path, uint64_t size, uint64_t (*spans)[2], int room, int *count,
+                        struct error *err);

@@ -21,6 +21,9 @@ struct gguf {
     struct reader rest; /* from the table of tensors to the end of the file */
 };
 
+/* As gguf_parse. On failure, `*goes_on` says that more bytes might mend it. */
+struct gguf *gguf_parse_start(const void *bytes, size_t size, const char *name, bool *goes_on,
+                              struct error *err);
 struct gguf_string gguf_take_string(struct reader *r);
 
 /* How many files the model is in: 1 unless it is split. */

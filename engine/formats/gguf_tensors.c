@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/base/numbers.h"
 #include "engine/formats/diagnosis.h"
@@ -140,4 +141,42 @@ bool gguf_read_tensors(const struct gguf *g, struct tensor_set *set, struct erro
             return false;
     }
     return true;
+}
+
+static int list_settings(const struct gguf *g, uint64_t data_start, uint64_t file_bytes,
+                         uint64_t (*spans)[2], int room)
+{
+    enum { LARGEST_BYTES = 1 << 16 };
+    struct reader table = g->rest;
+    struct record r;
+    int count = 0;
+    for (uint64_t i = 0; i < g->tensor_count && read_record(g, &table, &r, &(struct error){0}); i++)
+        if (count < room && r.name.size > 5 && !memcmp(r.name.data, "rope_", 5) &&
+            r.tensor.bytes <= LARGEST_BYTES && r.offset < file_bytes - data_start) {
+            spans[count][0] = data_start + r.offset;
+            spans[count++][1] = MIN(data_start + r.offset + r.tensor.bytes, file_bytes);
+        }
+    return count;
+}
+
+bool gguf_find_settings(const char *path, uint64_t size, uint64_t (*spans)[2], int room, int *count,
+                        struct error *err)
+{
+    struct mapping file;
+    if (!mapping_open(&file, path, err))
+        return false;
+    bool goes_on = false;
+    struct reader data = {0};
+    struct gguf *g = gguf_parse_start(file.data, MIN(size, file.size), path, &goes_on, err);
+    bool ok = g && find_data(g, &data, err);
+    if (g)
+        goes_on = data.failed || (g->tensor_count > reader_left(&g->rest) / MIN_RECORD_BYTES &&
+                                  g->tensor_count <= TENSOR_MAX_COUNT);
+    goes_on &= size < file.size;
+    *count = goes_on ? -1 : 0;
+    if (ok && !data.failed)
+        *count = list_settings(g, data.next - g->start, file.size, spans, room);
+    gguf_close(g);
+    mapping_close(&file);
+    return ok || goes_on;
 }

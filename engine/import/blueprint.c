@@ -124,31 +124,20 @@ static void read_neurons(struct blueprint *b, struct config *c)
     s->neurons = saturated_product(each, s->experts);
 }
 
-/* The ReLU versions of Llama and Falcon do not always say so, but in their name. */
+/* The ReLU versions of Llama and Falcon do not always say so, but in the name that they state. */
 static bool is_named_for_relu(const char *name)
 {
     return strcasestr(name, "relullama") || strcasestr(name, "relufalcon") ||
            strcasestr(name, "prosparse");
 }
 
-/* The end of the path that names the model: the file, or a config and its folder. */
-static const char *own_name(const char *path)
-{
-    const char *start = basename(path);
-    if (strcmp(start, "config.json") == 0 && start > path)
-        for (start--; start > path && start[-1] != '/';)
-            start--;
-    return start;
-}
-
-static void read_activation(struct shape *s, struct config *c)
+static void read_activation(struct shape *s, struct config *c, const char *asked)
 {
     const char *const *keys =
         KEYS("hidden_activation", "hidden_act", "activation_function", "activation");
-    const char *name = config_text(c, keys, NULL);
+    const char *name = asked ? asked : config_text(c, keys, NULL);
     if (!name) {
-        if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")) ||
-            is_named_for_relu(own_name(c->path)))
+        if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")))
             s->activation =
                 s->activation == ACTIVATION_DOUBLE_RELU ? s->activation : ACTIVATION_RELU;
         return;
@@ -158,7 +147,8 @@ static void read_activation(struct shape *s, struct config *c)
         i++;
     bool doubled = s->activation == ACTIVATION_DOUBLE_RELU; /* which such a family calls "relu" */
     if (i == COUNT_OF(activations) || (doubled && strcmp(name, "relu") != 0))
-        config_refuse(c, "the activation", config_find(c, keys));
+        asked ? config_reject(c, "--activation", "relu for this family")
+              : config_refuse(c, "the activation", config_find(c, keys));
     else if (!doubled)
         s->activation = activations[i].activation;
     if (strcmp(name, "fatrelu") == 0)
@@ -180,7 +170,7 @@ static void read_shape(struct blueprint *b, struct config *c)
     refuse_unless(c, "word_embed_proj_dim", s->width);
     read_heads(b, c);
     read_neurons(b, c);
-    read_activation(s, c);
+    read_activation(s, c, b->asked_activation);
 }
 
 static void read_ties_and_biases(struct blueprint *b, struct config *c)
@@ -231,7 +221,7 @@ static void read_windows(struct blueprint *b, struct config *c)
 bool blueprint_read_family(struct blueprint *b, const struct family *family, const json_t *config,
                            const char *path, struct error *err)
 {
-    *b = (struct blueprint){.family = family};
+    *b = (struct blueprint){.family = family, .asked_activation = b->asked_activation};
     struct config outer = {.object = config, .path = path, .err = err};
     const json_t *text = json_object_get(config, "text_config"); /* where a model also sees */
     struct config c = config_within(&outer, json_is_object(text) ? text : config);

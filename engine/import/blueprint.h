@@ -5,6 +5,7 @@
 #include "engine/import/rope.h"
 
 struct blueprint {
+    const char *asked_activation; /* set before reading, to overrule the model's own; or NULL */
     const struct family *family;
     struct shape shape;
     bool tied_head;

@@ -222,7 +222,7 @@ static bool translate(struct translation *t, const char *architecture, struct er
     if (!tensor_set_find(t->tensors, "token_embd.weight"))
         return fail(err,
                     "%s lacks token_embd.weight, so it is not a whole model; it may be only a "
-                    "vocabulary or an adapter",
+                    "vocabulary",
                     path);
     translate_habits(t);
     set(t, t->config, "rope_scaling", json_incref(t->rope));

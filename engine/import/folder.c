@@ -14,6 +14,7 @@
 #include "engine/formats/gguf.h"
 #include "engine/formats/pytorch.h"
 #include "engine/formats/safetensors.h"
+#include "engine/import/adapter.h"
 
 enum { MAX_INDEX_BYTES = 16 << 20 };
 
@@ -117,8 +118,9 @@ bool location_find(struct location *l, const char *path, bool any_config, struct
     free(copy);
     if (!l->folder)
         return fail_memory(err);
-    return S_ISDIR(status.st_mode) ? find_in_folder(l, err)
-                                   : find_from_file(l, path, any_config, err);
+    bool ok =
+        S_ISDIR(status.st_mode) ? find_in_folder(l, err) : find_from_file(l, path, any_config, err);
+    return (l->gguf || adapter_refuse_folder(l->folder, err)) && ok;
 }
 
 void location_free(struct location *l)

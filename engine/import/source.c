@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/import/adapter.h"
 
 enum { MAX_CONFIG_BYTES = 4 << 20, SAMPLE_BYTES = 4096, SMALL_PARAMETERS = 1000000000 };
 
@@ -17,7 +18,7 @@ static const char *const mixture_names[] = {
 static bool read_gguf(struct source *s, struct buffer *evidence, struct error *err)
 {
     s->gguf = gguf_open(s->location.gguf, err);
-    if (!s->gguf)
+    if (!s->gguf || !adapter_refuse_gguf(s->gguf, err))
         return false;
     const char *path = s->info.path = gguf_path(s->gguf);
     s->info.format = gguf_is_powerinfer(s->gguf) ? "PowerInfer" : "GGUF";
@@ -122,9 +123,12 @@ static bool take_fingerprint(struct source *s, struct buffer *evidence, struct e
     return true;
 }
 
-static struct source *open_source(const char *path, bool shape_only, struct error *err)
+static struct source *open_source(const char *path, bool shape_only, const char *activation,
+                                  struct error *err)
 {
     struct source *s = calloc(1, sizeof *s);
+    if (s)
+        s->blueprint.asked_activation = activation;
     struct buffer evidence = {0};
     bool ok = (s || fail_memory(err)) && location_find(&s->location, path, shape_only, err) &&
               (s->location.gguf ? read_gguf(s, &evidence, err)
@@ -145,16 +149,21 @@ static struct source *open_source(const char *path, bool shape_only, struct erro
 
 struct source *source_open(const char *path, struct error *err)
 {
-    return open_source(path, false, err);
+    return open_source(path, false, NULL, err);
+}
+
+struct source *source_open_as(const char *path, const char *activation, struct error *err)
+{
+    return open_source(path, false, activation, err);
 }
 
 struct source *source_open_shape(const char *path, struct error *err)
 {
-    struct source *s = open_source(path, true, err);
+    struct source *s = open_source(path, true, NULL, err);
     if (!s || s->gguf || strcmp(basename(s->location.config), "config.json") != 0)
         return s;
     struct error unused; /* weights say more than a config does, where they are whole */
-    struct source *whole = open_source(path, false, &unused);
+    struct source *whole = open_source(path, false, NULL, &unused);
     source_close(whole ? s : NULL);
     return whole ? whole : s;
 }

@@ -25,7 +25,9 @@ struct source_info {
  * GGUF model. Only headers are read, and all of them are checked, so this is quick and what it
  * accepts can be packed. The files are never changed. NULL on failure, with `err` set. */
 struct source *source_open(const char *path, struct error *err);
-/* The same, but a folder needs only its config.json, which may also be given under any name.
+/* The same with another activation than the files state, by transformers' name; NULL for theirs. */
+struct source *source_open_as(const char *path, const char *activation, struct error *err);
+/* As source_open, but a folder needs only its config.json, which may also be given under any name.
  * Without weights the source cannot be packed. */
 struct source *source_open_shape(const char *path, struct error *err);
 void source_close(struct source *s);

@@ -5,7 +5,7 @@
 
 #include "engine/base/unicode.h"
 #include "engine/text/messages.h"
-#include "engine/text/model_notes.h"
+#include "engine/text/modelfile.h"
 
 /* A base model knows no chat, but has read many transcripts. */
 static const char plain_dialogue[] =
@@ -20,6 +20,7 @@ static const char plain_dialogue[] =
 struct chat_format {
     const struct tokenizer *tokenizer;
     struct model_notes notes;
+    const json_t *modelfile;
     struct jinja *template; /* NULL if it does not compile, and then `problem` says why */
     struct error problem;
     struct markers markers;
@@ -37,6 +38,9 @@ static bool load_template(struct chat_format *f, const char *path, struct error 
         if (!strstr(source->data, "messages"))
             return fail(err, "%s is not a chat template: it should be Jinja that uses `messages`",
                         path);
+    } else if (f->notes.template_problem.message[0]) {
+        f->problem = f->notes.template_problem;
+        return true;
     }
     if ((f->plain = !source->size))
         f->template = jinja_compile(plain_dialogue, sizeof plain_dialogue - 1, &f->problem);
@@ -49,20 +53,30 @@ static bool load_template(struct chat_format *f, const char *path, struct error 
 struct chat_format *chat_format_open(const char *model_path, struct tokenizer *tokenizer,
                                      const char *template_path, struct error *err)
 {
+    return chat_format_open_with(model_path, tokenizer, template_path, NULL, err);
+}
+
+struct chat_format *chat_format_open_with(const char *model_path, struct tokenizer *tokenizer,
+                                          const char *template_path, const json_t *modelfile,
+                                          struct error *err)
+{
     struct chat_format *f = calloc(1, sizeof *f);
     if (!f) {
         fail_memory(err);
         return NULL;
     }
     f->tokenizer = tokenizer;
-    if (!model_notes_read(&f->notes, model_path, template_path != NULL, err) ||
-        !load_template(f, template_path, err)) {
-        chat_format_close(f);
-        return NULL;
+    f->modelfile = modelfile;
+    bool ok = model_notes_read(&f->notes, model_path, err);
+    modelfile_amend_notes(modelfile, &f->notes);
+    if (ok && load_template(f, template_path, err)) {
+        tokenizer_reserve_markers(tokenizer, buffer_text(&f->notes.template));
+        markers_learn(&f->markers, tokenizer, f->template, buffer_text(&f->notes.template));
+        if (modelfile_add_stops(modelfile, &f->markers, tokenizer, err))
+            return f;
     }
-    tokenizer_reserve_markers(tokenizer, buffer_text(&f->notes.template));
-    markers_learn(&f->markers, tokenizer, f->template, buffer_text(&f->notes.template));
-    return f;
+    chat_format_close(f);
+    return NULL;
 }
 
 void chat_format_close(struct chat_format *f)
@@ -136,6 +150,16 @@ static bool check_turns(const struct chat_request *request, struct error *err)
                         i + 1, request->turns[i].role);
     }
     return request->count > 0 || fail(err, "there is no message to reply to");
+}
+
+static bool run_prefaced(const struct chat_format *f, struct chat_request request,
+                         struct jinja_output *output, struct error *err)
+{
+    struct chat_turn *turns = modelfile_preface(f->modelfile, request.turns, &request.count);
+    request.turns = turns;
+    bool ok = turns ? run_template(f, &request, output, err) : fail_memory(err);
+    free(turns);
+    return ok;
 }
 
 /* A prompt in the making. */
@@ -235,7 +259,7 @@ bool chat_format_render(const struct chat_format *f, const struct chat_request *
         return fail(err, "this model's chat template takes no tools, or none in a form that Hearth "
                          "knows; leave them out, or use a model that calls tools");
     prompt->tools = request->tools;
-    if (!check_turns(&finished, err) || !run_template(f, &finished, &output, err))
+    if (!check_turns(&finished, err) || !run_prefaced(f, finished, &output, err))
         return false;
     struct draft d = {0};
     buffer_append(&d.text, output.text, output.size);

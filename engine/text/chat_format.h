@@ -1,6 +1,8 @@
 /* Messages to the prompt that a model was trained on, through its chat template. */
 #pragma once
 
+#include <jansson.h>
+
 #include "engine/run/sampler.h"
 #include "engine/text/tokenizer.h"
 
@@ -51,6 +53,10 @@ struct chat_format;
  * NULL, else the model's own, else a plain dialogue. Borrows `tokenizer`. NULL on failure. */
 struct chat_format *chat_format_open(const char *model_path, struct tokenizer *tokenizer,
                                      const char *template_path, struct error *err);
+/* The same for one of Ollama's models, whose `modelfile` (see modelfile.h) it borrows too. */
+struct chat_format *chat_format_open_with(const char *model_path, struct tokenizer *tokenizer,
+                                          const char *template_path, const json_t *modelfile,
+                                          struct error *err);
 void chat_format_close(struct chat_format *f);
 /* False for the plain dialogue. */
 bool chat_format_has_template(const struct chat_format *f);

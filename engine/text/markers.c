@@ -262,7 +262,8 @@ void markers_learn(struct markers *m, struct tokenizer *t, const struct jinja *t
         char end[MARKER_MAX_BYTES];
         size_t size;
         const char *text = tokenizer_marker_text(t, token, &size);
-        if (text && size < sizeof end && tokenizer_is_end(t, token)) {
+        if (text && size < sizeof end && m->end_count < MARKERS_MAX_OWN_ENDS &&
+            tokenizer_is_end(t, token)) {
             copy(end, text, size);
             markers_add_end(m, t, end);
         }

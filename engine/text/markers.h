@@ -4,7 +4,7 @@
 #include "engine/text/jinja.h"
 #include "engine/text/tokenizer.h"
 
-enum { MARKER_MAX_BYTES = 96, MARKERS_MAX_ENDS = 32 };
+enum { MARKER_MAX_BYTES = 96, MARKERS_MAX_OWN_ENDS = 16, MARKERS_MAX_ENDS = 48 };
 
 /* The usual pair. Many programs keep a reply as one text, with its thinking between these. */
 #define THINK_OPEN "<think>"

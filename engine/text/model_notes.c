@@ -72,13 +72,13 @@ static bool read_advice(struct model_notes *notes, const char *folder, struct er
     return true;
 }
 
-bool model_notes_read(struct model_notes *notes, const char *path, bool has_template,
-                      struct error *err)
+bool model_notes_read(struct model_notes *notes, const char *path, struct error *err)
 {
-    *notes = (struct model_notes){{0}, NAN, NAN, NAN, NAN, NAN};
-    bool ok = gguf_is_file(path) ? read_gguf(notes, path, err)
-                                 : (has_template || read_template(notes, path, err)) &&
-                                       read_advice(notes, path, err);
+    *notes = (struct model_notes){.temperature = NAN, NAN, NAN, NAN, NAN};
+    bool is_gguf = gguf_is_file(path);
+    if (!is_gguf && read_template(notes, path, &notes->template_problem))
+        notes->template_problem.message[0] = '\0';
+    bool ok = (is_gguf ? read_gguf : read_advice)(notes, path, err);
     return ok && (!notes->template.failed || fail_memory(err));
 }
 

@@ -58,6 +58,8 @@ class MockHub:
         self.repositories = {}  # name: {path: bytes}
         self.renamed = {}  # old name: new name
         self.gated = {}  # name: the one token that may read its files
+        self.expired = None  # a token that is refused everywhere
+        self.sent_bytes = 0  # of large files
         self.refusals = []  # (status, headers) for the next requests
         self.drops = []  # for the next large files, the share to send before hanging up
         self.ignores_range = self.hides_hashes = self.corrupts = False
@@ -95,8 +97,11 @@ class MockHub:
             return client.send(status, b"<html>Sorry</html>", headers)
         url = urlsplit(client.path)
         pattern = r"(/api/models|/api/resolve-cache)?/([^/]+/[^/]+)/(tree|resolve)/[^/]+/?(.*)"
-        prefix, name, action, path = re.fullmatch(pattern, unquote(url.path)).groups()
+        prefix, name, action, path = re.fullmatch(pattern, url.path).groups()
+        path = unquote(path)
         token = client.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token == self.expired:
+            return client.send(401, headers={"X-Error-Message": "Invalid credentials"})
         if name in self.renamed:
             moved = client.path.replace(name, self.renamed[name])
             return client.send(307, b"Moved", {"location": moved})
@@ -156,4 +161,5 @@ class MockHub:
             status, headers["Content-Range"] = 206, f"bytes {wanted[1]}-{wanted[2]}/{len(data)}"
             data = data[int(wanted[1]) : int(wanted[2]) + 1]
         cut_at = int(len(data) * self.drops.pop(0)) if self.drops else None
+        self.sent_bytes += len(data)
         return client.send(status, data, headers, cut_at)

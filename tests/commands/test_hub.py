@@ -225,9 +225,8 @@ class Downloads(HubTest):
         ):
             self.hub.requests.clear()
             self.assertIn(min(names), self.refused("owner/many" + tag))
-            self.assertEqual(self.hub.fetched(), names)
+            self.assertEqual(self.hub.fetched(), {min(names)})
         for tag in ("F16", "Q4_K"):
             self.assertRegex(self.refused(f"owner/many:{tag}"), f"no {tag} file.*:Q8_0, :BF16")
         del self.hub.repositories["owner/many"][max(parts)]
-        self.hearth("models", "rm", "owner/many:Q8_0")
         self.assertIn(f"{max(parts)} is missing", self.refused("owner/many:Q8_0"))

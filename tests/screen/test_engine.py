@@ -21,6 +21,14 @@ class Models(ScreenTest):
         self.assertEqual(t.requests()[0]["model"], "HuggingFaceTB/SmolLM2-1.7B-Instruct")
         t.start(model=None, ready="Downloading")
 
+    def test_a_first_choice_that_fails_leaves_the_others(self):
+        t = self.t
+        t.write(".lmstudio/models/maker/broken/broken.gguf", b"GGUF")
+        t.start(model=None, size=(200, 24), ready="From LM Studio")
+        t.press("Down", "Down", "Enter")
+        t.go()
+        t.see("is cut short", "F6 chooses another model", without=["exit"])
+
     def test_the_first_choice_can_be_put_off(self):
         t = self.t
         t.start(model=None, ready="Ctrl-D leave")

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "app/cli/commands.h"
+#include "app/model/inspector.h"
 #include "app/model/runtime.h"
 #include "app/output/console.h"
 #include "app/planning/machine_file.h"
@@ -34,12 +35,7 @@ static bool find_description(const char *name, struct stored_model *stored, stru
     if (stored->source)
         return true;
     stored_model_free(stored);
-    if (strchr(name, ':'))
-        return fail(err,
-                    "%s is not downloaded, and a GGUF file has no config.json to plan from; pull "
-                    "it first, or plan the model that it was made from with --weights q4",
-                    name);
-    return store_fetch(name, STORE_DESCRIPTION, console_progress(), stored, err);
+    return store_fetch(name, STORE_DESCRIPTION, &model_inspector, console_progress(), stored, err);
 }
 
 /* Gives `m` the sizes of the weights, and no more. */
@@ -62,7 +58,7 @@ static struct loaded_model *open_model(const struct settings *settings, bool *fr
     ok = ok && find_description(name, &m->stored, err) &&
          (m->source = source_open_shape(m->stored.source, err));
     free(name);
-    *from_shape = ok && source_info(m->source)->bytes == 0;
+    *from_shape = ok && (m->stored.preview || source_info(m->source)->bytes == 0);
     if (*from_shape && outline(m, settings, err))
         return m;
     loader_close(m);

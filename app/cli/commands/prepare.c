@@ -53,8 +53,10 @@ static bool open_corpus(struct corpus *corpus, const struct settings *s, struct 
     return corpus_from_file(corpus, s->corpus_path, err);
 }
 
-static struct loaded_model *prepare(const struct settings *s, struct error *err)
+static struct loaded_model *prepare(const struct settings *given, struct error *err)
 {
+    struct settings own = *given, *s = &own;
+    s->template_path = NULL; /* none is needed, so a broken one must not matter */
     const struct listener *listener = s->report ? prepare_child_reporter() : NULL;
     if (!s->corpus_path && !s->from_chats)
         return loader_open(s, need_for_sparsity(s), listener, err);

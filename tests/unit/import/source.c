@@ -195,14 +195,15 @@ Test(source, each_family_has_its_own_gelu)
     cr_assert_eq(reopen(FAMILIES_FOLDER "gemma3.gguf")->shape.activation, ACTIVATION_GELU_TANH);
 }
 
-Test(source, a_plain_gguf_of_a_relu_model_is_known_by_its_name)
+Test(source, a_files_name_changes_nothing_and_an_option_overrules_it)
 {
-    cr_assert_eq(reopen(FAMILIES_FOLDER "llama.gguf")->shape.activation, ACTIVATION_SILU);
-    const char *path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "ReluLLaMA-7B.gguf");
-    cr_assert_eq(reopen(path)->shape.activation, ACTIVATION_RELU);
-    cr_assert(folder_create(scratch_path("prosparse-study"), &err));
-    path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "prosparse-study/baseline.gguf");
-    cr_assert_eq(reopen(path)->shape.activation, ACTIVATION_SILU);
+    const char *path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "ProSparse-ReluLLaMA.gguf");
+    const struct source_info *info = reopen(path);
+    cr_assert_eq(info->shape.activation, ACTIVATION_SILU);
+    struct source *other = source_open_as(path, "relu", &err);
+    cr_assert_eq(source_info(other)->shape.activation, ACTIVATION_RELU);
+    cr_assert_str_neq(source_info(other)->fingerprint, info->fingerprint);
+    source_close(other);
 }
 
 /* The counts are those of transformers' num_parameters() for the same configs. */
