@@ -82,6 +82,8 @@ static void bind_keys(Keymap map)
         rl_bind_keyseq_if_unbound_in_map(keys[i].keys, keys[i].function, map);
     /* Pastes never reach readline, whose own reader of them overruns when one is left open. */
     rl_bind_keyseq_in_map("\\e[200~", rl_abort, map);
+    /* A forward search that fails, and is then turned round, reads past the end of a line. */
+    rl_unbind_function_in_map(rl_forward_search_history, map);
 }
 
 static void bind_in_vi(const char *keys, rl_command_func_t *function)

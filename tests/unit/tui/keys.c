@@ -146,6 +146,16 @@ Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
     editor_close();
 }
 
+Test(keys, there_is_no_forward_search_to_overrun_a_line)
+{
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    editor_press(&(struct stroke){STROKE_NAMED, "Ctrl-S", "\023", NULL}, 80);
+    cr_expect_not(editor_is_busy());
+    editor_press(&(struct stroke){STROKE_NAMED, "Ctrl-R", "\022", NULL}, 80);
+    cr_expect(editor_is_busy());
+    editor_close();
+}
+
 static void type_slowly_in_vi(const char *keys)
 {
     struct input in = {0};
