@@ -15,6 +15,7 @@
 #include "data/paths.h"
 #include "data/project.h"
 #include "engine/base/file.h"
+#include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "tui/text/message.h"
 
@@ -397,6 +398,20 @@ void attachments_write(const struct attachments *a, struct buffer *message)
     for (size_t i = 0; i < a->count; i++)
         buffer_printf(message, ATTACHMENT_OPEN "%s" ATTACHMENT_NAME_END "%s" ATTACHMENT_CLOSE,
                       a->items[i].name, a->items[i].text);
+}
+
+struct attachments_title attachments_title(const char *message)
+{
+    struct attachments_title title = {0};
+    struct fold file;
+    if (!message_find_file(message, &file))
+        return title;
+    const char *words = message_after_files(message);
+    words += strspn(words, " \t\n");
+    const char *from = *words ? words : file.name;
+    size_t size = *words ? strcspn(words, "\n") : file.name_size;
+    memcpy(title.text, from, utf8_whole_size(from, MIN(size, sizeof title.text - 1)));
+    return title;
 }
 
 const char *attachments_take(struct attachments *a, const char *message)

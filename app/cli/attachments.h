@@ -40,5 +40,12 @@ bool attachment_has_changed(const struct attachment *file);
 
 /* Appends them as a message starts with them. */
 void attachments_write(const struct attachments *a, struct buffer *message);
+struct attachments_title {
+    char text[61];
+};
+
+/* For a chat that starts with `message`: its first words after any files, or else the first one's
+ * name. Empty if it has no files. */
+struct attachments_title attachments_title(const char *message);
 /* Attaches the files with which `message` starts, and returns the rest of it. */
 const char *attachments_take(struct attachments *a, const char *message);

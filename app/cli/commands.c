@@ -32,7 +32,7 @@ const struct command commands[] = {
                 "  hearth chats search TEXT\n"
                 "  hearth chats export [CHAT]\n"
                 "  hearth chats import FILE\n"
-                "  hearth chats rm ID\n",
+                "  hearth chats rm ID...\n",
      .words = "list|show|search|export|import|rm"},
     {"inspect", command_inspect, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
      .summary = "show each layer's firing rate, skew, selector and hit rate"},

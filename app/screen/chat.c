@@ -3,9 +3,6 @@
 
 #include "app/screen/state.h"
 #include "engine/base/numbers.h"
-#include "engine/base/unicode.h"
-
-enum { TITLE_BYTES = 60 };
 
 const char *model_label(const char *name)
 {
@@ -42,6 +39,8 @@ static struct message_view describe(const struct chat_message *m)
                              : "assistant",
         .text = m->content,
         .size = strlen(m->content),
+        .thinking = m->thinking,
+        .thinking_size = m->thinking ? strlen(m->thinking) : 0,
         .branch = m->branch,
         .branches = m->branches,
         .tokens_per_s = m->figures.tokens_per_s,
@@ -70,10 +69,36 @@ static bool show(struct screen *s, struct chat *stored)
     return true;
 }
 
+/* Shows the branch that ends at `leaf`, or for 0 the current one. */
+static bool show_branch(struct screen *s, int64_t leaf)
+{
+    const struct chat *shown = &s->chat.stored;
+    struct chat stored = {0};
+    if (!chats_load_branch(s->db, shown->id, leaf, &stored, &s->error))
+        return false;
+    if (stored.newest_aside > MAX(shown->leaf, shown->newest_aside))
+        notify(s, TONE_WARNING,
+               "This chat has changed in another window. This one stays on its own branch; "
+               "opening the chat from the list shows the latest.");
+    return show(s, &stored);
+}
+
+static bool is_shown(const struct screen *s, int64_t message)
+{
+    for (size_t i = 0; i < s->chat.stored.count; i++)
+        if (s->chat.stored.messages[i].id == message)
+            return true;
+    return false;
+}
+
+/* A last message that has been removed gives way to a sibling, or else to its parent. */
 bool chat_reload(struct screen *s)
 {
-    struct chat stored = {0};
-    return chats_load(s->db, s->chat.stored.id, &stored, &s->error) && show(s, &stored);
+    const struct chat *shown = &s->chat.stored;
+    int64_t leaf = shown->leaf;
+    int64_t parent = shown->count ? shown->messages[shown->count - 1].parent : 0;
+    return show_branch(s, leaf) &&
+           (shown->leaf == leaf || !parent || is_shown(s, parent) || show_branch(s, parent));
 }
 
 void chat_close(struct open_chat *chat)
@@ -101,11 +126,13 @@ bool chat_new(struct screen *s)
 
 bool chat_open(struct screen *s, int64_t id)
 {
-    if (id == s->chat.stored.id)
-        return chat_reload(s);
     struct chat stored = {0};
+    if (id == s->chat.stored.id && s->reply.request)
+        return true;
     if (!chats_load(s->db, id, &stored, &s->error))
         return false;
+    if (id == s->chat.stored.id)
+        return show(s, &stored);
     leave_chat(s);
     s->chat.sampling = stored.settings.sampling;
     s->chat.system = stored.settings.system ? strdup(stored.settings.system) : NULL;
@@ -127,32 +154,35 @@ bool chat_save_settings(struct screen *s)
     return !s->chat.stored.id || chats_set_settings(s->db, s->chat.stored.id, &settings, &s->error);
 }
 
-/* Left to itself, a chat that starts with a file would be named after the file's opening tag. */
-static void name_after_words(struct screen *s, const char *message)
-{
-    struct fold file;
-    if (!message_find_file(message, &file))
-        return;
-    const char *words = message_after_files(message);
-    words += strspn(words, " \t\n");
-    const char *from = *words ? words : file.name;
-    size_t size = *words ? strcspn(words, "\n") : file.name_size;
-    char title[TITLE_BYTES + 1] = {0};
-    memcpy(title, from, utf8_whole_size(from, MIN(size, TITLE_BYTES)));
-    chats_rename(s->db, s->chat.stored.id, title, &s->error);
-}
-
-bool chat_add(struct screen *s, int64_t parent, const char *text)
+static bool create(struct screen *s, const char *first_message)
 {
     struct chat_settings settings = settings_of(s);
-    int64_t *id = &s->chat.stored.id, message;
-    if (!*id) {
-        if (!chats_create(s->db, &settings, id, &s->error))
-            return false;
-        name_after_words(s, text);
-    }
-    *s->chat.marked = '\0';
-    return chats_add(s->db, *id, parent, CHAT_USER, text, &message, &s->error) && chat_reload(s);
+    if (!chats_create(s->db, &settings, &s->chat.stored.id, &s->error))
+        return false;
+    struct attachments_title title = attachments_title(first_message);
+    return !*title.text || chats_rename(s->db, s->chat.stored.id, title.text, &s->error);
+}
+
+bool chat_add(struct screen *s, int64_t parent, enum chat_role role, const char *text)
+{
+    int64_t message;
+    if (role == CHAT_USER)
+        *s->chat.marked = '\0';
+    return (s->chat.stored.id || create(s, text)) &&
+           chats_add(s->db, s->chat.stored.id, parent, role, text, &message, &s->error) &&
+           show_branch(s, message);
+}
+
+bool chat_remove_last(struct screen *s, int64_t next_leaf)
+{
+    struct chat *stored = &s->chat.stored;
+    if (stored->count > 1 || stored->newest_aside)
+        return chats_remove_message(s->db, stored->leaf, &s->error) &&
+               chats_select(s->db, next_leaf, &s->error) && show_branch(s, next_leaf);
+    if (!chats_delete(s->db, stored->id, NULL, &s->error))
+        return false;
+    chat_free(stored);
+    return true;
 }
 
 static int focus(const struct screen *s)
@@ -200,7 +230,13 @@ bool chat_step_branch(struct screen *s, int step)
         return true;
     s->chat.dropped = 0;
     transcript_show(&s->page.transcript, index, false);
-    return chats_step_branch(s->db, message, step, &s->error) && chat_reload(s);
+    return chats_step_branch(s->db, message, step, &s->error) && show_branch(s, 0);
+}
+
+void chat_note_unsaved(struct screen *s, int64_t renamed)
+{
+    if (renamed == s->copied_chat)
+        notify(s, TONE_WARNING, "With --no-save, the stored chat keeps its old title.");
 }
 
 bool chat_rename(struct screen *s, const char *title)
@@ -209,39 +245,6 @@ bool chat_rename(struct screen *s, const char *title)
         return fail(&s->error, "A chat can be renamed once it has a message.");
     if (strlen(title) > FIELD_LIMIT_BYTES)
         return fail(&s->error, "A title can have up to %d bytes.", FIELD_LIMIT_BYTES);
+    chat_note_unsaved(s, s->chat.stored.id);
     return chats_rename(s->db, s->chat.stored.id, title, &s->error) && chat_reload(s);
-}
-
-static bool copy_code(struct screen *s, const char *text, const char *block)
-{
-    char *end;
-    long number = strtol(block, &end, 10);
-    struct buffer code = {0};
-    int count = markdown_find_code(text, strlen(text), (int)MAX(0, MIN(number, INT32_MAX)), &code);
-    bool ok = !*end && number >= 1 && number <= count;
-    if (!ok)
-        fail(&s->error, "There is no code block %s: that message has %d.", block, count);
-    ok = ok && outside_copy(s, "the code", buffer_text(&code));
-    buffer_free(&code);
-    return ok;
-}
-
-int chat_copy_target(const struct screen *s)
-{
-    return s->mode == MODE_SELECT ? s->chat.selected : chat_target(s, CHAT_ASSISTANT);
-}
-
-bool chat_copy(struct screen *s, const char *block)
-{
-    int index = chat_copy_target(s);
-    if (index < 0)
-        return fail(&s->error, "There is no reply to copy yet.");
-    const struct chat_message *m = &s->chat.stored.messages[index];
-    const char *text =
-        m->id == s->reply.so_far.message ? buffer_text(&s->reply.so_far.text) : m->content;
-    if (m->role == CHAT_ASSISTANT)
-        text = message_after_thinking(text);
-    if (*block)
-        return copy_code(s, text, block);
-    return outside_copy(s, m->role == CHAT_USER ? "the message" : "the reply", text);
 }

@@ -9,7 +9,7 @@
 #include "data/transfer.h"
 #include "engine/base/file.h"
 
-static char *describe_date(int64_t seconds)
+static char *describe_date(int64_t seconds, bool scripted)
 {
     time_t now = time(NULL), then = (time_t)seconds;
     struct tm today, day;
@@ -21,7 +21,8 @@ static char *describe_date(int64_t seconds)
                          : days > 1  ? "%-d %b"
                                      : "%-d %b %Y";
     char text[48];
-    return strdup(strftime(text, sizeof text, format, &day) ? text : "");
+    return string_format("%s%s", scripted ? "script · " : "",
+                         strftime(text, sizeof text, format, &day) ? text : "");
 }
 
 bool chat_list_fill(struct screen *s)
@@ -35,7 +36,7 @@ bool chat_list_fill(struct screen *s)
             chooser_add(c, (struct choice){.chat = chat->id,
                                            .message = chat->message,
                                            .title = strdup(chat->title),
-                                           .aside = describe_date(chat->updated),
+                                           .aside = describe_date(chat->updated, chat->scripted),
                                            .detail = strdup(chat->preview)});
         ok = item || fail_memory(&s->error);
         if (ok) {
@@ -76,8 +77,7 @@ static void show_hit(struct screen *s, int64_t message, const struct list_item *
         const struct message_view *m = &chat->views[i];
         if (m->id != message)
             continue;
-        const char *open =
-            m->from_user ? message_after_files(m->text) : message_after_thinking(m->text);
+        const char *open = m->from_user ? message_after_files(m->text) : m->text;
         chat->unfolded |= !strstr(open, chat->marked);
         transcript_show(&s->page.transcript, (int)i, true);
     }
@@ -90,6 +90,7 @@ static bool finish_renaming(struct screen *s, int64_t chat)
         return false;
     c->renaming = false;
     c->stale = true;
+    chat_note_unsaved(s, chat);
     return chat != s->chat.stored.id || chat_reload(s);
 }
 
@@ -147,8 +148,14 @@ bool chat_list_delete(struct screen *s)
     s->deleted_count++;
     s->chooser.stale = true;
     draft_load_history(s);
-    notify(s, TONE_WARNING, "Deleted \"%s\". %s brings it back, until you leave.", undo->title,
-           listing ? action_key(MODE_CHATS, ACTION_UNDO).text : "/undo");
+    if (id == s->copied_chat)
+        notify(s, TONE_WARNING,
+               "With --no-save, \"%s\" has only left this window, and is still stored. "
+               "`hearth chats rm %" PRId64 "` deletes it.",
+               undo->title, id);
+    else
+        notify(s, TONE_WARNING, "Deleted \"%s\". %s brings it back, until you leave.", undo->title,
+               listing ? action_key(MODE_CHATS, ACTION_UNDO).text : "/undo");
     return id != s->chat.stored.id || chat_new(s);
 }
 
@@ -171,7 +178,7 @@ bool chat_list_undo(struct screen *s)
 static char *unused_export_path(int64_t chat)
 {
     char *path = string_format("chat-%" PRId64 ".md", chat);
-    for (int attempt = 2; path && file_exists(path); attempt++) {
+    for (int attempt = 2; path && !file_is_absent(path); attempt++) {
         free(path);
         path = string_format("chat-%" PRId64 "-%d.md", chat, attempt);
     }
@@ -188,10 +195,11 @@ bool chat_list_export(struct screen *s, const char *typed)
         return fail_memory(&s->error);
     const char *dot = strrchr(path, '.');
     bool json = dot && strcasecmp(dot, ".json") == 0;
-    bool ok =
-        file_exists(path)
-            ? fail(&s->error, "%s is there already; give a new file's name.", path)
-            : chats_export_file(s->db, id, json ? EXPORT_JSON : EXPORT_MARKDOWN, path, &s->error);
+    bool ok = !file_is_absent(path)
+                  ? fail(&s->error, "%s is there already; give a new file's name.", path)
+                  : chats_select(s->db, s->chat.stored.leaf, &s->error) &&
+                        chats_export_file(s->db, id, json ? EXPORT_JSON : EXPORT_MARKDOWN, path,
+                                          &s->error);
     if (ok)
         notify(s, TONE_PLAIN, "Saved %s as %s.", json ? "every branch" : "this branch", path);
     free(path);
@@ -203,10 +211,18 @@ bool chat_list_import(struct screen *s, const char *typed)
     char *path = outside_path(typed);
     struct imported found = {0};
     bool ok = path ? outside_check_file(path, &s->error) &&
-                         chats_import_file(s->db, path, NULL, &found, &s->error)
+                         chats_import_file(s->db, path, &s->waiting.for_work, &found, &s->error)
                    : fail_memory(&s->error);
     free(path);
-    return ok && (!found.last_chat || chat_open(s, found.last_chat)) &&
-           notify(s, TONE_PLAIN, "Imported %zu chat%s, with %zu message%s.", found.chats,
-                  found.chats == 1 ? "" : "s", found.messages, found.messages == 1 ? "" : "s");
+    if (!ok || (found.last_chat && !chat_open(s, found.last_chat)))
+        return false;
+    struct buffer omissions = {0};
+    imported_describe_omissions(&found, &omissions);
+    notify(s, TONE_PLAIN, "Imported %zu chat%s, with %zu message%s%s.", found.chats,
+           found.chats == 1 ? "" : "s", found.messages, found.messages == 1 ? "" : "s",
+           s->settings.no_save ? ", until you leave: --no-save stores nothing" : "");
+    if (omissions.size)
+        notify(s, TONE_WARNING, "%s", omissions.data);
+    buffer_free(&omissions);
+    return true;
 }

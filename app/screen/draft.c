@@ -1,25 +1,44 @@
-/* What the user writes: sending it, attaching files to it, and editing an earlier message. */
+/* What the user writes: sending it, never losing it, and editing an earlier message. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "app/output/console.h"
 #include "app/screen/state.h"
 #include "data/recent.h"
 #include "engine/base/numbers.h"
 #include "engine/base/unicode.h"
 #include "tui/keys/editor.h"
 
-enum { ATTACHMENT_LIMIT_BYTES = 4 << 20, ALL_ATTACHMENTS_LIMIT_BYTES = 16 << 20 };
 /* The history is read whole at every start, and what was sent is in its chat anyway. */
 enum { SENT_HISTORY_LIMIT_BYTES = 64 << 10 };
-enum { QUOTED_BYTES = 32 };
+enum { QUOTED_BYTES = 32, LEAVING_WAIT_S = 1 };
 
-static void remember(struct screen *s, const char *text)
+bool draft_remember(struct screen *s, const char *text)
 {
     if (!*text)
-        return;
+        return true;
     editor_remember(text);
-    recent_add_input(s->db, s->chat.stored.id, text, &(struct error){0});
+    return recent_add_input(s->db, s->chat.stored.id, text, &(struct error){0}) && s->saver;
+}
+
+static void gather(void *lines, const char *text)
+{
+    buffer_printf(lines, "%s\n\n", text);
+}
+
+void draft_rescue(struct screen *s)
+{
+    struct error why;
+    if (recent_write_inputs(s->db, LEAVING_WAIT_S, &why))
+        return;
+    struct buffer lines = {0};
+    recent_unwritten_inputs(s->db, gather, &lines);
+    char *path = outside_write_temporary(buffer_text(&lines), &s->error);
+    console_notice("%s. What you typed last is %s%s", why.message, path ? "in " : "this:\n",
+                   path ? path : buffer_text(&lines));
+    free(path);
+    buffer_free(&lines);
 }
 
 static void recall(void *context, const char *text)
@@ -37,8 +56,11 @@ void draft_load_history(struct screen *s)
 void draft_put_away(struct screen *s)
 {
     char *text = strdup(editor_text());
+    char *hidden = editor_leave_history() ? strdup(editor_text()) : NULL;
     editor_set("");
-    remember(s, text ? text : "");
+    draft_remember(s, hidden ? hidden : "");
+    draft_remember(s, text ? text : "");
+    free(hidden);
     free(text);
 }
 
@@ -51,19 +73,15 @@ bool draft_paste(struct screen *s, const char *text)
     return true;
 }
 
-bool draft_detach(struct screen *s)
-{
-    buffer_free(&s->draft.files);
-    buffer_free(&s->draft.file_names);
-    s->draft.count_request = s->draft.file_tokens = 0;
-    return true;
-}
-
 /* A message that has been stored counts as sent, even if no reply can be started. */
 static bool send_message(struct screen *s, int64_t parent, const char *message)
 {
-    if (!chat_add(s, parent, message))
+    int64_t leaf_before = s->chat.stored.leaf;
+    if (!chat_add(s, parent, CHAT_USER, message))
         return false;
+    s->draft.sent.message = s->chat.stored.leaf;
+    s->draft.sent.leaf_before = leaf_before;
+    s->draft.sent.was_edit = s->draft.set_aside;
     report(s, reply_begin(s));
     return true;
 }
@@ -91,21 +109,36 @@ static size_t command_slashes(const char *text)
     return end > text + slashes && (!*end || isspace((unsigned char)*end)) ? slashes : 0;
 }
 
+static char *with_files(const struct draft *d, const char *text)
+{
+    struct buffer message = {0};
+    attachments_write(&d->files, &message);
+    buffer_add(&message, text);
+    return buffer_take(&message);
+}
+
 static bool send_draft(struct screen *s, const char *text)
 {
-    if (!text[strspn(text, " \t\n")] && !s->draft.files.size) {
+    if (!text[strspn(text, " \t\n")] && !s->draft.files.count) {
         transcript_follow(&s->page.transcript);
         return true;
     }
-    char *message =
-        string_format("%s%s", buffer_text(&s->draft.files), text + (command_slashes(text) > 1));
+    char *message = with_files(&s->draft, text + (command_slashes(text) > 1));
     bool ok = message ? send_or_queue(s, message) : fail_memory(&s->error);
     free(message);
     if (ok) {
-        draft_detach(s);
+        attach_drop(s, "");
         draft_stop_editing(s);
     }
     return ok;
+}
+
+/* While a draft waits for the chats, more may be typed. */
+static void put_back(const char *text)
+{
+    char *both = string_format("%s%s", text, editor_text());
+    editor_set(both ? both : text);
+    free(both);
 }
 
 bool draft_submit(struct screen *s)
@@ -119,9 +152,9 @@ bool draft_submit(struct screen *s)
               : command_slashes(text) == 1 ? dispatch_command(s, text)
                                            : send_draft(s, text);
     if (!ok)
-        editor_set(text);
+        put_back(text);
     else if (!s->leaving && strlen(text) <= SENT_HISTORY_LIMIT_BYTES)
-        remember(s, text);
+        draft_remember(s, text);
     free(text);
     return ok;
 }
@@ -136,28 +169,11 @@ bool draft_send_queued(struct screen *s)
     return ok;
 }
 
-static void count_files(struct screen *s)
-{
-    s->draft.file_tokens = 0;
-    s->draft.count_request = client_send(
-        s->client, &(struct request){REQUEST_COUNT, .text = buffer_text(&s->draft.files)});
-}
-
-static void add_file_name(struct draft *d, const char *name, size_t size)
-{
-    buffer_printf(&d->file_names, "%s%.*s", d->file_names.size ? ", " : "", (int)size, name);
-}
-
 /* Attaches the files with which `message` starts, and returns the rest of it. */
 static const char *take_files(struct screen *s, const char *message)
 {
-    const char *rest = message;
-    for (struct fold file; message_find_file(rest, &file); rest = file.after)
-        add_file_name(&s->draft, file.name, file.name_size);
-    if (rest != message) {
-        buffer_append(&s->draft.files, message, (size_t)(rest - message));
-        count_files(s);
-    }
+    const char *rest = attachments_take(&s->draft.files, message);
+    attach_count(s);
     return rest;
 }
 
@@ -179,23 +195,53 @@ void draft_unqueue(struct screen *s)
     buffer_free(queued);
 }
 
+static bool start_editing(struct screen *s, int index, int64_t parent, const char *message)
+{
+    draft_stop_editing(s);
+    draft_unqueue(s);
+    if (!(s->draft.set_aside = with_files(&s->draft, editor_text())))
+        return fail_memory(&s->error);
+    attach_drop(s, "");
+    s->draft.edited_parent = parent;
+    s->chat.selected = index;
+    s->mode = MODE_CHAT;
+    take_message(s, message);
+    transcript_show(&s->page.transcript, index, false);
+    return true;
+}
+
 bool draft_edit_message(struct screen *s)
 {
     int index = chat_target(s, CHAT_USER);
     if (index < 0)
         return fail(&s->error, "There is no message of yours to edit yet.");
     const struct chat_message *m = &s->chat.stored.messages[index];
-    draft_stop_editing(s);
-    draft_unqueue(s);
-    if (!(s->draft.set_aside = string_format("%s%s", buffer_text(&s->draft.files), editor_text())))
-        return fail_memory(&s->error);
-    draft_detach(s);
-    s->draft.edited_parent = m->parent;
-    s->chat.selected = index;
-    s->mode = MODE_CHAT;
-    take_message(s, m->content);
-    transcript_show(&s->page.transcript, index, false);
+    if (!start_editing(s, index, m->parent, m->content))
+        return false;
+    attach_note_changes(s);
     return true;
+}
+
+bool draft_take_back(struct screen *s)
+{
+    struct draft *d = &s->draft;
+    const struct chat *chat = &s->chat.stored;
+    draft_unqueue(s);
+    if (!chat->count || chat->leaf != d->sent.message)
+        return true;
+    int index = (int)chat->count - 1;
+    int64_t parent = chat->messages[index].parent;
+    char *message = strdup(chat->messages[index].content);
+    bool ok = message ? chat_remove_last(s, d->sent.leaf_before) : fail_memory(&s->error);
+    if (ok && d->sent.was_edit) {
+        ok = start_editing(s, MIN(index, (int)chat->count - 1), parent, message);
+    } else if (ok) {
+        draft_stop_editing(s);
+        buffer_add(&d->queued, message);
+        draft_unqueue(s);
+    }
+    free(message);
+    return ok && notify(s, TONE_PLAIN, "It is back in the draft. /context raises the limit.");
 }
 
 void draft_stop_editing(struct screen *s)
@@ -203,54 +249,10 @@ void draft_stop_editing(struct screen *s)
     if (!s->draft.set_aside)
         return;
     draft_put_away(s);
-    draft_detach(s);
+    attach_drop(s, "");
     editor_set(take_files(s, s->draft.set_aside));
     free(s->draft.set_aside);
     s->draft.set_aside = NULL;
-}
-
-static bool read_attachment(const char *path, struct buffer *text, struct error *err)
-{
-    if (!outside_check_file(path, err) || !text_read(path, ATTACHMENT_LIMIT_BYTES, text, err))
-        return false;
-    while (text->size && text->data[text->size - 1] == '\n')
-        buffer_truncate(text, text->size - 1);
-    return text->size || fail(err, "%s is empty.", path);
-}
-
-bool draft_attach(struct screen *s, const char *typed)
-{
-    char *path = outside_path(typed);
-    struct buffer text = {0};
-    bool ok = path ? read_attachment(path, &text, &s->error) : fail_memory(&s->error);
-    if (ok && s->draft.files.size + text.size > ALL_ATTACHMENTS_LIMIT_BYTES)
-        ok = fail(&s->error, "%s would take this message's files over %d MiB; send them first.",
-                  path, ALL_ATTACHMENTS_LIMIT_BYTES >> 20);
-    if (ok) {
-        char *name = basename(path);
-        for (char *at; (at = strpbrk(name, "\"\n"));)
-            *at = '_';
-        buffer_printf(&s->draft.files,
-                      ATTACHMENT_OPEN "%s" ATTACHMENT_NAME_END "%s" ATTACHMENT_CLOSE, name,
-                      text.data);
-        add_file_name(&s->draft, name, strlen(name));
-        count_files(s);
-    }
-    buffer_free(&text);
-    free(path);
-    return ok;
-}
-
-void draft_hear_count(struct screen *s, const struct event *event)
-{
-    const struct model_facts *model = meter_model(&s->meter);
-    s->draft.count_request = 0;
-    s->draft.file_tokens = event->error ? 0 : event->count;
-    if (model && s->draft.file_tokens >= model->context)
-        notify(s, TONE_WARNING,
-               "That is %d tokens, and the context holds %d. /detach drops it; --context raises "
-               "the limit.",
-               s->draft.file_tokens, model->context);
 }
 
 static void describe_queued(const char *message, struct buffer *status)
@@ -266,16 +268,12 @@ void draft_describe(const struct draft *d, struct buffer *status)
         buffer_add(status, " · editing");
     if (d->queued.size)
         describe_queued(d->queued.data, status);
-    if (d->files.size)
-        buffer_printf(status, " · attached: %s", buffer_text(&d->file_names));
-    if (d->file_tokens)
-        buffer_printf(status, ", %d tokens", d->file_tokens);
+    attach_describe(d, status);
 }
 
 void draft_close(struct draft *d)
 {
-    buffer_free(&d->files);
-    buffer_free(&d->file_names);
+    attachments_free(&d->files);
     buffer_free(&d->queued);
     free(d->set_aside);
 }

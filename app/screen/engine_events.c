@@ -7,7 +7,9 @@
 static void hear_new_plan(struct screen *s)
 {
     const struct model_facts *model = meter_model(&s->meter);
-    if (*model->gpu)
+    if (s->planning_context)
+        tune_context(s, "");
+    else if (*model->gpu)
         notify(s, TONE_PLAIN, "Planned again: %s on the GPU.",
                format_bytes(model->vram_bytes).text);
     else
@@ -40,7 +42,7 @@ static void hear_done(struct screen *s, const struct event *event)
     else if (event->request == s->model.request)
         models_hear_done(s, event);
     else if (event->request == s->draft.count_request)
-        draft_hear_count(s, event);
+        attach_hear_count(s, event);
     else if (event->request == s->vram_request && !event->error)
         hear_new_plan(s);
     else

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "app/cli/roles.h"
 #include "app/screen/state.h"
 #include "data/catalog.h"
 #include "engine/base/unicode.h"
@@ -121,6 +122,14 @@ static void offer_models(struct offers *o, const char *typed)
         offer(o, "", strdup(QUICK_MODEL), "", "to download");
 }
 
+static void offer_roles(struct offers *o, const char *typed)
+{
+    struct listing roles = roles_list();
+    for (size_t i = 0; i < roles.count; i++)
+        offer(o, typed, strdup(roles.items[i].name), "", "");
+    listing_free(&roles);
+}
+
 bool offers_is_path(const char *typed)
 {
     return *typed && strchr("/.~", *typed);
@@ -128,7 +137,8 @@ bool offers_is_path(const char *typed)
 
 static bool takes_file(enum action action)
 {
-    return action == ACTION_ATTACH || action == ACTION_IMPORT || action == ACTION_EXPORT;
+    return action == ACTION_ATTACH || action == ACTION_IMPORT || action == ACTION_EXPORT ||
+           action == ACTION_WRITE;
 }
 
 bool offers_want_file(const char *draft)
@@ -152,6 +162,8 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
         offer_paths(o, typed);
     else if (action == ACTION_MODEL)
         offer_models(o, typed);
+    else if (action == ACTION_ROLE)
+        offer_roles(o, typed);
     else if (words[action])
         offer_words(o, typed, words[action]);
 }
@@ -165,12 +177,17 @@ void offers_find(struct offers *o, const char *draft)
     size_t size = strcspn(draft, " ");
     const char *argument = draft + size + strspn(draft + size, " ");
     const struct binding *binding = binding_for_command(draft + 1, size - 1);
-    if (!(o->stem = strndup(draft, draft[size] ? (size_t)(argument - draft) : 0)))
-        return;
+    bool has_several =
+        binding && (binding->action == ACTION_ATTACH || binding->action == ACTION_WRITE);
     if (!draft[size])
-        offer_commands(o, draft);
+        offer_commands(o, argument = draft);
     else if (binding)
         offer_arguments(o, binding->action, argument);
+    /* A blank may be within a path, or between two. */
+    for (const char *blank; has_several && !o->count && (blank = strchr(argument, ' '));)
+        offer_paths(o, argument = blank + 1);
+    if (!(o->stem = strndup(draft, (size_t)(argument - draft))))
+        offers_clear(o);
 }
 
 char *offers_step(struct offers *o, int step)

@@ -88,31 +88,52 @@ static bool run_editor(struct screen *s, char *path)
                 "The editor (%s) failed, so the draft is as it was. EDITOR names another.", editor);
 }
 
-bool outside_edit_draft(struct screen *s)
+char *outside_write_temporary(const char *text, struct error *err)
 {
     const char *folder = paths_variable("TMPDIR");
     char *path = string_format("%s/hearth-XXXXXX.md", folder ? folder : "/tmp");
     int descriptor = path ? mkostemps(path, strlen(".md"), O_CLOEXEC) : -1;
-    struct buffer text = {0};
-    bool edited = (write_text(descriptor, editor_text()) ||
-                   fail_errno(&s->error, "cannot write a file for the editor")) &&
-                  run_editor(s, path);
-    bool ok = edited && text_read(path, PASTE_LIMIT_BYTES, &text, &s->error);
-    bool keeps_file = edited && !ok && file_exists(path);
-    if (keeps_file)
-        fail(&s->error, "%s. What you wrote stays in that file.", s->error.message);
-    if (ok) {
-        if (text.size && text.data[text.size - 1] == '\n')
-            buffer_truncate(&text, text.size - 1);
-        editor_set(buffer_text(&text));
+    if (!write_text(descriptor, text)) {
+        fail_errno(err, "cannot write a temporary file");
+        if (descriptor >= 0)
+            unlink(path);
+        free(path);
+        path = NULL;
     }
     if (descriptor >= 0)
         close(descriptor);
-    if (descriptor >= 0 && !keeps_file)
+    return path;
+}
+
+/* An editor also fails when the terminal is lost, so whatever it had saved is kept even then: in
+ * the history or, if that cannot store it, in its file. */
+bool outside_edit_draft(struct screen *s)
+{
+    char *path = outside_write_temporary(editor_text(), &s->error);
+    if (!path)
+        return false;
+    struct buffer text = {0};
+    bool ok = run_editor(s, path);
+    bool read = text_read(path, PASTE_LIMIT_BYTES, &text, &s->error);
+    bool changed = strcmp(buffer_text(&text), editor_text()) != 0;
+    if (text.size && text.data[text.size - 1] == '\n')
+        buffer_truncate(&text, text.size - 1);
+    bool keeps_file = !read && file_exists(path);
+    if (ok && read) {
+        editor_set(text.data);
+    } else if (read && changed) {
+        keeps_file = !draft_remember(s, text.data);
+        if (!keeps_file)
+            fail(&s->error, "%s Up brings what it saved.", s->error.message);
+    }
+    if (keeps_file)
+        fail(&s->error, "%s%s What you wrote stays in %s.", s->error.message, read ? "" : ".",
+             read ? path : "that file");
+    else
         unlink(path);
     buffer_free(&text);
     free(path);
-    return ok;
+    return ok && read;
 }
 
 /* Where the text surely went, or NULL. Both tmux and the desktop get it if both are there. */

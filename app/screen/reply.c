@@ -51,10 +51,7 @@ static bool ask(struct screen *s)
 
 static bool add_reply(struct screen *s, int64_t parent)
 {
-    int64_t id;
-    return chat_save_settings(s) &&
-           chats_add(s->db, s->chat.stored.id, parent, CHAT_ASSISTANT, "", &id, &s->error) &&
-           chat_reload(s) && ask(s);
+    return chat_save_settings(s) && chat_add(s, parent, CHAT_ASSISTANT, "") && ask(s);
 }
 
 bool reply_begin(struct screen *s)
@@ -180,7 +177,9 @@ static void hear_done(struct screen *s, const struct event *event)
     else if (reply_is_empty(&s->reply.so_far) && !event->error)
         notify(s, TONE_WARNING, "The model ended its turn without a word.");
     finish(s, event->stored);
-    if (event->error)
+    if (event->figures.refusal == REFUSAL_TOO_LONG)
+        report(s, draft_take_back(s));
+    else if (event->error)
         draft_unqueue(s);
     else
         report(s, draft_send_queued(s));

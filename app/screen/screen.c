@@ -166,6 +166,7 @@ static bool open_chats(struct screen *s)
     if (!s->settings.no_save)
         return chat_open(s, id);
     struct chat tree = {0};
+    s->copied_chat = id;
     bool ok = chats_load_tree(s->db, id, &tree, &s->error);
     chats_close(s->db);
     s->db = ok ? chats_open(":memory:", &s->error) : NULL;
@@ -198,15 +199,15 @@ static bool open_screen(struct screen *s, const struct settings *settings)
 /* Nothing that the user wrote is lost: neither a message that was waiting, nor a draft. */
 static void save_all(struct screen *s)
 {
-    if (s->hung_up && s->saver && client_is_attached(s->client)) {
-        draft_unqueue(s); /* the server goes on with the reply */
-    } else if (!s->failed && s->reply.request) {
+    bool server_goes_on = s->hung_up && s->saver && client_is_attached(s->client);
+    if (!server_goes_on && !s->failed && s->reply.request) {
         char *queued = s->draft.queued.size ? buffer_take(&s->draft.queued) : NULL;
         reply_stop(s);
-        if (queued)
-            chat_add(s, s->chat.stored.leaf, queued);
+        if (queued && !chat_add(s, s->chat.stored.leaf, CHAT_USER, queued))
+            draft_remember(s, queued);
         free(queued);
     }
+    draft_unqueue(s);
     draft_stop_editing(s);
     draft_put_away(s);
 }
@@ -223,8 +224,10 @@ static void close_screen(struct screen *s)
     bool was_shown = s->terminal != NULL;
     terminal_close(s->terminal);
     s->terminal = NULL;
-    if (was_shown)
+    if (was_shown) {
+        draft_rescue(s);
         say_how_to_return(s);
+    }
     /* From here on Ctrl-C can end a wait for the chats. */
     console_catch_signals();
     sigset_t interrupt;

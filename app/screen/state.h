@@ -3,6 +3,7 @@
  * A function here that returns bool and takes no error leaves its message in `error`. */
 #pragma once
 
+#include "app/cli/attachments.h"
 #include "app/screen/meter.h"
 #include "app/screen/offers.h"
 #include "app/screen/saver.h"
@@ -39,11 +40,15 @@ struct open_reply {
 
 /* draft.c: what goes with the text that readline holds. */
 struct draft {
-    struct buffer files, file_names;
+    struct attachments files; /* attach.c */
     int count_request, file_tokens;
     struct buffer queued;  /* sent during a reply */
     int64_t edited_parent; /* of the message being edited */
     char *set_aside;       /* the files and text from before editing; NULL unless editing */
+    struct {
+        int64_t message, leaf_before;
+        bool was_edit;
+    } sent; /* last, in case it has to be taken back */
 };
 
 /* chooser.c: the list in front, with what chat_list.c or models.c put in it. */
@@ -109,7 +114,9 @@ struct screen {
     struct meter meter;
     struct neuron_view neurons; /* neuron_view.c keeps the user's choices here */
     int vram_request;
+    bool planning_context; /* that request is for another context */
 
+    int64_t copied_chat;  /* the stored one that --no-save continues, or 0 */
     struct chat *deleted; /* chat_list.c: for /undo, the newest last */
     size_t deleted_count, deleted_capacity;
 
@@ -142,10 +149,13 @@ void activity_set(struct timed_activity *a, const char *stage, double done, doub
 /* chat.c */
 bool chat_new(struct screen *s);
 bool chat_open(struct screen *s, int64_t id);
+/* Stays on the branch that is shown, whatever other windows have done. */
 bool chat_reload(struct screen *s);
 void chat_close(struct open_chat *chat);
-/* Adds a user's message below `parent`, storing the chat if it is new. */
-bool chat_add(struct screen *s, int64_t parent, const char *text);
+/* Adds a message below `parent`, storing the chat if it is new. */
+bool chat_add(struct screen *s, int64_t parent, enum chat_role role, const char *text);
+/* Erases the last message, and the chat too if it had no other. */
+bool chat_remove_last(struct screen *s, int64_t next_leaf);
 bool chat_save_settings(struct screen *s);
 /* The selected message, else the last; then the nearest at or before it with this role. Or -1. */
 int chat_target(const struct screen *s, enum chat_role role);
@@ -153,11 +163,15 @@ bool chat_select(struct screen *s);
 void chat_move_selection(struct screen *s, int step);
 bool chat_step_branch(struct screen *s, int step);
 bool chat_rename(struct screen *s, const char *title);
-/* The message that chat_copy would take, or -1. */
-int chat_copy_target(const struct screen *s);
-bool chat_copy(struct screen *s, const char *block);
+void chat_note_unsaved(struct screen *s, int64_t renamed);
 /* The last part of a model's name. */
 const char *model_label(const char *name);
+
+/* excerpts.c */
+/* The message that these take from, or -1. */
+int excerpt_source(const struct screen *s);
+bool excerpt_copy(struct screen *s, const char *block);
+bool excerpt_write(struct screen *s, const char *words);
 
 /* reply.c */
 /* To the chat's last message, as soon as there is a model. */
@@ -182,15 +196,29 @@ bool draft_edit_message(struct screen *s);
 /* Moves the edit to the history, and brings back the draft from before. */
 void draft_stop_editing(struct screen *s);
 bool draft_paste(struct screen *s, const char *text);
-bool draft_attach(struct screen *s, const char *path);
-bool draft_detach(struct screen *s);
-void draft_hear_count(struct screen *s, const struct event *event);
+/* Returns a message that was just sent, and refused, from the chat to the draft. */
+bool draft_take_back(struct screen *s);
+/* Adds text to the history. False if it has not reached the disk. */
+bool draft_remember(struct screen *s, const char *text);
+/* On leaving: what the history could not store goes to a file, whose name is printed. */
+void draft_rescue(struct screen *s);
 /* Moves the draft to the history. */
 void draft_put_away(struct screen *s);
 void draft_load_history(struct screen *s);
 /* Appends each thing that there is to say, after " · ". */
 void draft_describe(const struct draft *draft, struct buffer *status);
 void draft_close(struct draft *draft);
+
+/* attach.c */
+bool attach_files(struct screen *s, const char *paths);
+/* With no name, drops them all. */
+bool attach_drop(struct screen *s, const char *name);
+/* Asks for their tokens, after a change. */
+void attach_count(struct screen *s);
+void attach_hear_count(struct screen *s, const struct event *event);
+/* Says which files no longer hold the text that is attached. */
+void attach_note_changes(struct screen *s);
+void attach_describe(const struct draft *draft, struct buffer *status);
 
 /* chooser.c */
 void chooser_open(struct screen *s, enum mode mode, const char *query);
@@ -227,6 +255,8 @@ void models_stop_loading(struct screen *s);
 
 /* tuning.c */
 bool tune_system(struct screen *s, const char *text);
+bool tune_role(struct screen *s, const char *name);
+bool tune_context(struct screen *s, const char *tokens);
 bool tune_sampling(struct screen *s, const char *name_and_value);
 bool tune_thinking(struct screen *s, const char *value);
 bool tune_sparsity(struct screen *s, const char *level);
@@ -244,6 +274,8 @@ struct neuron_view neuron_view_describe(struct screen *s);
 
 /* outside.c */
 bool outside_edit_draft(struct screen *s);
+/* The path of a new private file that holds `text`, for the caller to free. NULL on failure. */
+char *outside_write_temporary(const char *text, struct error *err);
 bool outside_copy(struct screen *s, const char *what, const char *text);
 bool outside_suspend(struct screen *s);
 /* A path as the user typed it, without quotes and with ~ spelt out, for the caller to free. */

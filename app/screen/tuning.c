@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "app/cli/option_table.h"
+#include "app/cli/roles.h"
 #include "app/screen/state.h"
+#include "data/paths.h"
 
 static const struct knob {
     const char *name;
@@ -50,6 +52,18 @@ bool tune_new_chat(struct screen *s)
     return (s->chat.system = strdup(s->settings.system)) || fail_memory(&s->error);
 }
 
+/* NULL is for none of the chat's own. */
+static bool set_system(struct screen *s, const char *text)
+{
+    char *copy = text ? strdup(text) : NULL;
+    if (text && !copy)
+        return fail_memory(&s->error);
+    free(s->chat.system);
+    s->chat.system = copy;
+    override_option(s, "system");
+    return chat_save_settings(s);
+}
+
 bool tune_system(struct screen *s, const char *text)
 {
     if (!*text) {
@@ -58,13 +72,33 @@ bool tune_system(struct screen *s, const char *text)
         return notify(s, TONE_PLAIN, "System prompt: %s", system ? system : "the model's own");
     }
     bool off = strcmp(text, "off") == 0;
-    char *copy = off ? NULL : strdup(text);
-    if (!off && !copy)
-        return fail_memory(&s->error);
-    free(s->chat.system);
-    s->chat.system = copy;
-    override_option(s, "system");
-    return chat_save_settings(s) && tune_system(s, "");
+    return set_system(s, off ? NULL : text) && tune_system(s, "");
+}
+
+static bool list_roles(struct screen *s)
+{
+    struct listing roles = roles_list();
+    struct buffer names = {0};
+    for (size_t i = 0; i < roles.count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "", roles.items[i].name);
+    char *path = paths_find(PLACE_CONFIG, "roles/NAME.md", &s->error);
+    bool ok = path && notify(s, TONE_PLAIN, "Roles: %s. Each is a system prompt, in %s.",
+                             names.size ? names.data : "none yet", path);
+    free(path);
+    buffer_free(&names);
+    listing_free(&roles);
+    return ok;
+}
+
+bool tune_role(struct screen *s, const char *name)
+{
+    if (!*name)
+        return list_roles(s);
+    struct buffer text = {0};
+    bool ok = roles_read(name, &text, &s->error) && set_system(s, buffer_text(&text)) &&
+              notify(s, TONE_PLAIN, "This chat now has the system prompt of %s.", name);
+    buffer_free(&text);
+    return ok;
 }
 
 static bool show_sampling(struct screen *s)
@@ -138,12 +172,31 @@ bool tune_sparsity(struct screen *s, const char *level)
            notify(s, TONE_PLAIN, "Sparsity is %s from the next token on.", level);
 }
 
+bool tune_context(struct screen *s, const char *tokens)
+{
+    const struct model_facts *model = meter_model(&s->meter);
+    struct settings parsed = s->settings;
+    if (!model)
+        return fail(&s->error, "No model is loaded yet.");
+    if (!*tokens)
+        return notify(s, TONE_PLAIN, "The context holds %d tokens.", model->context);
+    if (!settings_set(&parsed, "context", tokens, &s->error))
+        return false;
+    s->planning_context = true;
+    s->vram_request =
+        client_send(s->client, &(struct request){REQUEST_SET_CONTEXT, .amount = parsed.context});
+    if (s->reply.request)
+        notify(s, TONE_PLAIN, "The context changes when this reply ends.");
+    return s->vram_request || fail_memory(&s->error);
+}
+
 bool tune_vram(struct screen *s, const char *size)
 {
     struct settings parsed = s->settings;
     if (!settings_set(&parsed, "vram", size, &s->error))
         return false;
     meter_set_preview(&s->meter, NULL);
+    s->planning_context = false;
     s->vram_request =
         client_send(s->client, &(struct request){REQUEST_SET_VRAM, .amount = parsed.vram});
     if (s->reply.request)

@@ -19,6 +19,8 @@ static struct transcript_view describe_transcript(struct screen *s)
     if (last && last->id == s->reply.so_far.message) {
         last->text = buffer_text(&s->reply.so_far.text);
         last->size = s->reply.so_far.text.size;
+        last->thinking = buffer_text(&s->reply.so_far.thinking);
+        last->thinking_size = s->reply.so_far.thinking.size;
         last->author = model_label(meter_model(&s->meter)->name);
         last->growing = s->reply.request;
         last->ending = last->growing ? NULL : "not saved";
@@ -33,7 +35,7 @@ static struct transcript_view describe_transcript(struct screen *s)
         .messages = chat->views,
         .count = count,
         .selected = s->mode == MODE_SELECT || s->draft.set_aside ? chat->selected : -1,
-        .copied = chat_copy_target(s),
+        .copied = excerpt_source(s),
         .dropped = chat->dropped,
         .unfolded = chat->unfolded,
         .marked = chat->marked,

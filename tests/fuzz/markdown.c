@@ -24,8 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 2 || !setlocale(LC_CTYPE, "C.UTF-8"))
         return 0;
-    struct message_form form = {2 + data[0] % 100, data[1] % 8 == 0, data[1] & 8, data[1] & 16,
-                                data[1] & 32};
+    struct message_form form = {2 + data[0] % 100,     data[1] % 8 == 0, data[1] & 8,
+                                data[1] & 16,          data[1] & 32,     "Hm",
+                                data[0] >= 200 ? 2 : 0};
     /* A long paragraph is cut as it grows, which inputs of the usual size would never reach. */
     struct buffer whole = {0};
     for (int copies = data[1] >> 6 == 3 && size < 64 ? 200 : 1; copies > 0; copies--)

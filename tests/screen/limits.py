@@ -67,14 +67,14 @@ class Limits(ScreenTest):
 
     def test_attachments_stop_at_their_limit(self):
         t = self.t
-        t.write("big", "word " * (4 * MIB // 5 - 20))
+        for name in "abcde":
+            t.write(name, "word " * (4 * MIB // 5 - 20))
         self.start()
-        t.type("/file big\r" * 5)
-        t.see("files over 16 MiB", "attached: big, big, big, big")
+        t.type("/file a b c d\r/file e\r")
+        t.see("16 MiB to a message", "attached: a, b, c, d")
         t.enter("\025Read these")
-        t.see("not answered")
-        t.press("F9")
-        t.see("│ word word")
+        t.see("back in the draft", "attached: a, b, c, d")
+        t.see_draft("Read these")
 
     def test_a_title_and_a_search_stop_at_their_limit(self):
         t = self.t

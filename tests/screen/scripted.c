@@ -2,6 +2,7 @@
  *
  * It works in the folder $SCRIPT. The file "reply" is the next reply, and without one it answers
  * "Reply N to: MESSAGE". In a reply, byte 1 waits until the file "go" appears, and byte 2 fails.
+ * Byte 3 starts thinking, and ends it.
  * "pace" holds the seconds that a token takes. Each request is added to "requests", as JSON.
  * A model's name picks its traits by the words in it: gpu, moe, disk, deep, base, draft, cramped,
  * slow and broken. A token is a word. While "stuck" exists, so is the disk: a flush adds a file
@@ -18,7 +19,7 @@
 #include "engine/base/random.h"
 #include "tests/screen/library_leaks.h"
 
-enum { WAIT = 1, FAIL = 2, NEURONS = 1000, MOST_LAYERS = 80 };
+enum { WAIT = 1, FAIL = 2, THINK = 3, NEURONS = 1000, MOST_LAYERS = 80 };
 
 struct responder {
     const char *default_model;
@@ -210,7 +211,7 @@ static void fire_neurons(struct responder *s)
     }
 }
 
-static bool tell_token(struct responder *s, const char *text, size_t size,
+static bool tell_token(struct responder *s, const char *text, size_t size, bool thinking,
                        struct reply_figures *figures)
 {
     fire_neurons(s);
@@ -223,7 +224,8 @@ static bool tell_token(struct responder *s, const char *text, size_t size,
     figures->resident_bytes = 1200000000;
     char *piece = strndup(text, size);
     struct event token = {EVENT_TOKEN,
-                          .text = piece,
+                          .text = thinking ? "" : piece,
+                          .thinking = thinking ? piece : "",
                           .seconds = 0.02 + 0.01 * random_unit(&s->random),
                           .figures = *figures,
                           .layer_count = s->model.layers,
@@ -247,7 +249,12 @@ static bool recite(struct responder *s, const char *text, struct reply_figures *
                    struct error *err)
 {
     useconds_t microseconds = read_pace();
-    while (*text) {
+    for (bool thinking = false; *text;) {
+        if (*text == THINK) {
+            thinking = !thinking;
+            text++;
+            continue;
+        }
         if (*text == FAIL)
             return fail(err, "the disk could not be read");
         if (*text == WAIT) {
@@ -259,10 +266,10 @@ static bool recite(struct responder *s, const char *text, struct reply_figures *
             text++;
             continue;
         }
-        size_t blanks = strspn(text, " \n"), size = blanks + strcspn(text + blanks, " \n\1\2");
+        size_t blanks = strspn(text, " \n"), size = blanks + strcspn(text + blanks, " \n\1\2\3");
         if (microseconds)
             usleep(microseconds);
-        if (!tell_token(s, text, size, figures))
+        if (!tell_token(s, text, size, thinking, figures))
             return fail_cancelled(err);
         text += size;
     }

@@ -17,7 +17,7 @@ BUILD = Path(os.environ.get("HEARTH_BUILD", ROOT / "build"))
 PATIENCE_S = float(os.environ.get("SCREEN_PATIENCE", 60))
 
 # In a scripted reply; see scripted.c.
-WAIT, FAIL = "\1", "\2"
+WAIT, FAIL, THINK = "\1", "\2", "\3"
 
 
 class Home:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from terminal import WAIT, ScreenTest
+from terminal import THINK, WAIT, ScreenTest
 
 COLOUR = r"\033\[(\d+;)*(3[0-8]|4[0-8]|9[0-7])(;\d+)*m"
 
@@ -40,7 +40,7 @@ class Reading(ScreenTest):
     def test_thinking_is_folded_and_can_be_turned_off(self):
         t = self.t
         t.start()
-        t.say("Go", f"<think>private musing{WAIT}</think>\n\nThe answer")
+        t.say("Go", f"{THINK}private musing{WAIT}{THINK}The answer")
         t.see("▸ Thinking… · 2 words", without=["musing"])
         t.go()
         t.see("▸ Thought · 2 words", "The answer", without=["musing"])
@@ -147,7 +147,7 @@ class Reading(ScreenTest):
         t = self.t
         t.start("--ascii", model="gpu-disk", size=(100, 30))
         t.write(
-            "reply", "<think>hm</think>\n- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99
+            "reply", f"{THINK}hm{THINK}- a\n  - b\n\n> c\n\n|d|e|\n|-|-|\n\n---\n```\n" + "x" * 99
         )
         t.enter("Go")
         screens = t.see("hit rate 90.0%")
@@ -186,7 +186,7 @@ class Reading(ScreenTest):
         t = self.t
         reply = "Two:\n```\nfirst\n```\n```sh\n\tsecond\n```"
         t.start(size=(120, 30))
-        t.say("Go", "<think>hm</think>\n" + reply)
+        t.say("Go", f"{THINK}hm{THINK}{reply}")
         t.press("F8")
         t.see("Copied the reply to the tmux buffer")
         self.assertEqual(t.tmux("show-buffer"), reply)

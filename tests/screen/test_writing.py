@@ -1,6 +1,7 @@
 """The draft: readline, pastes, the editor, completion and attachments."""
 
 import os
+import re
 
 from terminal import ScreenTest
 
@@ -97,8 +98,8 @@ class Writing(ScreenTest):
         t.press("Up", "!")
         t.see("long li!ne\n   the end")
         t.press("Enter")
-        t.see("not answered")
-        self.assertEqual(len(t.stored()[0]), 200008)
+        t.see("back in the draft", "long line\n   long li!ne\n   the end")
+        self.assertEqual(len(t.requests()[0]["turns"][0][1]), 200008)
 
     def test_the_editor(self):
         t = self.t
@@ -137,8 +138,8 @@ class Writing(ScreenTest):
         t.type("\025/theme \t\t")
         t.see_draft("/theme dark")
         t.enter("\025/fi\t~/my\t\t")
-        t.see("attached: plan.txt")
-        t.type("/file m")
+        t.see("attached: my notes/plan.txt")
+        t.type("/file x m")
         t.press("Down", "Enter")
         t.see("my notes/plan.txt", without=["is a folder"])
 
@@ -192,12 +193,15 @@ class Writing(ScreenTest):
             "huge": "limit",
             "gone": "No such file",
             "pipe": "a pipe",
-            ".": "a folder",
+            "*.c": "matches no text file",
+            "lnog": "did you mean long",
+            "long:7": "has no line 7",
         }
         for name, cause in causes.items():
-            t.enter(f"\025/file {name}")
-            t.match(rf"^ ! .*{name}.*{cause}")
-            t.see_draft(f"/file {name}")
+            t.enter(f"\025/file long {name}")
+            t.match(rf"^ ! .*{re.escape(name.partition(':')[0])}.*{cause}")
+            t.see_draft(f"/file long {name}")
+            t.see(without=["attached"])
         t.enter("\025/file long")
         t.see("5003 tokens, and the context holds 4096")
         t.enter("/detach")

@@ -22,8 +22,8 @@ const struct binding bindings[] = {
     {ACTION_COMPLETE, CHAT | MODE_MODELS, "Tab", NULL, NULL, "Complete a command, path or model"},
     {ACTION_SEARCH_HISTORY, CHAT, "Ctrl-R", NULL, NULL, "Search what you typed before"},
     {ACTION_EDITOR, CHAT, "Ctrl-O", "editor", NULL, "Write the draft in $EDITOR"},
-    {ACTION_ATTACH, 0, NULL, "file", "PATH", "Attach a text file to the message"},
-    {ACTION_DETACH, 0, NULL, "detach", NULL, "Drop the attached files"},
+    {ACTION_ATTACH, 0, NULL, "file", "PATH...", "Attach files, folders, globs or a.c:3-9"},
+    {ACTION_DETACH, 0, NULL, "detach", "[NAME]", "Drop that attached file, or all"},
 
     {.help = "Reading"},
     {ACTION_PAGE_UP, ALL, "PgUp", NULL, NULL, "Scroll up a page"},
@@ -34,6 +34,7 @@ const struct binding bindings[] = {
     {ACTION_BOTTOM, ALL, "Ctrl-End", "bottom", NULL, "Go to the end, and follow the reply"},
     {ACTION_FOLD, READING, "F9", "fold", NULL, "Unfold thinking and attached files"},
     {ACTION_COPY, READING, "F8", "copy", "[N]", "Copy the reply, or its Nth code block"},
+    {ACTION_WRITE, 0, NULL, "write", "[N] PATH", "Save its Nth code block to a file"},
     {ACTION_SELECT, CHAT, "Alt-Up Ctrl-Up", "select", NULL, "Select an earlier message"},
 
     {.help = "Branches"},
@@ -56,9 +57,11 @@ const struct binding bindings[] = {
     {.help = "The model"},
     {ACTION_MODEL, ALL, "F6", "model models", "[NAME]", "Change or download a model"},
     {ACTION_SYSTEM, 0, NULL, "system", "[TEXT|off]", "Show or set the system prompt"},
+    {ACTION_ROLE, 0, NULL, "role", "[NAME]", "List your roles, or take one's prompt"},
     {ACTION_SET, 0, NULL, "set", "[NAME VALUE]", "Show or set this chat's sampling"},
     {ACTION_THINK, 0, NULL, "think", "on|off", "Let the model think first, or not"},
     {ACTION_SPARSITY, 0, NULL, "sparsity", "off|safe|fast", "Trade exactness for speed"},
+    {ACTION_CONTEXT, 0, NULL, "context", "[TOKENS]", "Show or set how much the model sees"},
     {ACTION_VRAM, 0, NULL, "vram", "SIZE|auto", "Plan again for this much GPU memory"},
     {ACTION_PLAN, 0, NULL, "plan", "[MACHINE|off]", "Preview another computer's split"},
 

@@ -24,6 +24,7 @@ enum action {
     ACTION_BOTTOM,
     ACTION_FOLD,
     ACTION_COPY,
+    ACTION_WRITE,
     ACTION_SELECT,
     /* Branches */
     ACTION_RETRY,
@@ -43,6 +44,8 @@ enum action {
     /* The model */
     ACTION_MODEL,
     ACTION_SYSTEM,
+    ACTION_ROLE,
+    ACTION_CONTEXT,
     ACTION_SET,
     ACTION_THINK,
     ACTION_SPARSITY,

@@ -226,6 +226,16 @@ const char *editor_prompt(void)
     return rl_get_keymap() == vi_movement_keymap ? ": " : "› ";
 }
 
+bool editor_leave_history(void)
+{
+    line_reader_abandon_command();
+    if (where_history() >= history_length)
+        return false;
+    rl_end_of_history(1, 0);
+    tend_history(true);
+    return true;
+}
+
 void editor_remember(const char *text)
 {
     HIST_ENTRY *last = history_get(history_base + history_length - 1);

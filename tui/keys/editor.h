@@ -28,5 +28,7 @@ bool editor_is_busy(void);
 /* Whether Escape would enter vi's command mode. */
 bool editor_is_inserting(void);
 
+/* If a recalled line is in front, brings back the draft that it hides, and says so. */
+bool editor_leave_history(void);
 void editor_remember(const char *text);
 void editor_forget_all(void);

@@ -5,30 +5,11 @@
 
 #include "engine/base/numbers.h"
 
-#define THINKING_OPEN "<think>"
-#define THINKING_CLOSE "</think>"
 #define BLANKS " \t\r\n"
 
 static const char *skip(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
-static bool find_thinking(const char *text, struct fold *fold)
-{
-    const char *body = skip(text + strspn(text, BLANKS), THINKING_OPEN);
-    if (!body)
-        return false;
-    body += strspn(body, BLANKS);
-    const char *end = strstr(body, THINKING_CLOSE);
-    *fold = (struct fold){.body = body, .body_size = end ? (size_t)(end - body) : strlen(body)};
-    while (fold->body_size && strchr(BLANKS, body[fold->body_size - 1]))
-        fold->body_size--;
-    if (end) {
-        end += strlen(THINKING_CLOSE);
-        fold->after = end + strspn(end, "\r\n");
-    }
-    return true;
 }
 
 bool message_find_file(const char *text, struct fold *fold)
@@ -41,12 +22,6 @@ bool message_find_file(const char *text, struct fold *fold)
         *fold = (struct fold){name, body, (size_t)(name_end - name), (size_t)(end - body),
                               end + strlen(ATTACHMENT_CLOSE)};
     return end != NULL;
-}
-
-const char *message_after_thinking(const char *text)
-{
-    struct fold fold;
-    return !find_thinking(text, &fold) ? text : fold.after ? fold.after : text + strlen(text);
 }
 
 const char *message_after_files(const char *text)
@@ -96,32 +71,32 @@ static void lay_out_user(struct message_layout *layout, const char *text)
         rows_wrap_plain(&layout->rows, "", text, strlen(text), PLAIN, layout->form.width);
 }
 
-static void lay_out_thinking(struct message_layout *layout, const struct fold *fold)
+static void lay_out_thinking(struct message_layout *layout, const char *thinking, bool answered)
 {
+    struct fold fold = {.body = thinking + strspn(thinking, BLANKS)};
+    fold.body_size = strlen(fold.body);
+    while (fold.body_size && strchr(BLANKS, fold.body[fold.body_size - 1]))
+        fold.body_size--;
     char summary[64];
-    size_t words = count_runs(fold, BLANKS);
+    size_t words = count_runs(&fold, BLANKS);
     snprintf(summary, sizeof summary, "%s · %zu word%s",
-             !fold->after && layout->form.growing ? "Thinking…" : "Thought", words,
+             !answered && layout->form.growing ? "Thinking…" : "Thought", words,
              words == 1 ? "" : "s");
-    if (words || !fold->after)
-        add_fold(layout, fold, summary);
-    if (words && fold->after && *fold->after)
+    if (words)
+        add_fold(layout, &fold, summary);
+    if (words && answered)
         rows_end(&layout->rows);
 }
 
 static void lay_out_reply(struct message_layout *layout, const char *text, size_t size)
 {
-    struct fold fold;
-    if (!layout->thinking && find_thinking(text, &fold)) {
+    if (layout->size == 0 && layout->form.thinking_size) {
         rows_truncate(&layout->rows, 0);
-        lay_out_thinking(layout, &fold);
-        if (!fold.after || !*fold.after)
-            return;
-        layout->thinking = (size_t)(fold.after - text);
+        lay_out_thinking(layout, layout->form.thinking, size > 0);
         layout->mark = (struct markdown_mark){.rows = layout->rows.count};
     }
     struct message_form form = layout->form;
-    markdown_lay_out(&layout->rows, &layout->mark, text + layout->thinking, size - layout->thinking,
+    markdown_lay_out(&layout->rows, &layout->mark, text, size,
                      (struct markdown_form){form.width, form.growing, form.numbers_code});
 }
 
@@ -131,16 +106,16 @@ void message_lay_out(struct message_layout *layout, const char *text, size_t siz
     /* A reply that has ended is laid out once more, whole: a link may be defined after its use. */
     if (form.width != layout->form.width || form.unfolded != layout->form.unfolded ||
         form.growing != layout->form.growing || form.numbers_code != layout->form.numbers_code ||
-        size < layout->size)
+        form.thinking_size != layout->form.thinking_size || size < layout->size)
         message_layout_free(layout);
     else if (size == layout->size)
         return;
     layout->form = form;
-    layout->size = size;
     if (form.from_user)
         lay_out_user(layout, text);
     else
         lay_out_reply(layout, text, size);
+    layout->size = size;
 }
 
 void message_layout_free(struct message_layout *layout)

@@ -10,21 +10,22 @@
 struct message_form {
     int width;
     bool from_user, unfolded, growing, numbers_code;
+    const char *thinking; /* a reply's, which goes above its text */
+    size_t thinking_size;
 };
 
 /* A part that can be folded away. */
 struct fold {
     const char *name, *body;
     size_t name_size, body_size;
-    const char *after; /* NULL while it is still being written */
+    const char *after;
 };
 
 /* Starts as {0}. */
 struct message_layout {
     struct rows rows;
     struct message_form form;
-    size_t size;     /* of the text that was laid out */
-    size_t thinking; /* bytes of it that are final in the rows above the mark */
+    size_t size; /* of the text that was laid out */
     struct markdown_mark mark;
 };
 
@@ -35,6 +36,5 @@ void message_layout_free(struct message_layout *layout);
 
 /* Whether `text` starts with an attached file. */
 bool message_find_file(const char *text, struct fold *fold);
-/* What follows a reply's thinking, or a user's attached files. */
-const char *message_after_thinking(const char *text);
+/* What follows a user's attached files. */
 const char *message_after_files(const char *text);

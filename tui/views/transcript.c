@@ -23,7 +23,9 @@ static const struct rows *body_of(struct pane p, int index)
                                 .from_user = m->from_user,
                                 .unfolded = p.view->unfolded,
                                 .growing = m->growing,
-                                .numbers_code = index == p.view->copied};
+                                .numbers_code = index == p.view->copied,
+                                .thinking = m->thinking,
+                                .thinking_size = m->thinking_size};
     message_lay_out(&cached->layout, m->text, m->size, form);
     return &cached->layout.rows;
 }

@@ -9,6 +9,8 @@ struct message_view {
     bool from_user, growing;
     const char *author, *text;
     size_t size;
+    const char *thinking;
+    size_t thinking_size;
     int branch, branches;
     double tokens_per_s, recall; /* NAN if not measured */
     const char *ending;          /* why it is unfinished; else NULL */

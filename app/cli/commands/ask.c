@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "app/cli/answer.h"
+#include "app/cli/attachments.h"
 #include "app/cli/commands.h"
 #include "app/cli/question.h"
 #include "app/model/loader.h"
@@ -125,8 +126,10 @@ static bool store_question(struct asking *a, struct request *request, struct err
     if (!kept.system || settings_origin(a->settings, "system") == ORIGIN_USER)
         kept.system = a->settings->system;
     int64_t *chat = &request->chat;
+    struct attachments_title title = attachments_title(*chat ? "" : a->prompt.data);
     return (*chat ? chats_set_settings(a->db, *chat, &kept, err)
                   : chats_create(a->db, &kept, chat, err)) &&
+           (!*title.text || chats_rename(a->db, *chat, title.text, err)) &&
            chats_add(a->db, *chat, a->chat.leaf, CHAT_USER, a->prompt.data, &a->question, err) &&
            chats_add(a->db, *chat, a->question, CHAT_ASSISTANT, "", &request->message, err) &&
            recent_set_model(a->db, kept.model, err);

@@ -153,7 +153,7 @@ Test(layout, examples)
     expect("|name|n|\n|-|-:|\n|aaa bbb ccc|12|", 12,
            "name    │  n\n────────┼───\naaa bbb │ 12\nccc     │\n");
     expect("|name|more|\n|-|-|\n|aaaaaaa|bbbbbbb|", 13, "name: aaaaaaa\nmore: bbbbbbb\n");
-    expect("<think>\n\n</think>\n\nYes", 20, "Yes\n");
+    expect("<think>a</think>", 20, "<think>a</think>\n");
 }
 
 Test(layout, deep_nesting_keeps_its_text)
@@ -249,7 +249,8 @@ Test(layout, streaming_gives_what_the_whole_text_does)
         uint64_t random = seed;
         struct buffer text = {0};
         struct message_layout streamed = {0};
-        buffer_add(&text, seed % 8 ? "" : "<think>");
+        form.thinking = seed % 8 ? "" : "Let me see";
+        form.thinking_size = strlen(form.thinking);
         for (int step = 0; step < 30; step++) {
             buffer_add(&text, pieces[random_next(&random) % COUNT_OF(pieces)]);
             struct message_layout whole = {0};
