@@ -233,10 +233,17 @@ bool chats_settle(struct chats *db)
     return true;
 }
 
+/* SQLite does not wait for another handle's checkpoint, so all the waiting is done here. If a
+ * reader outlasts it, the next chats_settle does the job. */
 void database_clear_log(struct chats *db)
 {
-    sqlite3_busy_timeout(db->sqlite, LOG_WAIT_MS);
-    sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_handler(db->sqlite, NULL, NULL);
+    for (int tries = 0;
+         sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
+             SQLITE_BUSY &&
+         database_wait(db, tries) && clock_seconds() - db->waiting_since_s < LOG_WAIT_MS / 1000.0;)
+        tries++;
+    db->failed = false; /* a watcher that gave up has undone nothing */
     sqlite3_busy_handler(db->sqlite, wait_for_turn, db);
 }
 
