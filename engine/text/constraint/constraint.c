@@ -14,6 +14,8 @@ struct constraint {
     struct grammar grammar;
     struct matcher *matcher;
     int vocabulary;
+    uint16_t
+        *starts;    /* [vocabulary]: a token's first byte, or GRAMMAR_BYTES if that tells nothing */
     float masked[]; /* [vocabulary] */
 };
 
@@ -124,6 +126,20 @@ static bool compile(struct constraint *c, const struct chat_prompt *prompt,
     return grammar_finish(g, err) && (c->matcher = matcher_open(g, start, err));
 }
 
+static bool list_starts(struct constraint *c, struct error *err)
+{
+    const struct grammar *g = &c->grammar;
+    if (!(c->starts = calloc(c->vocabulary, sizeof *c->starts)))
+        return fail_memory(err);
+    for (int32_t token = 0; token < c->vocabulary; token++) {
+        size_t size;
+        const char *bytes = tokenizer_bytes(g->tokenizer, token, &size);
+        bool is_text = size && !g->is_symbol[token] && !tokenizer_is_end(g->tokenizer, token);
+        c->starts[token] = is_text ? (uint8_t)*bytes : GRAMMAR_BYTES;
+    }
+    return true;
+}
+
 struct constraint *constraint_open(const struct tokenizer *tokenizer, int vocabulary,
                                    const struct chat_prompt *prompt,
                                    const struct constraint_terms *terms, struct error *err)
@@ -135,7 +151,7 @@ struct constraint *constraint_open(const struct tokenizer *tokenizer, int vocabu
     }
     c->vocabulary = vocabulary;
     grammar_init(&c->grammar, tokenizer);
-    if (compile(c, prompt, terms, err))
+    if (compile(c, prompt, terms, err) && list_starts(c, err))
         return c;
     constraint_close(c);
     return NULL;
@@ -147,20 +163,37 @@ void constraint_close(struct constraint *c)
         return;
     matcher_close(c->matcher);
     grammar_free(&c->grammar);
+    free(c->starts);
     free(c);
 }
 
-/* A model that has been told the format mostly keeps to it, so the whole vocabulary is looked at
- * only when a free pick does not fit. Before top-k and the like, each token that fits is as likely
- * as if the others had been masked from the start. */
+/* Masks the tokens that do not fit. Inside a string nearly all start well, and to follow each to
+ * its end is slow: there, unless `exactly`, they are judged by their first byte. */
+static void mask(struct constraint *c, const float *logits, bool exactly)
+{
+    bool may_start[GRAMMAR_BYTES + 1] = {[GRAMMAR_BYTES] = true};
+    int choices = 0;
+    for (int byte = 0; byte < GRAMMAR_BYTES; byte++)
+        choices += may_start[byte] = matcher_allows_byte(c->matcher, (uint8_t)byte);
+    exactly |= choices < GRAMMAR_BYTES / 4;
+    for (int32_t token = 0; token < c->vocabulary; token++) {
+        int start = c->starts[token];
+        bool fits = may_start[start] &&
+                    ((!exactly && start != GRAMMAR_BYTES) || matcher_allows(c->matcher, token));
+        c->masked[token] = fits ? logits[token] : -INFINITY;
+    }
+}
+
+/* A model that has been told the format mostly keeps to it, so the vocabulary is masked only when a
+ * free pick does not fit. Top-k and the like aside, each token that fits is then as likely as if
+ * the others had been masked from the start. */
 int32_t constraint_pick(struct constraint *c, struct sampler *sampler, const float *logits,
                         const int32_t *history, int count, struct error *err)
 {
     int32_t token = sampler_pick(sampler, logits, history, count);
     bool fits = matcher_allows(c->matcher, token);
-    if (!fits) {
-        for (int32_t other = 0; other < c->vocabulary; other++)
-            c->masked[other] = matcher_allows(c->matcher, other) ? logits[other] : -INFINITY;
+    for (int misses = 0; !fits && misses < 2; misses++) {
+        mask(c, logits, misses > 0);
         token = sampler_pick(sampler, c->masked, history, count);
         fits = matcher_allows(c->matcher, token);
     }

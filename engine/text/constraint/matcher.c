@@ -203,6 +203,16 @@ static int32_t move(struct matcher *m, int32_t state, int32_t symbol)
     return m->pending.count ? close_over(m) : DEAD;
 }
 
+static int32_t move_by_byte(struct matcher *m, int32_t state, uint8_t byte)
+{
+    int32_t next = m->moves[state][byte];
+    if (next == UNKNOWN) {
+        next = move(m, state, byte); /* which may move the table */
+        m->moves[state][byte] = next;
+    }
+    return next;
+}
+
 static int32_t state_after(struct matcher *m, int32_t token)
 {
     size_t size;
@@ -210,14 +220,8 @@ static int32_t state_after(struct matcher *m, int32_t token)
     int32_t state = m->state;
     if (!size || m->grammar->is_symbol[token])
         return move(m, state, GRAMMAR_BYTES + token);
-    for (size_t i = 0; i < size && state != DEAD; i++) {
-        int32_t next = m->moves[state][bytes[i]];
-        if (next == UNKNOWN) {
-            next = move(m, state, bytes[i]);
-            m->moves[state][bytes[i]] = next;
-        }
-        state = next;
-    }
+    for (size_t i = 0; i < size && state != DEAD; i++)
+        state = move_by_byte(m, state, bytes[i]);
     return state;
 }
 
@@ -277,6 +281,11 @@ bool matcher_allows(struct matcher *m, int32_t token)
     size_t count;
     const int32_t *ids = catalog_get(&m->states, m->state, &count);
     return count && ids[0] == m->whole; /* the first place made sorts first */
+}
+
+bool matcher_allows_byte(struct matcher *m, uint8_t byte)
+{
+    return !m->failed && move_by_byte(m, m->state, byte) != DEAD;
 }
 
 bool matcher_advance(struct matcher *m, int32_t token, struct error *err)

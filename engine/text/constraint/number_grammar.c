@@ -49,7 +49,7 @@ static fixed first_that(bool (*test)(const struct number_bounds *, double),
         fixed middle = low + (high - low) / 2;
         char text[ALL_DIGITS + 8] = {middle < 0 ? '-' : '+'};
         write_digits(text + 1, middle < 0 ? -middle : middle, ALL_DIGITS);
-        memcpy(text + 1 + ALL_DIGITS, "e-", 2);
+        memcpy(text + 1 + ALL_DIGITS, "e-", sizeof "e-");
         write_digits(text + 3 + ALL_DIGITS, decimals, 2);
         if (test(bounds, strtod(text, NULL)))
             high = middle;
