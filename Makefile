@@ -5,7 +5,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 
 LIBRARIES := jansson libutf8proc libpcre2-8 libcrypto libcurl sqlite3 inih ncursesw readline \
-	libcmark-gfm
+	libcmark-gfm libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
 	-Wno-format-nonliteral $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)

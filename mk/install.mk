@@ -18,15 +18,18 @@ INSTALLED_DATA = man/hearth.1:share/man/man1/hearth.1 \
 	man/completion/hearth.fish:share/fish/vendor_completions.d/hearth.fish \
 	$(foreach page,LICENSE $(wildcard README.md docs/*),$(page):share/doc/hearth/$(page))
 
+UNIT = $(INSTALL_ROOT)/share/systemd/user/hearth.service
+
 .PHONY: install uninstall dist deb
 
 install: $(BUILD)/hearth
 	install -D -m 755 $< '$(INSTALL_ROOT)/bin/hearth'
 	@set -e; for pair in $(INSTALLED_DATA); do \
 		install -D -m 644 "$${pair%%:*}" '$(INSTALL_ROOT)'/"$${pair#*:}"; done
+	@sed 's|/usr/local|$(PREFIX)|' man/hearth.service | install -D -m 644 /dev/stdin '$(UNIT)'
 
 uninstall:
-	rm -f '$(INSTALL_ROOT)/bin/hearth'
+	rm -f '$(INSTALL_ROOT)/bin/hearth' '$(UNIT)'
 	@for pair in $(INSTALLED_DATA); do rm -f '$(INSTALL_ROOT)'/"$${pair#*:}"; done
 	@rm -rf '$(INSTALL_ROOT)/share/doc/hearth'
 
@@ -40,6 +43,7 @@ deb: $(BUILD)/hearth
 	@rm -rf $(BUILD)/deb
 	@umask 022 && $(MAKE) -s install PREFIX=/usr DESTDIR=$(DEB_ROOT)
 	@set -e; cd $(DEB_ROOT)/usr; strip bin/hearth; gzip -9n share/man/*/*; \
+		mkdir -m 755 lib; mv share/systemd lib; \
 		mv share/zsh/site-functions share/zsh/vendor-completions; \
 		mv share/doc/hearth/LICENSE share/doc/hearth/copyright
 	@set -e; cd $(BUILD)/deb; touch debian/control; install -d -m 755 debian/hearth/DEBIAN; \

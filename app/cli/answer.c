@@ -10,7 +10,7 @@ static const double FRAME_S = 0.05;
 void answer_open(struct answer *a, const struct settings *s)
 {
     *a = (struct answer){.form = s->json ? ANSWER_SILENT : s->code ? ANSWER_CODE : ANSWER_PLAIN};
-    if (a->form == ANSWER_PLAIN && !s->raw && !s->ascii &&
+    if (a->form == ANSWER_PLAIN && !s->raw && !s->schema_path && !s->ascii &&
         printer_open(&a->printer, background_named(s->theme)))
         a->form = ANSWER_RENDERED;
 }

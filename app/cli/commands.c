@@ -20,6 +20,8 @@ const struct command commands[] = {
                 "  git diff | hearth ask 'Write a commit message for this:'\n"
                 "  hearth ask -f src 'Where is the config read?'\n"
                 "  hearth ask -c 'Shorter, please.'\n"},
+    {"serve", command_serve, "[MODEL]", 0, 1, RUNS | GROUP_SERVE,
+     .summary = "keep a model loaded, for editors, agents, ask and the chat"},
     {"pull", command_prepare, "MODEL", 1, 1, RUNS, .summary = "download a model and prepare it"},
     {"prepare", command_prepare, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
      .summary = "pack a model, profile its neurons and fit its selectors"},

@@ -13,7 +13,8 @@ typedef bool command_function(const struct settings *settings, struct error *err
  * dispositions that the program started with; the others get those of console_catch_signals. */
 command_function command_chat;
 command_function command_ask, command_bench, command_chats, command_compare, command_doctor,
-    command_eval, command_inspect, command_models, command_plan, command_prepare, command_tokenize;
+    command_eval, command_inspect, command_models, command_plan, command_prepare, command_serve,
+    command_tokenize;
 
 struct command {
     const char *name;

@@ -44,6 +44,7 @@ enum option_group {
     GROUP_TOKENIZE = 1 << 15,
     GROUP_CHATS = 1 << 16,
     GROUP_ASK = 1 << 17,
+    GROUP_SERVE = 1 << 18,
 };
 
 struct option_row {

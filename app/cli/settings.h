@@ -61,6 +61,8 @@ struct settings {
     char **files; /* ask */
     int file_count;
     bool stats, no_stdin, code;
+    const char *schema_path;
+    const char *listen;      /* serve */
     const char *corpus_path; /* prepare */
     bool from_chats, report;
     const char *export_folder;                        /* inspect */

@@ -30,6 +30,7 @@ void event_walk(struct parcel *p, void *event)
     struct event *e = event;
     parcel_text(p, &e->text);
     parcel_text(p, &e->thinking);
+    parcel_text(p, &e->calls);
     parcel_items(p, &e->model, 1, sizeof *e->model);
     parcel_items(p, &e->layers, e->layer_count, sizeof *e->layers);
     parcel_items(p, &e->tallies, e->layer_count, sizeof *e->tallies);

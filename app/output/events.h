@@ -66,6 +66,7 @@ struct reply_figures {
     double computed, recall; /* over all layers; recall is NAN where no selector can miss */
     uint64_t resident_bytes; /* of the process */
     enum reply_stop stop;    /* once it has ended */
+    int stop_index;          /* for STOP_TEXT, among the request's */
     enum refusal refusal;
 };
 
@@ -92,6 +93,7 @@ struct event {
      * which may be none. */
     const char *text, *thinking;
     bool text_was_thinking; /* as it now turns out: all the answer before this token */
+    const char *calls;      /* with the last token, those to tools; see struct reply_piece */
     double done, total;
     int32_t token;  /* -1 when text that was held back is let go at the end */
     double seconds; /* that this token took */

@@ -19,6 +19,7 @@ struct generation {
     struct prompt prompt;
     struct token_list sequence; /* the prompt, then the reply so far */
     struct sampler *sampler;
+    struct constraint *constraint; /* NULL for a free reply */
     struct reply_stream *stream;
     struct heat_cell *heat;
     struct progress progress;
@@ -118,9 +119,16 @@ static bool open_sampling(struct generation *g, struct error *err)
     int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
     if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
         return fail_memory(err);
-    return (g->sampler = sampler_open(&sampling, vocabulary, err)) &&
-           (g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
-                                          stops->count, err));
+    if (!(g->sampler = sampler_open(&sampling, vocabulary, err)) ||
+        !(g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
+                                        stops->count, err)))
+        return false;
+    const struct constraint_terms *terms = &g->request->terms;
+    if (!terms->schema && !terms->required_tool)
+        return true;
+    reply_stream_trust(g->stream);
+    return (g->constraint =
+                constraint_open(m->tokenizer, vocabulary, &g->prompt.rendered, terms, err));
 }
 
 /* All that can be wrong with a request shows here, before its first event. */
@@ -282,8 +290,12 @@ static void measure(struct generation *g, struct event *event)
 
 static struct event event_of(struct reply_piece piece, int32_t token)
 {
-    return (struct event){EVENT_TOKEN, .text = piece.answer, .thinking = piece.thinking,
-                          .text_was_thinking = piece.answer_was_thinking, .token = token};
+    return (struct event){EVENT_TOKEN,
+                          .text = piece.answer,
+                          .thinking = piece.thinking,
+                          .text_was_thinking = piece.answer_was_thinking,
+                          .calls = piece.calls,
+                          .token = token};
 }
 
 /* Tells what was held back, if anything, when the reply ends. */
@@ -291,17 +303,29 @@ static bool tell_rest(struct generation *g, struct event event, struct error *er
 {
     event.token = -1;
     event_drop_neurons(&event);
-    return !(*event.text || *event.thinking || event.text_was_thinking) || tell(g, event, err);
+    return !(*event.text || *event.thinking || event.text_was_thinking || event.calls) ||
+           tell(g, event, err);
+}
+
+/* The reply's next token; NO_TOKEN on failure. */
+static int32_t pick(struct generation *g, const float *logits, struct error *err)
+{
+    const struct token_list *past = &g->sequence;
+    return g->constraint
+               ? constraint_pick(g->constraint, g->sampler, logits, past->ids, past->count, err)
+               : sampler_pick(g->sampler, logits, past->ids, past->count);
 }
 
 /* Picks a token, and tells it. A token that only ends the turn is not part of the reply. */
 static bool emit(struct generation *g, enum reply_state *state, struct error *err)
 {
     struct reply_figures *figures = g->figures;
-    int32_t token = sampler_pick(g->sampler, session_logits(g->runtime->session), g->sequence.ids,
-                                 g->sequence.count);
+    int32_t token = pick(g, session_logits(g->runtime->session), err);
+    if (token == NO_TOKEN)
+        return false;
     struct reply_piece piece;
     *state = reply_stream_push(g->stream, token, &piece);
+    figures->stop_index = reply_stream_stop_index(g->stream);
     struct event event = event_of(piece, token);
     double now = clock_seconds();
     event.seconds = now - g->last_at;
@@ -361,6 +385,7 @@ bool generation_run(const struct generation_tools *tools, const struct request *
         follow_sparsity(&g, &ignored);
     }
     reply_stream_close(g.stream);
+    constraint_close(g.constraint);
     sampler_close(g.sampler);
     token_list_free(&g.sequence);
     prompt_free(&g.prompt);

@@ -41,6 +41,7 @@ static bool render(struct fitter *f, int first, struct error *err)
         if (i < f->oldest || i >= first)
             f->turns[chat.count++] = request->turns[i];
     chat.thinking = request->thinking;
+    chat.tools = request->tools;
     f->prompt->dropped = first - f->oldest;
     return request->raw ? render_raw(f, chat.count, err)
                         : chat_format_render(f->model->format, &chat, &f->prompt->rendered, err);

@@ -7,7 +7,8 @@ void request_walk(struct parcel *p, void *request)
     struct request *r = request;
     parcel_text(p, &r->text);
     parcel_text(p, &r->tools);
-    parcel_text(p, &r->schema);
+    parcel_text(p, &r->terms.schema);
+    parcel_text(p, &r->terms.required_tool);
     for (int i = 0; i < MIN(r->stops.count, MAX_STOPS); i++)
         parcel_text(p, &r->stops.texts[i]);
     if (!parcel_items(p, &r->turns, r->turn_count, sizeof *r->turns))
@@ -16,5 +17,7 @@ void request_walk(struct parcel *p, void *request)
         parcel_text(p, &t->role);
         parcel_text(p, &t->content);
         parcel_text(p, &t->thinking);
+        parcel_text(p, &t->calls);
+        parcel_text(p, &t->call_id);
     }
 }

@@ -3,7 +3,7 @@
 
 #include "app/cli/settings.h"
 #include "app/output/parcel.h"
-#include "engine/text/chat_format.h"
+#include "engine/text/constraint.h"
 
 enum request_kind {
     /* Tells EVENT_PROMPT, EVENT_PROGRESS and EVENT_TOKEN. */
@@ -41,9 +41,10 @@ struct request {
     bool continuing; /* the last turn is a stopped reply, to be carried on */
     bool may_drop;   /* the oldest turns may be left out to fit the context, instead of a refusal */
     enum thinking thinking;
-    const char *tools, *schema; /* JSON: what the model may call; what its answer must fit */
-    struct sampling sampling;   /* start from SAMPLING_ADVISED */
-    int max_tokens;             /* 0 for no limit */
+    const char *tools; /* that the model may call; see struct chat_request */
+    struct constraint_terms terms;
+    struct sampling sampling; /* start from SAMPLING_ADVISED */
+    int max_tokens;           /* 0 for no limit */
     struct stop_list stops;
     bool wants_layers; /* the text of EVENT_DONE is then the JSON of output_layers */
 

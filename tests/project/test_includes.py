@@ -25,8 +25,9 @@ STOREYS = {
 HOMES = {
     r"ini\.h": "app/",
     r"n?curses.*|term\.h|readline/.*|cmark-gfm.*": "tui/",
-    r"sqlite3\.h|curl/.*|netdb\.h": "data/",
-    r"sys/socket\.h": ("data/", "app/server/"),
+    r"sqlite3\.h|curl/.*": "data/",
+    r"sys/socket\.h|netdb\.h": ("data/", "app/server/"),
+    r"microhttpd\.h": "app/server/",
     r"glpk\.h": "planner/",
     r"cuda.*": "cuda/",
     r"pcre2\.h": "engine/",

@@ -40,6 +40,8 @@ class Install(ProjectTest):
         for name in ("share/man/man1/hearth.1", "share/bash-completion/completions/hearth"):
             self.assertEqual((stage / "opt/h" / name).stat().st_mode & 0o777, 0o644)
         self.assertIn("hearth ", self.command(stage / "opt/h/bin/hearth", "--version").stdout)
+        unit = (stage / "opt/h/share/systemd/user/hearth.service").read_text()
+        self.assertIn('ExecStart="/opt/h/bin/hearth" serve', unit)
         self.make("uninstall", *places)
         self.assertEqual([path for path in stage.rglob("*") if not path.is_dir()], [])
 

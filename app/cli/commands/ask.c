@@ -14,8 +14,10 @@
 #include "app/service/conversation.h"
 #include "app/service/reply.h"
 #include "data/recent.h"
+#include "engine/base/json.h"
 
 enum { SIGNAL_CHECK_MS = 100 }; /* for one that comes just before a wait begins */
+enum { SCHEMA_LIMIT_BYTES = 1 << 20 };
 
 struct asking {
     const struct settings *settings;
@@ -23,6 +25,7 @@ struct asking {
     struct chats *db; /* NULL if nothing is read or stored */
     struct chat chat;
     struct buffer prompt;
+    char *schema;     /* NULL if there is none */
     int64_t question; /* the stored message; 0 if there is none */
 
     struct event *model, *done; /* the last of each kind, or NULL */
@@ -31,6 +34,16 @@ struct asking {
     struct token_list ids;
     struct error trouble; /* why the reply cannot be printed */
 };
+
+static bool read_schema(struct asking *a, struct error *err)
+{
+    if (!a->settings->schema_path)
+        return true;
+    json_t *schema = json_read(a->settings->schema_path, SCHEMA_LIMIT_BYTES, err);
+    bool ok = schema && ((a->schema = json_write(schema)) || fail_memory(err));
+    json_decref(schema);
+    return ok;
+}
 
 static bool open_chat(struct asking *a, struct error *err)
 {
@@ -50,7 +63,7 @@ static bool print_token(struct asking *a, const struct event *event, struct erro
 {
     return (event->token < 0 || token_list_add(&a->ids, &event->token, 1, err)) &&
            (!event->text_was_thinking || answer_add(&a->answer, "\n\n", false, err)) &&
-           answer_add(&a->answer, event->thinking, true, err) &&
+           (a->schema || answer_add(&a->answer, event->thinking, true, err)) &&
            answer_add(&a->answer, event->text, false, err);
 }
 
@@ -223,6 +236,7 @@ static bool reply(struct asking *a, struct request *request, struct error *err)
 {
     if (!a->settings->no_save && !store_question(a, request, err))
         return false;
+    request->terms.schema = a->schema;
     request->wants_layers = a->settings->json;
     reply_open(&a->reply, request);
     bool ok = run(a, request, err);
@@ -241,6 +255,9 @@ static bool reply(struct asking *a, struct request *request, struct error *err)
     finish_text(a);
     if (*a->done->text && (ok || err->cancelled))
         ok = print_json(a, request->chat, err) && ok;
+    if (ok && a->schema && a->reply.figures.stop != STOP_END && !console_output_closed())
+        return fail(err, "the reply was cut off before its JSON was whole; see --max-tokens, "
+                         "--stop and --context");
     return ok;
 }
 
@@ -249,8 +266,8 @@ bool command_ask(const struct settings *settings, struct error *err)
     struct asking a = {.settings = settings};
     struct request request = {0};
     answer_open(&a.answer, settings);
-    bool ok = question_read(settings, &a.prompt, err) && open_chat(&a, err) &&
-              load_model(&a, err) &&
+    bool ok = read_schema(&a, err) && question_read(settings, &a.prompt, err) &&
+              open_chat(&a, err) && load_model(&a, err) &&
               conversation_request(&a.chat, a.prompt.data, settings, &request, err) &&
               reply(&a, &request, err);
     fflush(stdout);
@@ -258,6 +275,7 @@ bool command_ask(const struct settings *settings, struct error *err)
     conversation_request_free(&request);
     chat_free(&a.chat);
     chats_close(a.db);
+    free(a.schema);
     free(a.model);
     free(a.done);
     reply_close(&a.reply);
