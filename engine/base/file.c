@@ -170,7 +170,8 @@ static bool names_descriptor(const char *path)
 bool new_file_open(struct new_file *f, const char *path, struct error *err)
 {
     *f = (struct new_file){.descriptor = -1, .path = strdup(path)};
-    f->partial_path = string_format("%s.%d.partial", path, (int)getpid());
+    f->partial_path =
+        string_format("%s.%d.partial", path, (int)gettid()); /* two threads may race */
     if (!f->path || !f->partial_path)
         return fail_memory(err);
     if (names_descriptor(path))

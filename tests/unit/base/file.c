@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "engine/base/file.h"
@@ -24,4 +25,21 @@ Test(file, an_endless_file_is_refused_at_the_limit)
     cr_assert_not(file_read("/dev/zero", 100000, &text, &err));
     cr_assert_not_null(strstr(err.message, "too large"));
     buffer_free(&text);
+}
+
+static void *open_new_file(void *file)
+{
+    return new_file_open(file, scratch_path("name"), &(struct error){0}) ? file : NULL;
+}
+
+Test(file, two_threads_that_write_one_file_stage_it_apart)
+{
+    struct new_file ours, theirs;
+    pthread_t thread;
+    void *opened;
+    cr_assert(open_new_file(&ours) && !pthread_create(&thread, NULL, open_new_file, &theirs));
+    cr_assert(!pthread_join(thread, &opened) && opened);
+    cr_assert_str_neq(ours.partial_path, theirs.partial_path);
+    new_file_close(&ours);
+    new_file_close(&theirs);
 }
