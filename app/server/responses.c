@@ -108,12 +108,12 @@ static json_t *whole(const struct answer *a)
     if (answer_is_cut(a))
         json_object_set_new(result, "incomplete_details",
                             json_pack("{s:s}", "reason", "max_output_tokens"));
-    json_object_set_new(result, "usage",
-                        json_pack("{s:i,s:{s:i,s:i},s:i,s:{s:i},s:i}", "input_tokens", f->prompt_tokens,
-                                  "input_tokens_details", "cached_tokens", f->cached_tokens, "cache_write_tokens", 0,
-                                  "output_tokens", f->tokens, "output_tokens_details",
-                                  "reasoning_tokens", a->thinking_tokens, "total_tokens",
-                                  f->prompt_tokens + f->tokens));
+    json_object_set_new(
+        result, "usage",
+        json_pack("{s:i,s:{s:i,s:i},s:i,s:{s:i},s:i}", "input_tokens", f->prompt_tokens,
+                  "input_tokens_details", "cached_tokens", f->cached_tokens, "cache_write_tokens",
+                  0, "output_tokens", f->tokens, "output_tokens_details", "reasoning_tokens",
+                  a->thinking_tokens, "total_tokens", f->prompt_tokens + f->tokens));
     return result;
 }
 

@@ -337,12 +337,11 @@ static void finish(void *server, struct MHD_Connection *connection, void **conte
 }
 
 struct web_server *web_open(int descriptor, const struct api_key *key, struct service *service,
-                              const struct settings *settings, struct error *err)
+                            const struct settings *settings, struct error *err)
 {
     struct web_server *s = malloc(sizeof *s);
     if (s)
-        *s =
-            (struct web_server){NULL, key, service, settings, .stopping = eventfd(0, EFD_CLOEXEC)};
+        *s = (struct web_server){NULL, key, service, settings, .stopping = eventfd(0, EFD_CLOEXEC)};
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -16,7 +16,7 @@ struct web_server;
 /* Serves on threads of its own, which block every signal. Takes the listening `descriptor`, and
  * borrows the rest. NULL on failure. */
 struct web_server *web_open(int descriptor, const struct api_key *key, struct service *service,
-                              const struct settings *settings, struct error *err);
+                            const struct settings *settings, struct error *err);
 /* From now on /health answers 200. */
 void web_set_ready(struct web_server *s);
 /* Ends every request with an error. Before service_close. Accepts NULL. */

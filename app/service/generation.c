@@ -148,8 +148,9 @@ static bool accept_prompt(struct generation *g, struct error *err)
 static int piece_end(const struct generation *g, int at)
 {
     const struct request *r = g->request;
-    bool repeatable = r->local && r->turn_count <= 2 && !r->continuing &&
-                      (r->sampling.seed != SEED_RANDOM || r->sampling.temperature == 0);
+    bool repeatable =
+        r->turn_count <= 2 && !r->continuing &&
+        (r->sampling.seed != SEED_RANDOM || (r->local && r->sampling.temperature == 0));
     if (!repeatable)
         return 0;
     int system = g->prompt.partings[PARTING_SYSTEM], batch = g->runtime->planning.batch;

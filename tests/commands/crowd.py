@@ -71,7 +71,7 @@ class Crowd(ServerTest):
         options = {"tokens": TOKENS, "using": served_model()}
         self.wanted = [self.ask(question(n), **options)["text"] for n in range(QUESTIONS)]
         self.assertGreater(len(set(self.wanted)), QUESTIONS / 2)
-        self.serve("--context", 4096)
+        self.serve("--context", 4096, "--seed", 1)  # so that what is cached changes no reply
         self.threads = self.status("Threads")
         before, after = self.crowd(range(-REQUESTS // 3, 0)), self.crowd(range(REQUESTS))
         print(f"{before} KiB after warming up, and {after} KiB after {REQUESTS} more requests")

@@ -7,8 +7,8 @@
 #include "app/output/console.h"
 #include "app/output/json.h"
 #include "app/server/address.h"
-#include "app/server/web.h"
 #include "app/server/socket.h"
+#include "app/server/web.h"
 
 enum { SIGNAL_CHECK_MS = 500 }; /* for one that comes just before the wait */
 
