@@ -26,7 +26,7 @@ install: $(BUILD)/hearth
 	install -D -m 755 $< '$(INSTALL_ROOT)/bin/hearth'
 	@set -e; for pair in $(INSTALLED_DATA); do \
 		install -D -m 644 "$${pair%%:*}" '$(INSTALL_ROOT)'/"$${pair#*:}"; done
-	@sed 's|/usr/local|$(PREFIX)|' man/hearth.service | install -D -m 644 /dev/stdin '$(UNIT)'
+	@sed 's|/usr/local|$(PREFIX)|' mk/hearth.service | install -D -m 644 /dev/stdin '$(UNIT)'
 
 uninstall:
 	rm -f '$(INSTALL_ROOT)/bin/hearth' '$(UNIT)'
