@@ -1,5 +1,5 @@
 # Tokenizers, templates and scoring against transformers, on the models in HEARTH_TEST_MODELS.
-# PIQA_LIMIT=1838 takes every question.
+# PIQA_LIMIT=1838 takes every question, and LLAMA_CPP=DIR adds the vocabularies and templates there.
 
 TEXT_DATA ?= ../shared/data
 PIQA_LIMIT ?= 40
@@ -9,7 +9,7 @@ RUN_ORACLE = HEARTH_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON
 check-oracles: check-tokenizers check-piqa
 
 check-tokenizers: $(BUILD)/hearth
-	$(RUN_ORACLE) tests/oracles/text.py $(TEXT_DATA)
+	$(RUN_ORACLE) tests/oracles/text.py $(TEXT_DATA) $(LLAMA_CPP)
 
 check-piqa: $(BUILD)/hearth
 	$(RUN_ORACLE) tests/oracles/piqa.py $(TEXT_DATA)/piqa-validation.jsonl $(PIQA_LIMIT)

@@ -6,6 +6,7 @@ import shutil
 
 import gguf_model
 import test_hub
+import tiny_model
 from harness import ROOT, CommandTest, model
 from test_hub import NAME, WEIGHTS
 
@@ -33,6 +34,28 @@ class LocalFiles(CommandTest):
         self.assertNotEqual(relu, usual)
         self.assertEqual(scores("prosparse.gguf"), usual)
         self.assertEqual(scores("c.gguf", keys={"general.name": "ReluLLaMA 7B"}), relu)
+
+    def test_a_token_that_only_the_settings_list_is_one_token(self):
+        own = shutil.copytree(model(), self.home / "own")
+        first = len(tiny_model.TOKENS)
+        self.write("own/added_tokens.json", json.dumps({"<a>": first}))
+        self.assertEqual(self.json("tokenize", "-m", own, feed="<a>")["ids"], [first])
+        listed = {first: {"content": "<a>"}, first + 1: {"content": "<b>", "special": True}}
+        self.write("own/tokenizer_config.json", json.dumps({"added_tokens_decoder": listed}))
+        self.assertEqual(self.json("tokenize", "-m", own, feed="<b><a>")["ids"], [first + 1, first])
+
+    def test_a_request_with_tools_is_rendered(self):
+        source = (
+            "{{ tools[0].function.name }}<tool_call>{% for m in messages %}{{ m.content }}"
+            "{% for c in m.tool_calls or [] %}{{ c.function.arguments.n }}{% endfor %}{% endfor %}"
+        )
+        call = {"function": {"name": "add", "arguments": '{"n": 7}'}}
+        request = {
+            "tools": [{"type": "function", "function": {"name": "add"}}],
+            "messages": [*QUESTION, {"role": "assistant", "content": None, "tool_calls": [call]}],
+        }
+        words = ("tokenize", "--chat", "-m", model(), "--template", self.write("t", source))
+        self.assertEqual(self.json(*words, feed=json.dumps(request))["text"], "add<tool_call>Hi7")
 
     def test_preparing_needs_no_template(self):
         own = shutil.copytree(model(), self.home / "own")

@@ -7,7 +7,9 @@ pre-tokenizer should make, and a wrong split shows.
 
 import io
 import json
+import re
 import shutil
+import string
 from pathlib import Path
 
 import gguf
@@ -42,6 +44,16 @@ QWEN = CONTRACTION + "|" + START + r"\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*" + S
 LLAMA3 = QWEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
 TEKKEN = rf"{START}{UPPER}*{LOWER}+|{START}{UPPER}+{LOWER}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*"
 TEKKEN += SPACES
+QWEN35 = QWEN.replace(r"\p{L}+|", r"[\p{L}\p{M}]+|").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+GPT4O = TEKKEN.replace(f"{LOWER}+|", f"{LOWER}+{CONTRACTION}?|").replace(
+    rf"{LOWER}*|\p{{N}}", rf"{LOWER}*{CONTRACTION}?|\p{{N}}{{1,3}}"
+)
+DEEPSEEK3 = [
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u30ff]+",
+    rf"[{re.escape(string.punctuation)}][A-Za-z]+|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+"
+    r"| ?[\p{P}\p{S}]+[\r\n]*" + SPACES,
+]
 CONTROLS = ["<s>", "</s>", "<|end|>"]
 
 
@@ -49,8 +61,9 @@ def byte_level(**options):
     return pre.ByteLevel(**{"add_prefix_space": False, **options})
 
 
-def split(pattern):
-    return pre.Sequence([pre.Split(Regex(pattern), "isolated"), byte_level(use_regex=False)])
+def split(*patterns):
+    steps = [pre.Split(Regex(pattern), "isolated") for pattern in patterns]
+    return pre.Sequence([*steps, byte_level(use_regex=False)])
 
 
 def write_json(path, document):
@@ -92,7 +105,8 @@ def byte_level_fixtures():
         "qwen2": split(QWEN),
         "tekken": split(TEKKEN),
     }
-    for name, pre_tokenizer in styles.items():
+    gguf_only = {"qwen35": split(QWEN35), "gpt-4o": split(GPT4O), "deepseek-v3": split(*DEEPSEEK3)}
+    for name, pre_tokenizer in (styles | gguf_only).items():
         whole_words = name in ("llama-bpe", "tekken")
         # Falcon looks for digits after respelling bytes, and takes these six for digits. Its own
         # vocabulary was trained that way, so it merges them with nothing.
@@ -109,8 +123,10 @@ def byte_level_fixtures():
         document = json.loads(tokenizer.to_str())
         if name == "gpt-2":
             document["model"]["merges"] = [" ".join(merge) for merge in merges]
-        write_json(OUT / name / "tokenizer.json", document)
-        write_json(OUT / name / "tokenizer_config.json", {"bos_token": "<s>", "eos_token": "</s>"})
+        if name in styles:
+            write_json(OUT / name / "tokenizer.json", document)
+            roles = {"bos_token": "<s>", "eos_token": "</s>"}
+            write_json(OUT / name / "tokenizer_config.json", roles)
         write_gguf(
             OUT / f"{name}.gguf",
             "llama",
@@ -122,7 +138,7 @@ def byte_level_fixtures():
             bos_token_id=bos,
             eos_token_id=bos + 1,
         )
-        paths = [name, f"{name}.gguf"]
+        paths = [name, f"{name}.gguf"] if name in styles else [f"{name}.gguf"]
         if name == "gpt-2":
             paths.append(write_vocab_and_merges(document))
         yield case(paths, tokenizer, bos if whole_words else -1)
@@ -201,6 +217,19 @@ def sentencepiece_fixtures():
             )
         write_json(OUT / name / "tokenizer.json", json.loads(tokenizer.to_str()))
         yield case([name], tokenizer, 1)
+
+    tokenizer = converted(processor)
+    tokenizer.normalizer = spaces
+    write_gguf(
+        OUT / "gemma4.gguf",
+        "gemma4",
+        model="gemma4",
+        tokens=[processor.id_to_piece(i) for i in ids],
+        token_type=[2, 3, 3] + [6 if processor.is_byte(i) else 1 for i in ids[3:]],
+        merges=[" ".join(merge) for merge in json.loads(tokenizer.to_str())["model"]["merges"]],
+        bos_token_id=1,
+    )
+    yield case(["gemma4.gguf"], tokenizer, 1)
 
 
 def case(paths, tokenizer, bos):

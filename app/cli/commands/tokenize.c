@@ -45,15 +45,49 @@ static bool tokenize_text(const struct settings *settings, const struct loaded_m
     return ok;
 }
 
-static bool read_turns(const json_t *messages, struct chat_turn *turns, struct error *err)
+/* Replaces the member by its JSON text, which is borrowed. NULL if it is absent or empty. */
+static const char *member_as_text(json_t *object, const char *key)
+{
+    const json_t *list = json_object_get(object, key);
+    char *text = json_array_size(list) ? json_dumps(list, 0) : NULL;
+    json_object_set_new(object, key, json_string(text));
+    const char *kept = text ? json_string_value(json_object_get(object, key)) : NULL;
+    free(text);
+    return kept;
+}
+
+/* From OpenAI's form, whose arguments may be an object or its text, to that of a turn. */
+static bool read_calls(json_t *message, struct chat_turn *turn)
+{
+    json_t *call;
+    size_t index;
+    json_array_foreach (json_object_get(message, "tool_calls"), index, call) {
+        const char *text;
+        json_object_update(call, json_object_get(call, "function"));
+        if (json_get_string(call, "arguments", &text))
+            json_object_set_new(call, "arguments", json_loads(text, 0, NULL));
+        if (!json_get_string(call, "name", &text) ||
+            !json_is_object(json_object_get(call, "arguments")))
+            return false;
+    }
+    turn->calls = member_as_text(message, "tool_calls");
+    turn->content = turn->calls ? "" : NULL;
+    json_get_string(message, "tool_call_id", &turn->call_id);
+    return true;
+}
+
+static bool read_turns(json_t *messages, struct chat_turn *turns, struct error *err)
 {
     if (!json_is_array(messages))
         return fail(err,
                     "--chat needs a JSON list such as [{\"role\": \"user\", \"content\": \"Hi\"}]");
     for (size_t i = 0; i < json_array_size(messages); i++) {
-        const json_t *message = json_array_get(messages, i);
-        if (!json_get_string(message, "role", &turns[i].role) ||
-            !json_get_string(message, "content", &turns[i].content))
+        json_t *message = json_array_get(messages, i);
+        if (!read_calls(message, &turns[i]))
+            return fail(err, "a tool call of message %zu lacks its name, or an object of arguments",
+                        i + 1);
+        json_get_string(message, "content", &turns[i].content);
+        if (!json_get_string(message, "role", &turns[i].role) || !turns[i].content)
             return fail(err, "message %zu needs a \"role\" and a \"content\", both strings", i + 1);
         if (!json_get_string(message, "reasoning_content", &turns[i].thinking) &&
             json_get_string(message, "thinking", &turns[i].thinking))
@@ -62,12 +96,13 @@ static bool read_turns(const json_t *messages, struct chat_turn *turns, struct e
     return true;
 }
 
-/* The list may also be the "messages" of an object, as `hearth chats show --json` prints it. */
+/* The list may also be the "messages" of an object, as `hearth chats show --json` prints it, or as
+ * a request to a server has them, beside its "tools". */
 static bool tokenize_chat(const struct settings *settings, const struct loaded_model *model,
                           const struct buffer *input, struct error *err)
 {
     json_t *root = json_parse(input->data, input->size, "standard input", err);
-    const json_t *messages = json_has(root, "messages") ? json_object_get(root, "messages") : root;
+    json_t *messages = json_has(root, "messages") ? json_object_get(root, "messages") : root;
     int count = (int)json_array_size(messages);
     struct chat_turn *turns = calloc(count + 1, sizeof *turns);
     struct chat_prompt prompt = {0};
@@ -77,7 +112,8 @@ static bool tokenize_chat(const struct settings *settings, const struct loaded_m
         bool adds_system =
             count && settings->system && *settings->system && strcmp(turns[1].role, "system") != 0;
         struct chat_request request = {turns + !adds_system, count + adds_system,
-                                       .thinking = thinking_from_word(settings->think)};
+                                       .thinking = thinking_from_word(settings->think),
+                                       .tools = member_as_text(root, "tools")};
         ok = chat_format_render(model->format, &request, &prompt, err) &&
              print_prompt(&prompt, settings->json, err);
     }

@@ -7,18 +7,46 @@
 
 #define KEY(name) "tokenizer.ggml." name
 
+/* Qwen3.5 counts combining marks as letters. The ids that are published for its GGUF leave them
+ * uncomposed, though its tokenizer.json composes them. */
+#define SPLIT_MARKED_WORDS                                                                         \
+    SPLIT_CONTRACTION "|" SPLIT_WORD_START                                                         \
+                      "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*" SPLIT_SPACES
+
+/* DeepSeek's. The first lists the letters that have a case, less those of some scripts. */
+#define DEEPSEEK_CASED                                                                             \
+    "\\s?[^\\P{L&}\\x{560}-\\x{588}\\x{10c7}-\\x{10ff}\\x{1c80}-\\x{1c88}\\x{2d00}-\\x{2d2d}"      \
+    "\\x{a790}-\\x{a7fa}\\x{ab30}-\\x{ab68}\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df1e}]+"
+#define DEEPSEEK_SIGNS                                                                             \
+    "\\s?[!-/:-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}\\x{3000}-\\x{3002}]+"
+#define DEEPSEEK_EASTERN "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+"
+#define DEEPSEEK3_EASTERN "[\\x{3040}-\\x{30ff}\\x{4e00}-\\x{9fa5}]+"
+#define DEEPSEEK3_WORDS                                                                            \
+    "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| "                      \
+    "?[\\p{P}\\p{S}]+[\\r\\n]*" SPLIT_SPACES
+
 /* A GGUF only names its pre-tokenizer. */
 static const struct pre_tokenizer {
     const char *names; /* each between spaces */
-    const char *patterns[4];
+    const char *patterns[6];
     bool whole_words, adds_bos, composes;
 } pre_tokenizers[] = {
     {" gpt-2 phi-2 ", .patterns = {SPLIT_GPT2}},
     {" mpt olmo ", {SPLIT_GPT2}, .composes = true},
     {" smollm starcoder refact command-r ", .patterns = {SPLIT_DIGIT, SPLIT_GPT2}},
     {" falcon ", .patterns = {SPLIT_PUNCTUATION "+", SPLIT_GPT2, "[0-9]+", "[0-9][0-9][0-9]"}},
-    {" llama3 llama-v3 llama-bpe falcon3 ", {SPLIT_WORDS("\\p{N}{1,3}")}, true, .adds_bos = true},
-    {" dbrx smaug-bpe glm4 ", .patterns = {SPLIT_WORDS("\\p{N}{1,3}")}},
+    {" llama3 llama-v3 llama-bpe falcon3 pixtral ",
+     {SPLIT_WORDS("\\p{N}{1,3}")},
+     true,
+     .adds_bos = true},
+    {" dbrx ", .patterns = {SPLIT_WORDS("\\p{N}{1,3}")}},
+    {" smaug-bpe glm4 ", {SPLIT_WORDS("\\p{N}{1,3}")}, .whole_words = true},
+    {" qwen35 ", .patterns = {SPLIT_MARKED_WORDS}},
+    {" deepseek-llm ", .patterns = {"[\\r\\n]", DEEPSEEK_CASED, DEEPSEEK_SIGNS, "\\s+$",
+                                    DEEPSEEK_EASTERN, "\\p{N}+"}},
+    {" deepseek-coder ",
+     .patterns = {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_EASTERN, SPLIT_DIGIT}},
+    {" deepseek-v3 ", .patterns = {"\\p{N}{1,3}", DEEPSEEK3_EASTERN, DEEPSEEK3_WORDS}},
     {" qwen2 deepseek-r1-qwen ", {SPLIT_WORDS("\\p{N}")}, .composes = true},
     {" stablelm2 ", .patterns = {SPLIT_WORDS("\\p{N}")}},
     {" tekken ", {SPLIT_CASED_WORDS("", "\\p{N}")}, true, .adds_bos = true},
@@ -111,7 +139,7 @@ static bool read_pieces(struct tokenizer *t, const struct gguf *g, struct error 
     return true;
 }
 
-static bool read_byte_level(struct tokenizer *t, const struct gguf *g, struct error *err)
+static bool read_pieces_and_merges(struct tokenizer *t, const struct gguf *g, struct error *err)
 {
     struct gguf_array merges = {0};
     gguf_array(g, KEY("merges"), &merges);
@@ -120,8 +148,22 @@ static bool read_byte_level(struct tokenizer *t, const struct gguf *g, struct er
     /* Converters respell or drop some pieces, so a merge may name one that is gone. */
     for (struct gguf_string line; gguf_next_string(&merges, &line);)
         lexicon_add_merge_line(&t->lexicon, (struct span){line.data, line.size});
-    return (t->lexicon.merge_count || fail(err, "it has no merges")) &&
-           read_pre_tokenizer(t, g, err);
+    return t->lexicon.merge_count || fail(err, "it has no merges");
+}
+
+static bool read_byte_level(struct tokenizer *t, const struct gguf *g, struct error *err)
+{
+    bool ok = read_pieces_and_merges(t, g, err) && read_pre_tokenizer(t, g, err);
+    gguf_flag(g, KEY("add_bos_token"), &t->adds_bos);
+    return ok;
+}
+
+/* SentencePiece's spelling, with merges. It needs its BOS, though early files say otherwise. */
+static bool read_gemma4(struct tokenizer *t, const struct gguf *g, struct error *err)
+{
+    t->lexicon.spelling = SPELLING_SENTENCEPIECE;
+    t->emits_unknown = t->adds_bos = true;
+    return read_pieces_and_merges(t, g, err);
 }
 
 /* Phi-3's markers swallow the newline that its template writes after them. GGUF cannot say so. */
@@ -148,6 +190,10 @@ static bool read_sentencepiece(struct tokenizer *t, const struct gguf *g, struct
         t->roles[ROLE_EOS] = 2;
     }
     t->emits_unknown = t->adds_bos = true;
+    gguf_flag(g, KEY("add_bos_token"), &t->adds_bos);
+    bool spaced;
+    if (gguf_flag(g, KEY("add_space_prefix"), &spaced))
+        t->leading_space = spaced ? SPACE_AFTER_ADDED : SPACE_NEVER;
     return true;
 }
 
@@ -182,14 +228,12 @@ bool tokenizer_read_gguf(struct tokenizer *t, const struct gguf *g, struct error
     struct gguf_string model;
     if (!gguf_string(g, KEY("model"), &model))
         return fail(err, "there is none");
-    bool byte_level = gguf_string_is(model, "gpt2"), spaced;
-    if (!byte_level && !gguf_string_is(model, "llama"))
-        return fail(err, "its kind, \"%.*s\", is not supported", (int)MIN(model.size, 64),
-                    model.data);
-    if (!(byte_level ? read_byte_level : read_sentencepiece)(t, g, err))
-        return false;
-    gguf_flag(g, KEY("add_bos_token"), &t->adds_bos);
-    if (!byte_level && gguf_flag(g, KEY("add_space_prefix"), &spaced))
-        t->leading_space = spaced ? SPACE_AFTER_ADDED : SPACE_NEVER;
-    return read_roles(t, g, err);
+    static const struct {
+        const char *name;
+        bool (*read)(struct tokenizer *t, const struct gguf *g, struct error *err);
+    } kinds[] = {{"gpt2", read_byte_level}, {"llama", read_sentencepiece}, {"gemma4", read_gemma4}};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (gguf_string_is(model, kinds[i].name))
+            return kinds[i].read(t, g, err) && read_roles(t, g, err);
+    return fail(err, "its kind, \"%.*s\", is not supported", (int)MIN(model.size, 64), model.data);
 }

@@ -19,8 +19,8 @@ enum { SPLITTER_MAX_STAGES = 8 };
 #define SPLIT_WORD_START "[^\\r\\n\\p{L}\\p{N}]?"
 #define SPLIT_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
 #define SPLIT_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define SPLIT_SIGNS_AND_SPACES(trailing)                                                           \
-    "| ?[^\\s\\p{L}\\p{N}]+[" trailing "]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define SPLIT_SPACES "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define SPLIT_SIGNS_AND_SPACES(trailing) "| ?[^\\s\\p{L}\\p{N}]+[" trailing "]*" SPLIT_SPACES
 #define SPLIT_WORDS(digits)                                                                        \
     SPLIT_CONTRACTION "|" SPLIT_WORD_START "\\p{L}+|" digits SPLIT_SIGNS_AND_SPACES("\\r\\n")
 #define SPLIT_CASED_WORDS(ending, digits)                                                          \

@@ -48,7 +48,7 @@ Test(tokenizer, every_style_and_file_gives_the_reference_ids)
             checked++;
         }
     }
-    cr_assert_eq(checked, 18);
+    cr_assert_eq(checked, 22);
     json_decref(document);
 }
 
