@@ -111,7 +111,7 @@ void chat_close(struct open_chat *chat)
 
 static void leave_chat(struct screen *s)
 {
-    reply_stop(s);
+    reply_leave(s);
     draft_stop_editing(s);
     chat_close(&s->chat);
     transcript_free(&s->page.transcript);

@@ -140,6 +140,13 @@ void reply_stop(struct screen *s)
     }
 }
 
+void reply_leave(struct screen *s)
+{
+    if (s->reply.joined && s->reply.request)
+        reply_forget(&s->reply);
+    reply_stop(s);
+}
+
 void reply_rejoin(struct screen *s)
 {
     const struct chat *chat = &s->chat.stored;
@@ -153,10 +160,12 @@ void reply_rejoin(struct screen *s)
 void reply_hear_join(struct screen *s, const struct event *event)
 {
     s->reply.join_request = 0;
-    if (event->kind == EVENT_TOKEN && event->message == last_message(s))
-        follow(s, event->request, &(struct request){0});
-    else /* it may have ended since the chat was read */
+    if (event->kind != EVENT_TOKEN) { /* it may have ended since the chat was read */
         report(s, chat_reload(s));
+    } else if (event->message == last_message(s)) {
+        follow(s, event->request, &(struct request){0});
+        s->reply.joined = true;
+    }
 }
 
 static void hear_prompt(struct screen *s, const struct reply_figures *figures)

@@ -199,7 +199,8 @@ static bool open_screen(struct screen *s, const struct settings *settings)
 /* Nothing that the user wrote is lost: neither a message that was waiting, nor a draft. */
 static void save_all(struct screen *s)
 {
-    bool server_goes_on = s->hung_up && s->saver && client_is_attached(s->client);
+    bool server_goes_on =
+        s->reply.joined || (s->hung_up && s->saver && client_is_attached(s->client));
     if (!server_goes_on && !s->failed && s->reply.request) {
         char *queued = s->draft.queued.size ? buffer_take(&s->draft.queued) : NULL;
         reply_stop(s);

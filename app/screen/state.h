@@ -34,6 +34,7 @@ struct open_reply {
     int request;      /* 0 for none */
     bool wanted;      /* it starts when the model has loaded */
     int join_request; /* asks a server whether it is still writing that message */
+    bool joined;      /* and it was */
     struct reply so_far;
     double asked_s;
 };
@@ -181,6 +182,8 @@ bool reply_continue(struct screen *s);
 bool reply_is_pending(const struct screen *s);
 /* Keeps what there is of it, and returns what was queued behind it to the draft. */
 void reply_stop(struct screen *s);
+/* The same, unless it was joined: its own terminal may still be reading it. */
+void reply_leave(struct screen *s);
 void reply_forget(struct open_reply *reply);
 /* If a server is still writing the chat's last message, it goes on here. */
 void reply_rejoin(struct screen *s);

@@ -102,18 +102,20 @@ static bool write_greeting(struct greeting *g, const struct settings *settings, 
 {
     char *name = loader_model_name(settings);
     struct stored_model stored = {0};
-    bool ok = name ? store_find(name, STORE_WEIGHTS, &stored, err) : fail_memory(err);
+    if (!name)
+        return fail_memory(err);
+    bool found = store_find(name, STORE_WEIGHTS, &stored, err); /* else the load will say why */
     struct buffer options = {0};
     for (int row = 0; row < option_count; row++)
         if (option_table[row].group & GROUP_ENGINE)
             wire_describe_option(&options, settings, row);
     g->build = wire_build();
-    snprintf(g->model, sizeof g->model, "%s", ok ? stored.name : "");
+    snprintf(g->model, sizeof g->model, "%s", found ? stored.name : name);
     snprintf(g->options, sizeof g->options, "%s", buffer_text(&options));
     buffer_free(&options);
     stored_model_free(&stored);
     free(name);
-    return ok;
+    return true;
 }
 
 struct socket_server *socket_open(struct service *service, const struct settings *settings,

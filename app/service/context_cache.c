@@ -186,7 +186,10 @@ int context_cache_find(struct context_cache *c, struct runtime *runtime,
     struct search s = {runtime, request, &prompt->rendered.tokens, .path = NULL};
     int count;
     const int32_t *tokens = session_tokens(runtime->session, &count);
-    if (c->held.local == request->local)
+    bool barred =
+        c->held.local != request->local ||
+        (c->held.chat && c->held.chat != request->chat && !contexts_has_chat(c->held.chat));
+    if (!barred)
         s.shared = s.in_session =
             prompt_shared_tokens(s.prompt, runtime->model->tokenizer, tokens, count);
     struct kept_context *kept = search_memory(c, &s), taken = {0};
@@ -199,12 +202,12 @@ int context_cache_find(struct context_cache *c, struct runtime *runtime,
     if (s.chat) /* marks it as used, for the same reason */
         free(contexts_path(s.chat, &(struct error){0}));
 
-    bool had_file = c->held.stored && c->held.chat != request->chat;
+    bool had_file = !barred && c->held.stored && c->held.chat != request->chat;
     if (would_lose(c, &s))
         context_cache_put_away(c, runtime, NULL);
     if (s.path)
         restore(c, &s, s.path);
-    else if (c->held.local != request->local)
+    else if (barred)
         session_truncate(runtime->session, 0);
     if (taken.bytes && s.shared < taken.label.reply_start) { /* its own talk may yet go on */
         struct kept_context *k = make_room(c, taken.bytes, memory_cap_bytes(&runtime->settings));

@@ -246,6 +246,8 @@ static void enqueue(struct service *s, struct job *job)
         join(job);
     else if (job->request->kind == REQUEST_REPLY && !accept_reply(job, &err))
         end_early(job, &err);
+    else if (job->request->kind == REQUEST_DESCRIBE && !s->model)
+        deliver(s, job, &(struct event){EVENT_PROGRESS, .text = "waiting for the model to load"});
     eventfd_write(s->wake_descriptor, 1);
 }
 

@@ -29,6 +29,7 @@ struct asking {
     int64_t question; /* the stored message; 0 if there is none */
 
     struct event *model, *done; /* the last of each kind, or NULL */
+    char wait[64];              /* what the request is waiting for, if that was said */
     struct reply reply;
     struct answer answer;
     struct token_list ids;
@@ -73,6 +74,10 @@ static void hear(struct asking *a, struct event *event)
     reply_add(&a->reply, event);
     if (event->kind == EVENT_TOKEN && !a->trouble.message[0])
         print_token(a, event, &a->trouble);
+    bool waits = event->kind == EVENT_PROGRESS && event->total == 0;
+    if (waits && !reply_is_empty(&a->reply)) /* to be stored; the bar must not cover its end */
+        answer_close(&a->answer);
+    snprintf(a->wait, sizeof a->wait, "%s", waits ? event->text : "");
     listener_tell(console_listener(), event);
     if (event->kind == EVENT_MODEL) {
         free(a->model);
@@ -101,10 +106,11 @@ static bool run(struct asking *a, const struct request *request, struct error *e
             cancelled = true;
         }
         struct event *event = client_next(a->client);
+        struct pollfd events = {.fd = client_descriptor(a->client), .events = POLLIN};
         if (event)
             hear(a, event);
-        else
-            poll(&(struct pollfd){client_descriptor(a->client), POLLIN, 0}, 1, SIGNAL_CHECK_MS);
+        else if (poll(&events, 1, SIGNAL_CHECK_MS) == 0 && *a->wait)
+            progress_report(console_progress(), a->wait, 0, 0, &(struct error){0});
     }
     console_progress_end();
     if (a->done->error)
@@ -116,9 +122,12 @@ static bool load_model(struct asking *a, struct error *err)
 {
     const struct settings *s = a->settings;
     const char *name = settings_origin(s, "model") == ORIGIN_USER ? NULL : a->chat.settings.model;
-    if ((name && !loader_check_chats_model(s, name, err)) ||
-        !(a->client = client_open(s, false, err)) ||
-        !run(a, &(struct request){REQUEST_LOAD, .text = name}, err))
+    char *served = name || s->model ? NULL : client_served_model();
+    bool ok = (!name || loader_check_chats_model(s, name, err)) &&
+              (a->client = client_open(s, false, err)) &&
+              run(a, &(struct request){REQUEST_LOAD, .text = name ? name : served}, err);
+    free(served);
+    if (!ok)
         return false;
     const struct model_facts *m = a->model->model;
     if (m->sparsity > 0 && !m->has_selectors && !client_is_attached(a->client))
