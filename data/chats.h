@@ -140,8 +140,8 @@ struct chat_summary {
     const char *preview;
     bool scripted;
     /* In a search only. */
-    int64_t message;               /* the hit, for chats_select; 0 if it is in the title */
-    size_t message_offset;         /* in bytes, where in that message's content */
+    int64_t message;       /* the hit, for chats_select; 0 if it is in the title */
+    size_t message_offset; /* in bytes, where in its content, or past that in its thinking */
     size_t match_start, match_end; /* in bytes, where in `preview` */
 };
 

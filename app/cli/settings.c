@@ -10,7 +10,7 @@
 
 #include "app/cli/option_table.h"
 #include "data/contexts.h"
-#include "engine/base/buffer.h"
+#include "engine/base/unicode.h"
 
 static const struct {
     const char *name;
@@ -184,12 +184,14 @@ static bool set_field(const struct option_row *row, const char *value, struct se
     case OPTION_FLAG:
         return set_flag(field, value, err);
     case OPTION_TEXT:
+        *(const char **)field = value;
+        return utf8_is_valid(value, strlen(value)) || fail(err, "UTF-8, which iconv can make");
     case OPTION_FILE:
     case OPTION_FOLDER:
     case OPTION_MODEL:
     case OPTION_ROLE:
         *(const char **)field = value;
-        return *value || row->kind == OPTION_TEXT || fail(err, "a name");
+        return *value || fail(err, "a name");
     case OPTION_PATHS:
         return *value || fail(err, "a path");
     case OPTION_WORD:

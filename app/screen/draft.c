@@ -136,7 +136,7 @@ static bool send_draft(struct screen *s, const char *text)
 /* While a draft waits for the chats, more may be typed. */
 static void put_back(const char *text)
 {
-    char *both = string_format("%s%s", text, editor_text());
+    char *both = string_format("%s%s%s", text, *editor_text() ? "\n" : "", editor_text());
     editor_set(both ? both : text);
     free(both);
 }

@@ -176,8 +176,8 @@ class Faults(HubTest):
         shutil.copy(FIXTURE, self.data / "chats.db")
         expected = self.json("chats", "export"), self.json("chats", "search", "the")
         self.assertTrue(expected[1]["chats"])
+        shutil.copy(FIXTURE, self.data / "chats.db")
         self.sql("INSERT INTO search_0 (search_0) VALUES ('delete-all')")
-        self.sql("UPDATE remembered SET value = 'older' WHERE name = 'index'")
         self.sql("PRAGMA journal_mode = DELETE")
 
         def recover(_):

@@ -96,6 +96,16 @@ class Chats(CommandTest):
             self.assertIn("SmolLM2-360M", self.refusal("ask", "Which was the last model?"))
             shutil.rmtree(self.data)
 
+    def test_a_line_that_the_first_release_stored_for_no_chat_goes_with_the_next(self):
+        self.data.mkdir(parents=True)
+        shutil.copy(RELEASED / "0.1.0.db", self.data / "chats.db")
+        with closing(sqlite3.connect(self.data / "chats.db")) as db, db:
+            lines = (0, "/system Xylophonist"), (2, "Hi"), (0, "An unsent draft")
+            db.executemany("INSERT INTO inputs (chat, text) VALUES (?, ?)", lines)
+        self.hearth("chats", "rm", 2)
+        stored = (self.data / "chats.db").read_bytes()
+        self.assertEqual((b"Xylophonist" in stored, b"An unsent draft" in stored), (False, True))
+
     def test_thinking_that_the_first_release_stored_is_set_apart(self):
         replies = {
             "<think>\nZebras.\n</think>\n\nSay </think>.": ("\nZebras.\n", "Say </think>."),

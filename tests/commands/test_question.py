@@ -104,6 +104,7 @@ class Input(Question):
         text = "1,Иванов".encode("cp1251")
         self.assertIn("iconv", self.refusal("ask", "-m", model(), "Hi", feed=text))
         self.assertIn("iconv", self.refusal("ask", "-m", model(), os.fsdecode(text)))
+        self.assertIn("iconv", self.refusal("ask", "--system", os.fsdecode(text), "Hi", status=2))
 
     def test_an_empty_pipe_gets_a_notice(self):
         self.assertIn("Standard input is empty", self.sent("Sum up", feed="\n")[1])
