@@ -119,6 +119,7 @@ char *hub_name_normalise(const char *name)
         ok = ok && take_tag(at, &out);
     else
         ok = ok && (addressed ? take_page(at, has_revision, &out) : !*at || !strcmp(at, "/"));
+    ok = ok && !strstr(buffer_text(&out), "/.");
     if (ok && !out.failed)
         gguf_name_first_part(out.data);
     else

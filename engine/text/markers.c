@@ -192,8 +192,8 @@ static void learn_thinking(struct learner *l, const char *source)
                 find_named_pair(l, probe(l, &question, 1, true), NULL) ||
                 find_named_pair(l, source, source) || find_pair_in_vocabulary(l) ||
                 strstr(source, THINK_CLOSE);
-    m->open.token = tokenizer_marker(l->tokenizer, m->open.text);
-    m->close.token = tokenizer_marker(l->tokenizer, m->close.text);
+    m->open.token = tokenizer_adopt_marker(l->tokenizer, m->open.text);
+    m->close.token = tokenizer_adopt_marker(l->tokenizer, m->close.text);
     if (m->body == NO_TOKEN) {
         tokenizer_show_marker(l->tokenizer, m->open.token);
         tokenizer_show_marker(l->tokenizer, m->close.token);
@@ -230,7 +230,8 @@ static void learn_end_of_turn(struct learner *l)
     const char *start = after + strspn(after, BLANKS);
     char end[MARKER_MAX_BYTES];
     copy(end, start, tag_size(start));
-    if (!has_token(l, end) && start > after && start[-1] == '\n') {
+    bool is_token = tokenizer_adopt_marker(l->tokenizer, end) != NO_TOKEN;
+    if (!is_token && start > after && start[-1] == '\n') {
         size_t size = *end ? strlen(end) : MIN(strcspn(start, "\n"), (size_t)(next - start));
         while (size && start[size - 1] == ' ')
             size--;

@@ -55,6 +55,9 @@ bool tokenizer_encode_mixed(const struct tokenizer *t, const char *text, const c
 void tokenizer_reserve_markers(struct tokenizer *t, const char *template);
 /* The added or control token that is spelt `text`, or NO_TOKEN. */
 int32_t tokenizer_marker(const struct tokenizer *t, const char *text);
+/* The same, first making a control token of a normal piece that is spelt so, which is how some
+ * converters leave a marker. Call it before sharing `t`. */
+int32_t tokenizer_adopt_marker(struct tokenizer *t, const char *text);
 /* The reverse, borrowed and not terminated. NULL for any other token. */
 const char *tokenizer_marker_text(const struct tokenizer *t, int32_t token, size_t *size);
 /* Has a marker decode as its spelling, though plain text never encodes to it. This and the next

@@ -44,6 +44,15 @@ class LocalFiles(CommandTest):
         self.write("own/tokenizer_config.json", json.dumps({"added_tokens_decoder": listed}))
         self.assertEqual(self.json("tokenize", "-m", own, feed="<b><a>")["ids"], [first + 1, first])
 
+    def test_markers_that_a_converter_left_as_normal_pieces_are_tokens(self):
+        first = len(tiny_model.TOKENS)
+        source = "{% for m in messages %}{{ m.content }}<over>{% endfor %}<think>"
+        tokens = [*tiny_model.TOKENS, "<over>", "<think>"]
+        keys = {"tokenizer.ggml.tokens": tokens, "tokenizer.chat_template": source}
+        words = ("tokenize", "--chat", "-m", self.write("a.gguf", gguf_model.build(keys)))
+        ids = self.json(*words, feed=json.dumps(QUESTION))["ids"]
+        self.assertEqual(ids[2:], [first, first + 1])
+
     def test_a_request_with_tools_is_rendered(self):
         source = (
             "{{ tools[0].function.name }}<tool_call>{% for m in messages %}{{ m.content }}"

@@ -89,11 +89,12 @@ static void chat_in_folder(struct span text)
     struct tokenizer *t = tokenizer_open(fuzz_path(""), &err);
     struct chat_format *format = t ? chat_format_open(fuzz_path(""), t, NULL, &err) : NULL;
     if (format) {
-        struct chat_request request = {turns, COUNT_OF(turns), text.size % 3, text.size % 5 == 0};
+        struct chat_request request = {turns, COUNT_OF(turns), text.size % 3,
+                                       .continue_last = text.size % 5 == 0};
         struct chat_prompt prompt = {0};
         chat_format_advise(format, &(struct sampling){0});
         chat_format_render(format, &request, &prompt, &err);
-        use(t, &(struct chat_prompt){.drops_space = true}, &prompt, text);
+        use(t, &prompt, text);
         chat_prompt_free(&prompt);
     }
     chat_format_close(format);

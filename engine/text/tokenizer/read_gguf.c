@@ -42,7 +42,7 @@ static const struct pre_tokenizer {
     {" dbrx ", .patterns = {SPLIT_WORDS("\\p{N}{1,3}")}},
     {" smaug-bpe glm4 ", {SPLIT_WORDS("\\p{N}{1,3}")}, .whole_words = true},
     {" qwen35 ", .patterns = {SPLIT_MARKED_WORDS}},
-    {" deepseek-llm ", .patterns = {"[\\r\\n]", DEEPSEEK_CASED, DEEPSEEK_SIGNS, "\\s+$",
+    {" deepseek-llm ", .patterns = {"[\\r\\n]", (DEEPSEEK_CASED), DEEPSEEK_SIGNS, "\\s+$",
                                     DEEPSEEK_EASTERN, "\\p{N}+"}},
     {" deepseek-coder ",
      .patterns = {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_EASTERN, SPLIT_DIGIT}},

@@ -229,6 +229,14 @@ void tokenizer_reserve_markers(struct tokenizer *t, const char *template)
     }
 }
 
+int32_t tokenizer_adopt_marker(struct tokenizer *t, const char *text)
+{
+    if (tokenizer_marker(t, text) == NO_TOKEN)
+        tokenizer_make_control(t, tokenizer_find(t, text), &(struct error){0});
+    added_tokens_sort(&t->added);
+    return tokenizer_marker(t, text);
+}
+
 const char *tokenizer_marker_text(const struct tokenizer *t, int32_t token, size_t *size)
 {
     enum piece_kind kind = is_token(t, token) ? t->lexicon.pieces[token].kind : PIECE_UNUSED;
