@@ -33,7 +33,10 @@ SCHEMAS = {
 
 def ask(hearth, options, tokens, more):
     command = [hearth, "ask", *options, *more, "--no-save", "--json", "-n", str(tokens), PROMPT]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
+    # It fails under a schema, since the reply is cut off, but prints its figures first.
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if not done.stdout:
+        sys.exit(done.stderr)
     return json.loads(done.stdout)["tokens_per_s"]
 
 
@@ -64,12 +67,10 @@ def main():
     args = parser.parse_args(own.split("\0"))
     options = ["-m", args.model, "--temperature", "0", "--think", "off", "--sparsity", "off"]
     options += others.split("\0") if others else []
-    # A server prepares a model in the background, which would slow only the stream.
-    subprocess.run([args.hearth, "prepare", *options], stdout=subprocess.DEVNULL, check=True)
     speeds = {name: [] for name in ["ask", *SCHEMAS, "stream"]}
     with tempfile.TemporaryDirectory() as folder:
-        # With a runtime folder of its own, `ask` attaches to no server of the user's.
-        os.environ |= {"HEARTH_API_KEY": secrets.token_hex(), "XDG_RUNTIME_DIR": folder}
+        # With a data folder of its own, `ask` attaches to no server of the user's.
+        os.environ |= {"HEARTH_API_KEY": secrets.token_hex(), "XDG_DATA_HOME": folder}
         for name, schema in SCHEMAS.items():
             Path(folder, name).write_text(json.dumps(schema))
         for turn in range(args.rounds):

@@ -14,7 +14,8 @@ static void answer(struct exchange *x)
         assert(turn->role && utf8_is_valid(turn->content, strlen(turn->content)));
     const struct event events[] = {
         {EVENT_PROMPT, .text = ""},
-        {EVENT_TOKEN, .text = "é", .thinking = "a", .calls = "[{\"name\":\"f\",\"arguments\":{}}]"},
+        {EVENT_TOKEN, .text = "é", .thinking = "a",
+         .calls = r->tools ? "[{\"name\":\"f\",\"arguments\":{}}]" : NULL},
         {EVENT_DONE, .text = "", .figures.stop = r->stops.count ? STOP_TEXT : STOP_END},
     };
     for (size_t i = 0; i < COUNT_OF(events); i++)

@@ -277,6 +277,7 @@ static int listed(struct compiler *c, json_t *schema, const struct notation *n, 
     json_t *only = json_object_get(schema, "const"), *list = json_object_get(schema, "enum");
     if (json_array_size(list) > MOST_CHOICES)
         c->ok = fail(c->err, "an \"enum\" is longer than the limit of %d", MOST_CHOICES);
+    c->steps += (int)json_array_size(list) / 4; /* each value is looked for among the others */
     int any = GRAMMAR_NEVER;
     for (size_t i = 0; c->ok && i < (only ? 1 : json_array_size(list)); i++) {
         json_t *constant = only ? only : json_array_get(list, i);
