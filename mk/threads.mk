@@ -4,8 +4,11 @@
 THREAD_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/threads/%, \
 	$(wildcard tests/unit/service/service.c tests/unit/*/pool.c))
 
-.PHONY: check-threads check-plain-threads
-check-threads: check-plain-threads
+.PHONY: check-threads check-plain-threads check-socket-threads
+check-threads: check-plain-threads check-socket-threads
+
+check-socket-threads: $(BUILD)/hearth
+	$(RUN_COMMAND_TESTS) -p test_attach.py
 
 check-plain-threads: $(THREAD_TESTS)
 	@set -e; for program in $^; do $$program; done

@@ -119,6 +119,7 @@ struct search {
     const struct request *request;
     const struct token_list *prompt;
     int in_session, shared; /* tokens of the prompt that the session has; that the best has */
+    int in_files;           /* that some other chat has on disk */
     char *path;             /* of the best, unless that is the session */
     int64_t chat;           /* whose file that is, or 0 */
 };
@@ -133,6 +134,8 @@ static bool consider(struct search *s, const char *path, int64_t chat)
     int shared = prompt_shared_tokens(s->prompt, s->runtime->model->tokenizer, tokens, count);
     free(tokens);
     bool is_own = chat && chat == s->request->chat;
+    if (chat && !is_own)
+        s->in_files = MAX(s->in_files, shared);
     if (is_own ? shared > s->in_session && shared >= s->shared
                : shared > s->shared && is_worth_copying(count, shared - s->in_session)) {
         free(s->path);
@@ -202,7 +205,8 @@ int context_cache_find(struct context_cache *c, struct runtime *runtime,
     if (s.chat) /* marks it as used, for the same reason */
         free(contexts_path(s.chat, &(struct error){0}));
 
-    bool had_file = !barred && c->held.stored && c->held.chat != request->chat;
+    if (c->held.stored && c->held.chat != request->chat) /* or will have, in a moment */
+        s.in_files = MAX(s.in_files, s.in_session);
     if (would_lose(c, &s))
         context_cache_put_away(c, runtime, NULL);
     if (s.path)
@@ -220,9 +224,8 @@ int context_cache_find(struct context_cache *c, struct runtime *runtime,
     drop(&taken);
     free(s.path);
 
-    bool from_file = s.path ? s.chat && s.chat != request->chat : had_file;
     int system = prompt->partings[PARTING_SYSTEM];
-    c->borrowed = from_file && request->turn_count <= 2 && s.shared >= system ? system : 0;
+    c->borrowed = request->turn_count <= 2 && s.in_files >= system ? system : 0;
     return s.shared;
 }
 

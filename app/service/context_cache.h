@@ -21,7 +21,7 @@ struct context_label {
 struct context_cache {
     struct context_label held; /* by the session */
     bool unsaved;
-    int borrowed; /* tokens that it has from another chat's file, if they are a system prompt */
+    int borrowed; /* the tokens of its system prompt, if another chat's file has those */
     struct kept_context {
         struct context_label label;
         int descriptor;

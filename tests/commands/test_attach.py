@@ -42,6 +42,13 @@ class Attached(ServerTest):
         self.stop(self.server)
         self.assertEqual(list(self.cache.glob("contexts/*")), [])
 
+    def test_a_scripts_system_prompt_gets_one_file_whatever_comes_between(self):
+        self.serve("--sparsity", "off")
+        for words in ["One"], ["Two", "--no-save"], ["Three"], ["Four"]:
+            self.attached(*words, "--system", LONG)
+        self.stop(self.server)
+        self.assertEqual([path.name for path in self.cache.glob("contexts/*")], ["1.kv"])
+
     def test_side_requests_evict_no_conversation(self):
         self.serve("--sparsity", "off")
         self.attached("a" + LONG)
