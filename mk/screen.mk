@@ -9,7 +9,7 @@ RUN_SCREEN_TESTS = $(SCREEN_ENVIRONMENT) python3 -m unittest discover -s tests/s
 check: check-screen
 check-slow: check-screen-limits check-screen-model
 
-check-screen: $(BUILD)/hearth-scripted $(BUILD)/emulator/hearth
+check-screen: $(BUILD)/hearth $(BUILD)/hearth-scripted $(BUILD)/emulator/hearth
 	$(RUN_SCREEN_TESTS) $(SCREEN_TESTS)
 
 check-screen-limits: $(BUILD)/hearth-scripted
@@ -27,7 +27,7 @@ bench-panel: $(BUILD)/hearth $(BUILD)/hearth-unwatched
 screenshot: $(BUILD)/hearth
 	$(SCREEN_ENVIRONMENT) $(PYTHON) tests/screen/screenshot.py $(MODEL) docs/screen.png
 
-# The whole program, but for the engine_backend that the script's object defines first.
+# The whole program, but for the responder that the script's object defines first.
 $(BUILD)/hearth-scripted: $(BUILD)/app/main.o $(BUILD)/tests/screen/scripted.o $(BUILD)/libhearth.a
 	@$(LINK) -o $@ $^ $(LIBRARY_LIBS)
 

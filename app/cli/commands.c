@@ -18,7 +18,10 @@ const struct command commands[] = {
      .summary = "print one reply; piped input is added to the prompt",
      .details = "  hearth ask 'Why is the sky blue?'\n"
                 "  git diff | hearth ask 'Write a commit message for this:'\n"
+                "  hearth ask -f src 'Where is the config read?'\n"
                 "  hearth ask -c 'Shorter, please.'\n"},
+    {"serve", command_serve, "[MODEL]", 0, 1, RUNS | GROUP_SERVE,
+     .summary = "keep a model loaded, for editors, agents, ask and the chat"},
     {"pull", command_prepare, "MODEL", 1, 1, RUNS, .summary = "download a model and prepare it"},
     {"prepare", command_prepare, "[MODEL]", 0, 1, RUNS | GROUP_PREPARE,
      .summary = "pack a model, profile its neurons and fit its selectors"},
@@ -31,10 +34,10 @@ const struct command commands[] = {
                 "  hearth chats search TEXT\n"
                 "  hearth chats export [CHAT]\n"
                 "  hearth chats import FILE\n"
-                "  hearth chats rm ID\n",
+                "  hearth chats rm ID...\n",
      .words = "list|show|search|export|import|rm"},
     {"inspect", command_inspect, "[MODEL]", 0, 1, RUNS | GROUP_INSPECT,
-     .summary = "show each layer's firing rate, skew, selector and recall"},
+     .summary = "show each layer's firing rate, skew, selector and hit rate"},
     {"plan", command_plan, "[MODEL]", 0, 1, RUNS | GROUP_PLAN,
      .summary = "show what goes on the GPU, in RAM and on disk, and why"},
     {"bench", command_bench, "[MODEL]", 0, 1, RUNS | GROUP_BENCH,

@@ -64,13 +64,12 @@ void report_print_layers(const struct runtime *r, const struct tally *tallies)
         tally_add(&all, &tallies[l]);
     if (!r->selectors || !all.tokens)
         return;
-    printf("\nlayer  selector    computed     firing     recall  precision%s\n",
+    printf("\nlayer  selector    computed     firing   hit rate  precision%s\n",
            all.cosine_tokens ? "     cosine" : "");
     bool all_exact = true;
     for (int l = 0; l < shape->layers; l++) {
         bool exact = selector_is_exact(&r->selectors[l], &r->model->model->layers[l]);
-        printf("%5d  %-9s", l,
-               selector_name(r->selectors[l].kind));
+        printf("%5d  %-9s", l, selector_name(r->selectors[l].kind));
         print_tally(&tallies[l], exact);
         all_exact &= exact;
     }

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "app/model/gpu_loan.h"
+#include "app/model/inspector.h"
 #include "app/model/stale_packs.h"
 #include "app/output/console.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
+#include "engine/text/modelfile.h"
 
 /* For a model whose publisher gives no advice. */
 static const struct sampling default_sampling = {
@@ -69,7 +71,8 @@ bool loader_check_chats_model(const struct settings *settings, const char *name,
 static bool fetch(struct loading *l, enum store_need need, struct error *err)
 {
     char *name = loader_model_name(l->settings);
-    bool ok = name ? store_fetch(name, need, &l->progress, &l->m->stored, err) : fail_memory(err);
+    bool ok = name ? store_fetch(name, need, &model_inspector, &l->progress, &l->m->stored, err)
+                   : fail_memory(err);
     if (!ok && !l->settings->model && !err->cancelled)
         fail(err, "%s\nThat is the default model; -m MODEL chooses another.", err->message);
     free(name);
@@ -83,10 +86,17 @@ static bool open_text(struct loading *l, struct error *err)
     struct loaded_model *m = l->m;
     const char *path = m->source ? source_info(m->source)->path : m->stored.source;
     if (!(m->tokenizer = tokenizer_open(path, err)) ||
-        !(m->format = chat_format_open(path, m->tokenizer, l->settings->template_path, err)))
+        !(m->format = chat_format_open_with(path, m->tokenizer, l->settings->template_path,
+                                            m->stored.modelfile, err)))
         return false;
     m->advice = default_sampling;
     chat_format_advise(m->format, &m->advice);
+    struct buffer unapplied = {0};
+    modelfile_list_unapplied(m->stored.modelfile, &unapplied);
+    if (unapplied.size)
+        listener_notice(l->listener, "Hearth does not apply these parameters of %s: %s.", m->name,
+                        unapplied.data);
+    buffer_free(&unapplied);
     return true;
 }
 
@@ -188,8 +198,8 @@ static enum prepared goal_of(const struct loaded_model *m, double sparsity, enum
 
 bool loader_wants_preparing(const struct loaded_model *m, double sparsity)
 {
-    bool on_idle_records = m->kind == MODEL_SMOOTH && m->prepared == PREPARED_SELECTORS &&
-                           !skips_neurons(m, sparsity);
+    bool on_idle_records =
+        m->kind == MODEL_SMOOTH && m->prepared == PREPARED_SELECTORS && !skips_neurons(m, sparsity);
     return m->prepared < goal_of(m, sparsity, NEED_CHAT) || on_idle_records;
 }
 
@@ -225,16 +235,15 @@ static struct loaded_model *load(const struct settings *settings, enum need need
                                  const struct corpus *corpus, const struct listener *listener,
                                  struct error *err)
 {
-    struct loading l = {
-        calloc(1, sizeof *l.m),  settings,           listener, listener_progress(listener),
-        .recipe.corpus = corpus, .need = need};
+    struct loading l = {calloc(1, sizeof *l.m),  settings,    listener, listener_progress(listener),
+                        .recipe.corpus = corpus, .need = need};
     bool ok = l.m || fail_memory(err);
     if (need == NEED_TEXT)
         ok = ok && fetch(&l, STORE_DESCRIPTION, err) && open_text(&l, err);
     else
         ok = ok && fetch(&l, STORE_WEIGHTS, err) &&
-             (l.m->source = source_open(l.m->stored.source, err)) && open_text(&l, err) &&
-             open_weights(&l, err);
+             (l.m->source = source_open_as(l.m->stored.source, settings->activation, err)) &&
+             open_text(&l, err) && open_weights(&l, err);
     if (listener == console_listener())
         console_progress_end();
     if (ok)
@@ -253,7 +262,8 @@ struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                                            const struct corpus *corpus,
                                            const struct listener *listener, struct error *err)
 {
-    return load(settings, NEED_PROFILE_AND_BUDGET, corpus, listener ? listener : console_listener(), err);
+    return load(settings, NEED_PROFILE_AND_BUDGET, corpus, listener ? listener : console_listener(),
+                err);
 }
 
 void loader_close(struct loaded_model *m)
@@ -271,5 +281,6 @@ void loader_close(struct loaded_model *m)
 
 const struct selector *loader_selectors(struct loaded_model *m, double sparsity)
 {
-    return m->preparation ? preparation_selectors(m->preparation, loader_budget(m, sparsity)) : NULL;
+    return m->preparation ? preparation_selectors(m->preparation, loader_budget(m, sparsity))
+                          : NULL;
 }

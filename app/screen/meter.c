@@ -56,7 +56,8 @@ static void describe_model(struct engine_view *view, const struct event *event,
     view->vram_bytes = facts->vram_bytes;
     view->vram_budget_bytes = facts->vram_budget_bytes;
     view->disk_bytes = facts->disk_bytes;
-    const char *name = sparsity_name(facts->has_selectors ? facts->sparsity : fmin(facts->sparsity, 0));
+    const char *name =
+        sparsity_name(facts->has_selectors ? facts->sparsity : fmin(facts->sparsity, 0));
     if (name)
         snprintf(view->sparsity.text, sizeof view->sparsity.text, "%s", name);
     else
@@ -172,6 +173,7 @@ void meter_set_figures(struct meter *m, const struct reply_figures *figures)
 static bool keep_token(struct meter *m, struct event *event)
 {
     size_t start = m->text.size;
+    buffer_add(&m->text, event->thinking);
     buffer_add(&m->text, event->text);
     if (!event->layer_count || event->layer_count != m->real.layer_count || m->text.failed ||
         !array_reserve(&m->tokens, &m->token_capacity, m->token_count + 1, sizeof *m->tokens))

@@ -1,5 +1,6 @@
 /* From an action to the function that does it, whatever is in front. */
 #include "app/screen/state.h"
+#include "data/recent.h"
 #include "engine/base/clock.h"
 #include "tui/keys/editor.h"
 
@@ -75,7 +76,7 @@ static void move_by(struct screen *s, int rows, int items)
 {
     if (screen_shows_list(s))
         chooser_move(s, items);
-    else if (s->mode == MODE_HELP)
+    else if (s->mode & (MODE_HELP | MODE_LEGEND))
         s->page.help_top += rows;
     else
         transcript_scroll(&s->page.transcript, rows);
@@ -140,8 +141,10 @@ static bool act_on_screen(struct screen *s, enum action action, const char *argu
         return toggle_mode(s, action == ACTION_HELP ? MODE_HELP : MODE_NEURONS);
     case ACTION_FOLD:
         return toggle(&s->chat.unfolded);
+    case ACTION_LEGEND:
+        return toggle_mode(s, MODE_LEGEND);
     case ACTION_PANEL:
-        return toggle(&s->settings.panel);
+        return toggle(&s->settings.panel) && recent_set_panel(s->db, s->settings.panel, &s->error);
     case ACTION_QUIT:
         return s->leaving = true;
     case ACTION_NEW_LINE:
@@ -165,9 +168,10 @@ static const struct handler {
     [ACTION_SEND] = {draft_submit, NULL},
     [ACTION_STOP] = {stop, NULL},
     [ACTION_EDITOR] = {outside_edit_draft, NULL},
-    [ACTION_ATTACH] = {NULL, draft_attach},
-    [ACTION_DETACH] = {draft_detach, NULL},
-    [ACTION_COPY] = {NULL, chat_copy},
+    [ACTION_ATTACH] = {NULL, attach_files},
+    [ACTION_DETACH] = {NULL, attach_drop},
+    [ACTION_COPY] = {NULL, excerpt_copy},
+    [ACTION_WRITE] = {NULL, excerpt_write},
     [ACTION_SELECT] = {chat_select, NULL},
     [ACTION_RETRY] = {reply_retry, NULL},
     [ACTION_EDIT] = {draft_edit_message, NULL},
@@ -178,6 +182,8 @@ static const struct handler {
     [ACTION_EXPORT] = {NULL, chat_list_export},
     [ACTION_IMPORT] = {NULL, chat_list_import},
     [ACTION_SYSTEM] = {NULL, tune_system},
+    [ACTION_ROLE] = {NULL, tune_role},
+    [ACTION_CONTEXT] = {NULL, tune_context},
     [ACTION_SET] = {NULL, tune_sampling},
     [ACTION_THINK] = {NULL, tune_thinking},
     [ACTION_SPARSITY] = {NULL, tune_sparsity},

@@ -16,9 +16,11 @@ static struct transcript_view describe_transcript(struct screen *s)
     struct open_chat *chat = &s->chat;
     int count = (int)chat->stored.count;
     struct message_view *last = count ? &chat->views[count - 1] : NULL;
-    if (last && last->id == s->reply.message) {
-        last->text = buffer_text(&s->reply.text);
-        last->size = s->reply.text.size;
+    if (last && last->id == s->reply.so_far.message) {
+        last->text = buffer_text(&s->reply.so_far.text);
+        last->size = s->reply.so_far.text.size;
+        last->thinking = buffer_text(&s->reply.so_far.thinking);
+        last->thinking_size = s->reply.so_far.thinking.size;
         last->author = model_label(meter_model(&s->meter)->name);
         last->growing = s->reply.request;
         last->ending = last->growing ? NULL : "not saved";
@@ -33,7 +35,7 @@ static struct transcript_view describe_transcript(struct screen *s)
         .messages = chat->views,
         .count = count,
         .selected = s->mode == MODE_SELECT || s->draft.set_aside ? chat->selected : -1,
-        .copied = chat_copy_target(s),
+        .copied = excerpt_source(s),
         .dropped = chat->dropped,
         .unfolded = chat->unfolded,
         .marked = chat->marked,
@@ -75,6 +77,8 @@ static struct list_view describe_list(struct screen *s)
 
 static struct activity describe_activity(const struct screen *s)
 {
+    if (*s->waiting.activity.view.stage)
+        return s->waiting.activity.view;
     bool brief = s->reply.request && clock_seconds() - s->foreground.start_s < NOTICEABLE_S;
     return brief ? (struct activity){0} : s->foreground.view;
 }

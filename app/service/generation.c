@@ -4,7 +4,6 @@
 #include <sys/random.h>
 
 #include "app/model/facts.h"
-#include "app/service/prompt.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "engine/text/reply_stream.h"
@@ -12,17 +11,20 @@
 enum { REPLY_ROOM_PARTS = 8, MOST_REPLY_ROOM = 512, TOKENS_PER_MEMORY_CHECK = 16 };
 
 struct generation {
-    struct responder *responder;
+    const struct generation_tools *tools;
     struct runtime *runtime;
-    const struct reply_request *request;
+    const struct request *request;
     struct reply_figures *figures;
+    struct tally *tallies; /* [layers], over the reply */
     struct prompt prompt;
     struct token_list sequence; /* the prompt, then the reply so far */
     struct sampler *sampler;
+    struct constraint *constraint; /* NULL for a free reply */
     struct reply_stream *stream;
     struct heat_cell *heat;
     struct progress progress;
     bool reading;            /* the prompt, as opposed to decoding */
+    int read, to_read;       /* tokens of it, before and after those of this call */
     bool measured;           /* the session has tallies and marks for the latest logits */
     int decoded;             /* tokens */
     double decoded_bytes;    /* that they read */
@@ -33,7 +35,7 @@ struct generation {
 static bool tell(struct generation *g, struct event event, struct error *err)
 {
     event.figures = *g->figures;
-    return listener_tell(g->responder->listener, &event) || fail_cancelled(err);
+    return listener_tell(g->runtime->listener, &event) || fail_cancelled(err);
 }
 
 static bool hear_layer(void *context, const char *stage, double done, double total)
@@ -42,9 +44,9 @@ static bool hear_layer(void *context, const char *stage, double done, double tot
     const struct generation *g = context;
     struct event event = {.kind = EVENT_PROGRESS,
                           .text = g->reading ? "reading the prompt" : "",
-                          .done = done,
-                          .total = total};
-    return listener_tell(g->responder->listener, &event);
+                          .done = g->read + done,
+                          .total = g->read + total + g->to_read};
+    return listener_tell(g->runtime->listener, &event);
 }
 
 static struct sampling choose_sampling(struct sampling asked, const struct sampling *advice)
@@ -68,13 +70,13 @@ static bool fit_prompt(struct generation *g, struct error *err)
     int room = MIN(context / REPLY_ROOM_PARTS + 1, MOST_REPLY_ROOM);
     if (g->request->max_tokens > 0)
         room = MIN(room, g->request->max_tokens - made);
-    return prompt_fit(&g->prompt, g->responder->model, g->request, g->responder->settings.raw,
-                      context, context - made - room, err);
+    return prompt_fit(&g->prompt, g->runtime->model, g->request, context, context - made - room,
+                      err);
 }
 
 static bool check_prompt(const struct generation *g, struct error *err)
 {
-    const struct loaded_model *m = g->responder->model;
+    const struct loaded_model *m = g->runtime->model;
     const struct token_list *tokens = &g->prompt.rendered.tokens;
     int context = g->runtime->context, most = m->model->shape.max_positions;
     if (tokens->count == 0)
@@ -92,14 +94,16 @@ static bool check_prompt(const struct generation *g, struct error *err)
     return true;
 }
 
-/* Makes the session hold the sequence. If the GPU fails, the CPU takes over. */
+/* Makes the session hold the sequence, less `to_read`. If the GPU fails, the CPU takes over. */
 static bool read_sequence(struct generation *g, int *reused, struct error *err)
 {
     struct runtime *runtime = g->runtime;
     g->reading = true;
     g->measured = false;
     session_set_progress(runtime->session, &g->progress);
-    bool ok = session_sync(runtime->session, g->sequence.ids, g->sequence.count, reused, err);
+    session_expect_partings(runtime->session, g->prompt.partings, PARTINGS);
+    bool ok = session_sync(runtime->session, g->sequence.ids, g->sequence.count - g->to_read,
+                           reused, err);
     g->reading = false;
     if (ok || err->cancelled || !runtime_gpu_failed(runtime))
         return ok;
@@ -107,29 +111,101 @@ static bool read_sequence(struct generation *g, int *reused, struct error *err)
            read_sequence(g, reused, err);
 }
 
+static bool open_sampling(struct generation *g, struct error *err)
+{
+    const struct loaded_model *m = g->runtime->model;
+    const struct shape *shape = &m->model->shape;
+    const struct stop_list *stops = &g->request->stops;
+    struct sampling sampling = choose_sampling(g->request->sampling, &m->advice);
+    int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
+    if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
+        return fail_memory(err);
+    if (!(g->sampler = sampler_open(&sampling, vocabulary, err)) ||
+        !(g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
+                                        stops->count, err)))
+        return false;
+    const struct constraint_terms *terms = &g->request->terms;
+    if (!terms->schema && !terms->required_tool)
+        return true;
+    reply_stream_trust(g->stream);
+    return (g->constraint =
+                constraint_open(m->tokenizer, vocabulary, &g->prompt.rendered, terms, err));
+}
+
+/* All that can be wrong with a request shows here, before its first event. */
+static bool accept_prompt(struct generation *g, struct error *err)
+{
+    const struct token_list *tokens = &g->prompt.rendered.tokens;
+    if (fit_prompt(g, err) && check_prompt(g, err) && open_sampling(g, err))
+        return true;
+    g->figures->refusal = tokens->count >= g->runtime->context ? REFUSAL_TOO_LONG : REFUSAL_INVALID;
+    return false;
+}
+
+/* The last bits of a token's cache depend on which others were read with it. So where a command is
+ * meant to give the same reply each time, its prompt is read in pieces that end at fixed places,
+ * and only whole pieces come from the cache. This is the end of the piece that has token `at`,
+ * or 0 for any other prompt. */
+static int piece_end(const struct generation *g, int at)
+{
+    const struct request *r = g->request;
+    bool repeatable =
+        r->turn_count <= 2 && !r->continuing &&
+        (r->sampling.seed != SEED_RANDOM || (r->local && r->sampling.temperature == 0));
+    if (!repeatable)
+        return 0;
+    int system = g->prompt.partings[PARTING_SYSTEM], batch = g->runtime->planning.batch;
+    system = system < COMMON_TOKENS ? 0 : system;
+    return at < system ? system : at + batch - (at - system) % batch;
+}
+
+/* Starts the sequence as the prompt, in the spelling of the cached context that suits it best. */
+static bool find_context(struct generation *g, struct error *err)
+{
+    const struct token_list *tokens = &g->prompt.rendered.tokens;
+    if (!token_list_add(&g->sequence, tokens->ids, tokens->count, err))
+        return false;
+    prompt_find_partings(&g->prompt, g->runtime->model, g->request);
+    int shared = context_cache_find(g->tools->contexts, g->runtime, g->request, &g->prompt);
+    if (piece_end(g, 0)) {
+        int whole = 0;
+        while (piece_end(g, whole) <= MIN(shared, tokens->count - 1))
+            whole = piece_end(g, whole);
+        session_truncate(g->runtime->session, shared = whole);
+    }
+    int count;
+    const int32_t *cached = session_tokens(g->runtime->session, &count);
+    prompt_follow_cache(&g->sequence, g->runtime->model->tokenizer, cached, count,
+                        g->runtime->context - 1);
+    g->prompt.partings[PARTING_REPLY] += g->sequence.count - tokens->count;
+    g->figures->cached_tokens = MIN(shared, g->sequence.count - 1); /* until the session says */
+    return true;
+}
+
+static bool read_pieces(struct generation *g, struct error *err)
+{
+    int *cached = &g->figures->cached_tokens, end = *cached;
+    do {
+        end = piece_end(g, end);
+        g->to_read = end ? MAX(g->sequence.count - end, 0) : 0;
+        if (!read_sequence(g, g->read ? NULL : cached, err))
+            return false;
+        g->read = g->to_read ? end - *cached : 0;
+    } while (g->to_read > 0);
+    return true;
+}
+
 static bool read_prompt(struct generation *g, struct error *err)
 {
     struct reply_figures *figures = g->figures;
-    const struct token_list *tokens = &g->prompt.rendered.tokens;
-    if (!fit_prompt(g, err) || !check_prompt(g, err) ||
-        !token_list_add(&g->sequence, tokens->ids, tokens->count, err))
-        return false;
-    int cached_count;
-    const int32_t *cached = session_tokens(g->runtime->session, &cached_count);
-    prompt_follow_cache(&g->sequence, g->responder->model->tokenizer, cached, cached_count,
-                        g->runtime->context - 1);
-    while (figures->cached_tokens < MIN(cached_count, g->sequence.count - 1) &&
-           cached[figures->cached_tokens] == g->sequence.ids[figures->cached_tokens])
-        figures->cached_tokens++;
     figures->prompt_tokens = figures->context_used = g->sequence.count;
     figures->dropped_messages = g->prompt.dropped;
     if (!tell(g, (struct event){.kind = EVENT_PROMPT, .text = ""}, err))
         return false;
 
-    g->responder->chat = g->request->chat_id;
-    g->responder->unsaved = g->request->chat_id != 0;
+    context_cache_assign(g->tools->contexts, g->request, g->prompt.partings[PARTING_REPLY]);
     double start = clock_seconds();
-    if (!read_sequence(g, &figures->cached_tokens, err))
+    if (!read_pieces(g, err))
         return false;
     g->last_at = clock_seconds();
     if (figures->prompt_tokens > figures->cached_tokens)
@@ -163,12 +239,12 @@ static bool make_room(struct generation *g, bool *made, struct error *err)
 /* A change of budget waits for the end of a token. */
 static bool follow_sparsity(struct generation *g, struct error *err)
 {
-    struct responder *r = g->responder;
-    if (g->runtime->sparsity == r->settings.sparsity)
+    const struct generation_tools *tools = g->tools;
+    if (g->runtime->sparsity == *tools->sparsity)
         return true;
-    runtime_set_sparsity(g->runtime, r->settings.sparsity);
+    runtime_set_sparsity(g->runtime, *tools->sparsity);
     return facts_tell_model(g->runtime, err) &&
-           (!r->trace || trace_write_heading(r->trace, g->runtime, err));
+           (!tools->trace || trace_write_heading(tools->trace, g->runtime, err));
 }
 
 /* Runs the sequence's last token through the model. */
@@ -180,7 +256,7 @@ static bool decode(struct generation *g, struct error *err)
     session_reset_tallies(runtime->session);
     g->measured = session_decode(runtime->session, g->sequence.ids[g->sequence.count - 1], err);
     if (g->measured)
-        return !g->responder->trace || trace_write_token(g->responder->trace, runtime, err);
+        return !g->tools->trace || trace_write_token(g->tools->trace, runtime, err);
     return !err->cancelled && runtime_gpu_failed(runtime) && runtime_leave_gpu(runtime, err) &&
            facts_tell_model(runtime, err) && read_sequence(g, NULL, err);
 }
@@ -198,9 +274,10 @@ static void measure(struct generation *g, struct event *event)
     struct tally all = {0};
     bool can_miss = false;
     for (int i = 0; i < shape->layers; i++) {
-        tally_add(&g->responder->tallies[i], &event->tallies[i]);
-        tally_add(&all, &g->responder->tallies[i]);
-        can_miss |= runtime->selectors && !selector_is_exact(&runtime->selectors[i], &runtime->model->model->layers[i]);
+        tally_add(&g->tallies[i], &event->tallies[i]);
+        tally_add(&all, &g->tallies[i]);
+        can_miss |= runtime->selectors &&
+                    !selector_is_exact(&runtime->selectors[i], &runtime->model->model->layers[i]);
     }
     g->decoded++;
     g->decoded_seconds += event->seconds;
@@ -214,14 +291,45 @@ static void measure(struct generation *g, struct event *event)
         g->figures->resident_bytes = facts_resident_bytes();
 }
 
+static struct event event_of(struct reply_piece piece, int32_t token)
+{
+    return (struct event){EVENT_TOKEN,
+                          .text = piece.answer,
+                          .thinking = piece.thinking,
+                          .text_was_thinking = piece.answer_was_thinking,
+                          .calls = piece.calls,
+                          .token = token};
+}
+
+/* Tells what was held back, if anything, when the reply ends. */
+static bool tell_rest(struct generation *g, struct event event, struct error *err)
+{
+    event.token = -1;
+    event_drop_neurons(&event);
+    return !(*event.text || *event.thinking || event.text_was_thinking || event.calls) ||
+           tell(g, event, err);
+}
+
+/* The reply's next token; NO_TOKEN on failure. */
+static int32_t pick(struct generation *g, const float *logits, struct error *err)
+{
+    const struct token_list *past = &g->sequence;
+    return g->constraint
+               ? constraint_pick(g->constraint, g->sampler, logits, past->ids, past->count, err)
+               : sampler_pick(g->sampler, logits, past->ids, past->count);
+}
+
 /* Picks a token, and tells it. A token that only ends the turn is not part of the reply. */
 static bool emit(struct generation *g, enum reply_state *state, struct error *err)
 {
     struct reply_figures *figures = g->figures;
-    struct event event = {.kind = EVENT_TOKEN};
-    event.token = sampler_pick(g->sampler, session_logits(g->runtime->session), g->sequence.ids,
-                               g->sequence.count);
-    *state = reply_stream_push(g->stream, event.token, &event.text);
+    int32_t token = pick(g, session_logits(g->runtime->session), err);
+    if (token == NO_TOKEN)
+        return false;
+    struct reply_piece piece;
+    *state = reply_stream_push(g->stream, token, &piece);
+    figures->stop_index = reply_stream_stop_index(g->stream);
+    struct event event = event_of(piece, token);
     double now = clock_seconds();
     event.seconds = now - g->last_at;
     g->last_at = now;
@@ -229,9 +337,8 @@ static bool emit(struct generation *g, enum reply_state *state, struct error *er
         event.seconds = figures->first_token_s = now - g->started;
     if (g->measured)
         measure(g, &event);
-    if (tokenizer_is_end(g->responder->model->tokenizer, event.token))
-        return !*event.text ||
-               tell(g, (struct event){.kind = EVENT_TOKEN, .text = event.text, .token = -1}, err);
+    if (tokenizer_is_end(g->runtime->model->tokenizer, event.token))
+        return tell_rest(g, event, err);
     if (!token_list_add(&g->sequence, &event.token, 1, err))
         return false;
     figures->tokens++;
@@ -263,38 +370,25 @@ static bool write_reply(struct generation *g, struct error *err)
     }
 }
 
-static bool open_tools(struct generation *g, struct error *err)
+bool generation_run(const struct generation_tools *tools, const struct request *request,
+                    struct reply_figures *figures, struct tally *tallies, struct error *err)
 {
-    const struct loaded_model *m = g->responder->model;
-    const struct shape *shape = &m->model->shape;
-    const struct stop_list *stops = &g->request->stops;
-    struct sampling sampling = choose_sampling(g->request->sampling, &m->advice);
-    int vocabulary = MIN(shape->vocabulary, tokenizer_size(m->tokenizer));
-    if (!(g->heat = calloc((size_t)shape->layers * HEAT_CELLS, sizeof *g->heat)))
-        return fail_memory(err);
-    return (g->sampler = sampler_open(&sampling, vocabulary, err)) &&
-           (g->stream = reply_stream_open(m->tokenizer, &g->prompt.rendered, stops->texts,
-                                          stops->count, err));
-}
-
-bool generation_run(struct responder *r, const struct reply_request *request,
-                    struct reply_figures *figures, struct error *err)
-{
-    struct generation g = {r, r->runtime, request, figures, .started = clock_seconds()};
+    struct runtime *runtime = tools->runtime;
+    struct generation g = {tools, runtime, request, figures, tallies, .started = clock_seconds()};
     g.progress = (struct progress){hear_layer, &g};
-    memset(r->tallies, 0, r->model->model->shape.layers * sizeof *r->tallies);
-    bool ok = (!r->trace || trace_write_heading(r->trace, r->runtime, err)) &&
-              read_prompt(&g, err) && open_tools(&g, err) && write_reply(&g, err);
+    bool ok = (!tools->trace || trace_write_heading(tools->trace, runtime, err)) &&
+              accept_prompt(&g, err) && find_context(&g, err) && read_prompt(&g, err) &&
+              write_reply(&g, err);
 
     struct error ignored;
-    const char *held = g.stream ? reply_stream_finish(g.stream) : "";
-    if (*held)
-        tell(&g, (struct event){.kind = EVENT_TOKEN, .text = held, .token = -1}, &ignored);
-    if (r->runtime->session) {
-        session_set_progress(r->runtime->session, NULL);
+    if (g.stream)
+        tell_rest(&g, event_of(reply_stream_finish(g.stream), -1), &ignored);
+    if (runtime->session) {
+        session_set_progress(runtime->session, NULL);
         follow_sparsity(&g, &ignored);
     }
     reply_stream_close(g.stream);
+    constraint_close(g.constraint);
     sampler_close(g.sampler);
     token_list_free(&g.sequence);
     prompt_free(&g.prompt);

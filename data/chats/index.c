@@ -50,7 +50,7 @@ static void apply(struct chats *db, const char *pattern, sqlite3_stmt *messages)
 
 static sqlite3_stmt *messages_between(struct chats *db, int64_t first, int64_t last)
 {
-    return database_query(db, "SELECT id, content FROM messages WHERE id BETWEEN ? AND ?",
+    return database_query(db, "SELECT id, " MESSAGE_WORDS " FROM messages WHERE id BETWEEN ? AND ?",
                           VALUES(INTEGER(first), INTEGER(last)));
 }
 
@@ -68,7 +68,8 @@ void index_remove(struct chats *db, int64_t message)
 void index_erase_chat(struct chats *db, int64_t chat)
 {
     apply(db, remove_terms,
-          database_query(db, "SELECT id, content FROM messages WHERE chat = ? ORDER BY id",
+          database_query(db,
+                         "SELECT id, " MESSAGE_WORDS " FROM messages WHERE chat = ? ORDER BY id",
                          VALUES(INTEGER(chat))));
     sqlite3_stmt *parts =
         database_query(db, "SELECT min(id) FROM messages WHERE chat = ? GROUP BY id / ?",
@@ -104,13 +105,18 @@ bool index_is_current(struct chats *db)
                         VALUES(INTEGER(WORDS_VERSION), TEXT(utf8proc_unicode_version())));
 }
 
+void index_rebuild_part(struct chats *db, int64_t message)
+{
+    int64_t start = message - message % INDEX_PART_MESSAGES;
+    database_run(db, for_part_of(start, create_part).text, NULL);
+    database_run(db, for_part_of(start, empty_part).text, NULL);
+    apply(db, add_terms, messages_between(db, start, start + (INDEX_PART_MESSAGES - 1)));
+}
+
 void index_rebuild(struct chats *db)
 {
-    for (int64_t start = INT64_MAX; previous_part(db, &start);) {
-        database_run(db, for_part_of(start, create_part).text, NULL);
-        database_run(db, for_part_of(start, empty_part).text, NULL);
-        apply(db, add_terms, messages_between(db, start, start + (INDEX_PART_MESSAGES - 1)));
-    }
+    for (int64_t start = INT64_MAX; previous_part(db, &start);)
+        index_rebuild_part(db, start);
     database_run(db, "REPLACE INTO remembered VALUES ('index', ? || '/' || ?)",
                  VALUES(INTEGER(WORDS_VERSION), TEXT(utf8proc_unicode_version())));
 }

@@ -9,6 +9,9 @@
 
 enum { INDEX_PART_MESSAGES = 8192 };
 
+/* In SQL, all the words of a message. The answer is first, so that an offset is one into it. */
+#define MESSAGE_WORDS "content || coalesce(char(10) || thinking, '')"
+
 void index_add(struct chats *db, int64_t message);
 void index_remove(struct chats *db, int64_t message);
 /* Removal only notes that words are gone. This rewrites the message's part without them. */
@@ -24,3 +27,5 @@ sqlite3_stmt *index_search_part(struct chats *db, const char *query, int64_t *en
 /* False if it was built under other rules for words, or another version of Unicode. */
 bool index_is_current(struct chats *db);
 void index_rebuild(struct chats *db);
+/* Only the part that holds this id, or held it. */
+void index_rebuild_part(struct chats *db, int64_t message);

@@ -7,7 +7,9 @@
 
 enum { PREVIEW_BYTES = 160, LEAD_BYTES = 30 };
 
-#define SUMMARY "SELECT c.id, c.updated, c.title, c.model"
+#define SUMMARY "SELECT c.id, c.updated, c.title, c.model, c.scripted"
+#define PREVIEWS SUMMARY ", m.content FROM chats c CROSS JOIN messages m ON m.id = c.leaf"
+#define OWN_FIRST " ORDER BY c.scripted, c.updated DESC, c.newest DESC"
 #define RECENT_FIRST " ORDER BY c.updated DESC, c.newest DESC"
 
 static int64_t find_by_title(struct chats *db, const char *name)
@@ -39,7 +41,9 @@ bool chats_find(struct chats *db, const char *name, int64_t *id, struct error *e
     if (!name)
         found = database_run(db, SUMMARY " FROM chats c WHERE leaf" RECENT_FIRST " LIMIT 1", NULL);
     else if (!name[strspn(name, "0123456789")]) /* never a title: a gone id must not mean another */
-        found = database_run(db, "SELECT id FROM chats WHERE id = ?", VALUES(TEXT(name)));
+        found = database_run(
+            db, "SELECT id FROM chats WHERE id = ? AND id NOT IN (SELECT chat FROM staged)",
+            VALUES(TEXT(name)));
     else
         found = find_by_title(db, name);
     if (!found && name)
@@ -73,6 +77,7 @@ static void add_summary(struct chats *db, struct chat_list *list, sqlite3_stmt *
         item.updated = sqlite3_column_int64(row, 1);
         item.title = strdup(column_text(row, 2));
         item.model = strdup(column_text(row, 3));
+        item.scripted = sqlite3_column_int(row, 4);
         item.preview = buffer_take(preview);
         list->items[list->count++] = item;
         database_allocated(db, item.title && item.model && item.preview);
@@ -88,26 +93,24 @@ static bool end_listing(struct chats *db, struct chat_list *list, struct error *
     return ok;
 }
 
-static const char *after_thinking(const char *text)
-{
-    const char *end = strncmp(text, "<think>", strlen("<think>")) ? NULL : strstr(text, "</think>");
-    return end ? end + strlen("</think>") : text;
-}
-
-bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err)
+static bool list_previews(struct chats *db, const char *sql, size_t limit, struct chat_list *list,
+                          struct error *err)
 {
     *list = (struct chat_list){0};
     database_begin(db, TRANSACTION_READ);
-    sqlite3_stmt *rows = database_query(
-        db, SUMMARY ", m.content FROM chats c CROSS JOIN messages m ON m.id = c.leaf" RECENT_FIRST,
-        NULL);
+    sqlite3_stmt *rows = database_query(db, sql, NULL);
     while ((!limit || list->count < limit) && database_next(db, rows)) {
         struct buffer preview = {0};
-        const char *text = after_thinking(column_text(rows, 4));
+        const char *text = column_text(rows, 5);
         words_append_line(&preview, text, strlen(text), PREVIEW_BYTES);
         add_summary(db, list, rows, (struct chat_summary){0}, &preview);
     }
     return end_listing(db, list, err);
+}
+
+bool chats_list(struct chats *db, size_t limit, struct chat_list *list, struct error *err)
+{
+    return list_previews(db, PREVIEWS RECENT_FIRST, limit, list, err);
 }
 
 struct search {
@@ -178,10 +181,11 @@ static void consider_hits(struct search *s, sqlite3_stmt *hits)
             continue;
         sqlite3_stmt *row = database_query(
             s->db,
-            SUMMARY ", m.content FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ?",
+            SUMMARY ", " MESSAGE_WORDS
+                    " FROM messages m JOIN chats c ON c.id = m.chat WHERE m.id = ? AND c.leaf",
             VALUES(INTEGER(message)));
         if (database_next(s->db, row))
-            consider(s, row, message, column_text(row, 4));
+            consider(s, row, message, column_text(row, 5));
     }
 }
 
@@ -213,7 +217,8 @@ bool chats_search(struct chats *db, const char *text, size_t limit, struct chat_
     struct search s = {.db = db, .list = list, .limit = limit};
     words_fold(text, &s.wanted);
     words_query(buffer_text(&s.wanted), &s.query);
-    bool ok = s.query.size ? run_search(&s, err) : chats_list(db, limit, list, err);
+    bool ok = s.query.size ? run_search(&s, err)
+                           : list_previews(db, PREVIEWS OWN_FIRST, limit, list, err);
     buffer_free(&s.wanted);
     buffer_free(&s.query);
     buffer_free(&s.scratch);

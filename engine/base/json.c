@@ -64,6 +64,9 @@ static void explain(const char *text, size_t size, const char *name, const json_
         fail(err, "%s is a web page, not JSON; download it again", name);
     else if (json_error_code(problem) == json_error_out_of_memory || !problem->text[0])
         fail_memory(err);
+    else if (json_error_code(problem) == json_error_invalid_utf8)
+        fail(err, "%s is not in UTF-8, at line %d; convert it with `iconv -f ENCODING -t UTF-8`",
+             name, problem->line);
     else if (json_error_code(problem) == json_error_premature_end_of_input)
         fail(err, "%s is cut short: its JSON does not end", name);
     else if (json_error_code(problem) == json_error_null_character)
@@ -135,6 +138,17 @@ json_t *json_read_optional(const char *folder, const char *file, size_t limit_by
     }
     free(path);
     return root;
+}
+
+char *json_write(const json_t *value)
+{
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_t *read = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+    bool exact = json_equal(read, value);
+    json_decref(read);
+    if (!exact)
+        free(text);
+    return exact ? text : json_dumps(value, JSON_ENCODE_ANY);
 }
 
 bool json_as_integer(const json_t *value, int64_t *number)

@@ -161,3 +161,18 @@ bool session_restore(struct session *s, const char *path, struct error *err)
         session_truncate(s, 0);
     return ok;
 }
+
+int32_t *session_saved_tokens(const struct session *s, const char *path, int *count)
+{
+    struct error ignored;
+    struct mapping file = {0};
+    struct context_header header;
+    bool fits =
+        mapping_open(&file, path, &ignored) && read_header(s, &file, path, &header, &ignored);
+    int32_t *tokens = fits ? calloc(header.count + 1, sizeof *tokens) : NULL;
+    *count = tokens ? (int)header.count : 0;
+    if (tokens)
+        memcpy(tokens, file.data + sizeof header, header.count * sizeof *tokens);
+    mapping_close(&file);
+    return tokens;
+}

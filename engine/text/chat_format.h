@@ -1,12 +1,18 @@
 /* Messages to the prompt that a model was trained on, through its chat template. */
 #pragma once
 
+#include <jansson.h>
+
 #include "engine/run/sampler.h"
 #include "engine/text/tokenizer.h"
 
 struct chat_turn {
-    const char *role;    /* "system", "user", "assistant" or "tool" */
-    const char *content; /* a reply's thinking is between <think> and </think> */
+    const char *role; /* "system", "user", "assistant" or "tool" */
+    const char *content;
+    /* Of a reply, or NULL. Without it, a `content` that starts with <think> is taken apart. */
+    const char *thinking;
+    const char *calls;   /* that a reply made, as JSON: [{"id", "name", "arguments"}]; or NULL */
+    const char *call_id; /* the one that a tool's turn answers */
 };
 
 enum thinking { THINKING_DEFAULT, THINKING_ON, THINKING_OFF };
@@ -18,17 +24,27 @@ struct chat_request {
     const struct chat_turn *turns;
     int count;
     enum thinking thinking;
-    bool continue_last; /* the last turn is an unfinished reply, for the model to go on with */
+    /* The last turn is an unfinished reply, for the model to go on with. If it has no content, the
+     * model goes on thinking. */
+    bool continue_last;
+    /* What the model may call, as JSON: [{"type": "function", "function": {...}}]; or NULL. */
+    const char *tools;
 };
+
+/* Where a prompt leaves the model. */
+enum reply_start { START_FREE, START_IN_THINKING, START_AFTER_THINKING };
 
 /* Starts as {0}. */
 struct chat_prompt {
     char *text;
     struct token_list tokens; /* with one BOS, if the model wants one */
     /* What a reply stream needs to know. */
-    bool opens_thinking; /* the prompt ends in <think>, so the reply only closes it */
-    bool drops_space;    /* a space that starts the reply belongs to the format */
-    const char *stop;    /* text that ends a reply in this format, or NULL */
+    const struct markers *markers; /* the format's; NULL for a raw prompt */
+    const char *tools;             /* the request's, borrowed */
+    enum reply_start start;
+    bool resumes;     /* the prompt ends in the reply's own words */
+    bool drops_space; /* a space that starts the reply belongs to the format */
+    bool quotes_ends; /* the chat spells out an end token, so the reply may too */
 };
 
 struct chat_format;
@@ -37,6 +53,10 @@ struct chat_format;
  * NULL, else the model's own, else a plain dialogue. Borrows `tokenizer`. NULL on failure. */
 struct chat_format *chat_format_open(const char *model_path, struct tokenizer *tokenizer,
                                      const char *template_path, struct error *err);
+/* The same for one of Ollama's models, whose `modelfile` (see modelfile.h) it borrows too. */
+struct chat_format *chat_format_open_with(const char *model_path, struct tokenizer *tokenizer,
+                                          const char *template_path, const json_t *modelfile,
+                                          struct error *err);
 void chat_format_close(struct chat_format *f);
 /* False for the plain dialogue. */
 bool chat_format_has_template(const struct chat_format *f);

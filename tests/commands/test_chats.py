@@ -4,8 +4,10 @@ import json
 import os
 import pty
 import shutil
+import sqlite3
+from contextlib import closing
 
-from harness import ROOT, CommandTest
+from harness import ROOT, CommandTest, model
 
 RELEASED = ROOT / "tests/fixtures/chats"
 
@@ -31,11 +33,27 @@ class Chats(CommandTest):
         messages = self.json("chats", "show", 1)["messages"]
         self.assertEqual([m["role"] for m in messages], ["user", "assistant"])
         self.assertIn("assistant:\nIt takes time.\n", self.hearth("chats", "show", "is", "c++")[0])
-        self.assertIn("one chat's id", self.refusal("chats", "rm", "Hello", status=2))
+        self.assertIn("the ids of chats", self.refusal("chats", "rm", "Hello", status=2))
         self.hearth("chats", "rm", 1)
         self.assertEqual(self.titles(), [(2, "Hello")])
         self.assertIn("no chat", self.refusal("chats", "show", 1))
         self.assertIn("'search'", self.refusal("chats", "serch", "x", status=2))
+
+    def test_rm_takes_several_and_one_wrong_id_removes_none(self):
+        for text in "abc":
+            self.add(text)
+        self.assertIn('no chat "9"', self.refusal("chats", "rm", 1, 9))
+        self.assertEqual(self.json("chats", "rm", 3, 1, 3), {"removed": 3, "ids": [3, 1]})
+        self.assertEqual(self.titles(), [(2, "b")])
+
+    def test_chats_of_scripts_are_listed_after_the_users_own(self):
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        self.finish(self.start("ask", "-m", model(), "-n", 1, "Typed", stdout=theirs))
+        self.ask("Scripted", tokens=1)
+        self.assertRegex(self.hearth("chats")[0], r"Typed\n\nFrom scripts:\n.* Scripted\n")
+        self.assertEqual(self.titles(), [(2, "Scripted"), (1, "Typed")])
 
     def test_control_characters_reach_a_terminal_inert(self):
         self.add("a\x1b]0;title\x07 \u202e b", "c\x1b[2J\x9b")
@@ -77,3 +95,33 @@ class Chats(CommandTest):
             self.assert_holds(export)
             self.assertIn("SmolLM2-360M", self.refusal("ask", "Which was the last model?"))
             shutil.rmtree(self.data)
+
+    def test_a_line_that_the_first_release_stored_for_no_chat_goes_with_the_next(self):
+        self.data.mkdir(parents=True)
+        shutil.copy(RELEASED / "0.1.0.db", self.data / "chats.db")
+        with closing(sqlite3.connect(self.data / "chats.db")) as db, db:
+            lines = (0, "/system Xylophonist"), (2, "Hi"), (0, "An unsent draft")
+            db.executemany("INSERT INTO inputs (chat, text) VALUES (?, ?)", lines)
+        self.hearth("chats", "rm", 2)
+        stored = (self.data / "chats.db").read_bytes()
+        self.assertEqual((b"Xylophonist" in stored, b"An unsent draft" in stored), (False, True))
+
+    def test_thinking_that_the_first_release_stored_is_set_apart(self):
+        replies = {
+            "<think>\nZebras.\n</think>\n\nSay </think>.": ("\nZebras.\n", "Say </think>."),
+            "<think>Cut off": ("Cut off", ""),
+            "A <think> tag": (None, None),
+        }
+        self.data.mkdir(parents=True, exist_ok=True)
+        shutil.copy(RELEASED / "0.1.0.db", self.data / "chats.db")
+        with closing(sqlite3.connect(self.data / "chats.db")) as db, db:
+            db.executemany(
+                "INSERT INTO messages (chat, parent, created, role, content)"
+                " VALUES (2, 6, 0, ?, ?)",
+                [("user", "<think>mine</think>")] + [("assistant", text) for text in replies],
+            )
+        typed, *messages = self.json("chats", "export", 2)["chats"][0]["messages"][2:]
+        self.assertNotIn("thinking", typed)
+        split = {m["content"]: (m.get("thinking"), m.get("answer")) for m in messages}
+        self.assertEqual(split, replies)
+        self.assertEqual([id for id, _ in self.titles("search", "zebra")], [2])

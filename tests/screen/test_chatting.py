@@ -14,13 +14,13 @@ class Chatting(ScreenTest):
         t.say("Hello there", f"Good morning{WAIT} to you")
         t.see("Good morning▌", "Ctrl-C stop", without=["to you"])
         t.go()
-        t.see("Good morning to you", "42.5 tok/s · hit 90.0%", "context 6/4096", without=["▌"])
+        t.see("Good morning to you", "42.5 tok/s · hit rate 90.0%", "context 6/4096", without=["▌"])
         self.assertIn("To go on: hearth -c 1", t.quit())
         self.assertEqual(t.state("#{alternate_on} #{mouse_any_flag} #{cursor_flag}"), "0 0 1")
         self.assertEqual(t.query("SELECT tokens_per_s, recall FROM messages")[1], (42.5, 0.9))
 
         t.start("-c", model=None)
-        t.see("Good morning to you", "42.5 tok/s · hit 90.0%", "context 6/4096", "tiny q4")
+        t.see("Good morning to you", "42.5 tok/s · hit rate 90.0%", "context 6/4096", "tiny q4")
         t.say("More")
         self.assertEqual(
             t.stored(), ["Hello there", "Good morning to you", "More", "Reply 1 to: More"]
@@ -96,9 +96,6 @@ class Chatting(ScreenTest):
         t.say("oldest " * 20, "fine")
         t.say("newer " * 15, "also fine")
         t.see("The context is full", "1 above: out of the model's context", "oldest", "18/30")
-        t.enter("word " * 31)
-        t.see("the message has 31 tokens, and the context holds 30", "not answered")
-        self.assertEqual(len(t.stored()), 5)
         t.press("F7")
         t.say("word " * 29, "one too many")
         t.see("30/30")

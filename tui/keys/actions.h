@@ -24,6 +24,7 @@ enum action {
     ACTION_BOTTOM,
     ACTION_FOLD,
     ACTION_COPY,
+    ACTION_WRITE,
     ACTION_SELECT,
     /* Branches */
     ACTION_RETRY,
@@ -43,6 +44,8 @@ enum action {
     /* The model */
     ACTION_MODEL,
     ACTION_SYSTEM,
+    ACTION_ROLE,
+    ACTION_CONTEXT,
     ACTION_SET,
     ACTION_THINK,
     ACTION_SPARSITY,
@@ -51,6 +54,7 @@ enum action {
     /* The screen */
     ACTION_HELP,
     ACTION_PANEL,
+    ACTION_LEGEND,
     ACTION_NEURONS,
     ACTION_THEME,
     ACTION_MOUSE,
@@ -77,6 +81,7 @@ enum mode {
     MODE_MODELS = 8,
     MODE_NEURONS = 16,
     MODE_HELP = 32,
+    MODE_LEGEND = 64,
 };
 
 /* A row with only `help` is the heading of those that follow; one with no `help` is not listed.

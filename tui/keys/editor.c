@@ -1,5 +1,6 @@
 #include "tui/keys/editor.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,11 +8,10 @@
 #include <readline/history.h>
 #include <readline/readline.h>
 
-#include "engine/base/numbers.h"
 #include "tui/keys/line_reader.h"
 #include "tui/text/draft.h"
 
-static bool wants_editor, repeating; /* readline's commands take no context */
+static bool wants_editor; /* readline's commands take no context */
 
 static int ask_for_editor(int count, int key)
 {
@@ -20,14 +20,48 @@ static int ask_for_editor(int count, int key)
     return 0;
 }
 
-/* Readline 8.2 takes vi's "." for a motion too, and then "y2." repeats itself without end. */
-static int repeat_once(int count, int key)
+/* Vi's w and e. In command mode readline 8.2 steps back from the end of the line at every step,
+ * and so never gets past a last character that the C library does not know, like a new emoji. */
+static int move_on_by_word(int count, int key)
 {
-    if (repeating)
-        return 1;
-    repeating = true;
-    int result = rl_vi_redo(count, key);
-    repeating = false;
+    rl_set_keymap(vi_insertion_keymap);
+    int result = tolower(key) == 'e' ? rl_vi_end_word(count, key) : rl_vi_next_word(count, key);
+    rl_set_keymap(vi_movement_keymap);
+    return result;
+}
+
+static bool is_motion(KEYMAP_ENTRY entry)
+{
+    static rl_command_func_t *const motions[] = {
+        rl_forward_char, rl_backward_char, rl_beg_of_line, rl_end_of_line,  rl_vi_first_print,
+        rl_vi_next_word, rl_vi_prev_word,  rl_vi_end_word, move_on_by_word, rl_vi_char_search,
+        rl_vi_match,     rl_vi_column,     rl_vi_goto_mark};
+    for (size_t i = 0; i < COUNT_OF(motions); i++)
+        if (entry.type == ISFUNC && entry.function == motions[i])
+            return true;
+    return false;
+}
+
+static int stay(int count, int key)
+{
+    (void)count, (void)key;
+    return 0;
+}
+
+/* Vi's c, d and y, during which a key that is no motion does nothing. After a count, or in a
+ * repeat, readline 8.2 would run any command as the motion, and corrupt the line. The keymap is
+ * changed in place, since "." repeats only what was run from that one. */
+static int operate(int count, int key)
+{
+    KEYMAP_ENTRY_ARRAY commands;
+    memcpy(commands, vi_movement_keymap, sizeof commands);
+    for (int i = 0; i < KEYMAP_SIZE; i++)
+        if (!is_motion(commands[i]))
+            vi_movement_keymap[i] = (KEYMAP_ENTRY){ISFUNC, stay};
+    int result = key == 'c'   ? rl_vi_change_to(count, key)
+                 : key == 'd' ? rl_vi_delete_to(count, key)
+                              : rl_vi_yank_to(count, key);
+    memcpy(vi_movement_keymap, commands, sizeof commands);
     return result;
 }
 
@@ -48,6 +82,14 @@ static void bind_keys(Keymap map)
         rl_bind_keyseq_if_unbound_in_map(keys[i].keys, keys[i].function, map);
     /* Pastes never reach readline, whose own reader of them overruns when one is left open. */
     rl_bind_keyseq_in_map("\\e[200~", rl_abort, map);
+    /* A forward search that fails, and is then turned round, reads past the end of a line. */
+    rl_unbind_function_in_map(rl_forward_search_history, map);
+}
+
+static void bind_in_vi(const char *keys, rl_command_func_t *function)
+{
+    for (; *keys; keys++)
+        rl_bind_key_in_map(*keys, function, vi_movement_keymap);
 }
 
 bool editor_open(void)
@@ -55,8 +97,10 @@ bool editor_open(void)
     rl_readline_name = "hearth";
     rl_inhibit_completion = 1;
     rl_add_defun("edit-draft", ask_for_editor, -1);
-    rl_bind_key_in_map('v', ask_for_editor, vi_movement_keymap);
-    rl_bind_key_in_map('.', repeat_once, vi_movement_keymap);
+    bind_in_vi("v", ask_for_editor);
+    bind_in_vi("cdy", operate);
+    bind_in_vi("wWeE", move_on_by_word);
+    bind_in_vi("*=\\", stay); /* completion is not readline's here */
     if (!line_reader_open())
         return false;
     rl_variable_bind("convert-meta", "off");
@@ -129,25 +173,16 @@ static void tend_history(bool undoing_edits)
     }
 }
 
-/* Readline 8.2 takes vi's X for a motion, and after "yX" it puts back the line's old length. What
- * was typed next would lie past the NUL, and be lost. */
-static void mend_line(void)
-{
-    if (editor_is_busy())
-        return;
-    rl_end = (int)strnlen(rl_line_buffer, (size_t)MAX(rl_end, 0));
-    rl_point = MAX(MIN(rl_point, rl_end), 0);
-}
-
 enum editor_result editor_press(const struct stroke *stroke, int width)
 {
-    if (move_between_rows(stroke->name, width) || is_unknown_sequence(stroke->bytes))
+    if (move_between_rows(stroke->name, width))
         return EDITOR_EDITING;
     if (is_sequence(stroke->bytes)) /* a command that wants one more key would take only the ESC */
         line_reader_abandon_command();
-    wants_editor = repeating = false; /* readline may have jumped out of a command */
+    if (is_unknown_sequence(stroke->bytes))
+        return EDITOR_EDITING;
+    wants_editor = false;
     char *accepted = line_reader_feed(stroke->bytes);
-    mend_line();
     tend_history(accepted != NULL);
     if (!accepted)
         return wants_editor ? EDITOR_EXTERNAL : EDITOR_EDITING;
@@ -189,6 +224,16 @@ const char *editor_prompt(void)
     if (editor_is_busy() && rl_display_prompt && *rl_display_prompt)
         return rl_display_prompt;
     return rl_get_keymap() == vi_movement_keymap ? ": " : "› ";
+}
+
+bool editor_leave_history(void)
+{
+    line_reader_abandon_command();
+    if (where_history() >= history_length)
+        return false;
+    rl_end_of_history(1, 0);
+    tend_history(true);
+    return true;
 }
 
 void editor_remember(const char *text)

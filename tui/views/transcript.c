@@ -23,7 +23,9 @@ static const struct rows *body_of(struct pane p, int index)
                                 .from_user = m->from_user,
                                 .unfolded = p.view->unfolded,
                                 .growing = m->growing,
-                                .numbers_code = index == p.view->copied};
+                                .numbers_code = index == p.view->copied,
+                                .thinking = m->thinking,
+                                .thinking_size = m->thinking_size};
     message_lay_out(&cached->layout, m->text, m->size, form);
     return &cached->layout.rows;
 }
@@ -137,7 +139,7 @@ static void draw_heading(struct area line, const struct message_view *m)
         return;
     struct figure speed = figure_rate(m->tokens_per_s), hit = figure_recall(m->recall);
     if (isnan(m->recall) ||
-        !put_right(&rest, INK(FAINT), " %s tok/s · hit %s", speed.text, hit.text))
+        !put_right(&rest, INK(FAINT), " %s tok/s · hit rate %s", speed.text, hit.text))
         put_right(&rest, INK(FAINT), " %s tok/s", speed.text);
 }
 

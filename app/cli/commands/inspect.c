@@ -34,7 +34,8 @@ static struct layer_forecast forecast(const struct inspection *in, int layer)
     const struct experts *e = &in->layers[layer].experts;
     if (e->count) {
         double share = (double)e->used / e->count;
-        return (struct layer_forecast){share, share, 1, 1, share * (double)ffn_stored_bytes(&e->ffn, e->ffn.neurons)};
+        return (struct layer_forecast){share, share, 1, 1,
+                                       share * (double)ffn_stored_bytes(&e->ffn, e->ffn.neurons)};
     }
     return preparation_layer_forecast(in->model->preparation, in->budget, layer);
 }
@@ -52,7 +53,8 @@ static void mean_curve(const struct profile *profile, double *curve, int points)
 {
     for (int i = 0; i < points; i++) {
         double sum = 0, layers = 0;
-        for (const struct layer_profile *l = profile->layers; l < profile->layers + profile->layer_count; l++) {
+        for (const struct layer_profile *l = profile->layers;
+             l < profile->layers + profile->layer_count; l++) {
             sum += l->units ? curve_point(l, (i + 1.0) / points) : 0;
             layers += l->units > 0;
         }
@@ -64,7 +66,8 @@ static void mean_curve(const struct profile *profile, double *curve, int points)
 static double busy_expert_share(const struct inspection *in, int layer)
 {
     int experts = in->layers[layer].experts.count;
-    return experts ? profile_share_of_hottest(&in->profile->layers[layer], MAX(experts / 4, 1)) : NAN;
+    return experts ? profile_share_of_hottest(&in->profile->layers[layer], MAX(experts / 4, 1))
+                   : NAN;
 }
 
 static json_t *layer_details(const struct inspection *in, int layer)
@@ -73,7 +76,8 @@ static json_t *layer_details(const struct inspection *in, int layer)
     struct layer_forecast f = forecast(in, layer);
     json_t *curve = json_array();
     for (int i = 0; i < JSON_CURVE_POINTS; i++)
-        json_array_append_new(curve, output_number(curve_point(&in->profile->layers[layer], (i + 1.0) / JSON_CURVE_POINTS)));
+        json_array_append_new(curve, output_number(curve_point(&in->profile->layers[layer],
+                                                               (i + 1.0) / JSON_CURVE_POINTS)));
     /* clang-format off */
     return json_pack("{so so so so so so so so so sI so}",
         "firing", output_number(s->firing_share),
@@ -140,9 +144,9 @@ static void print_layer(const struct inspection *in, int layer)
         printf("%6s%9s", "-", "-");
     print_share(f.computed, 10);
     if (in->selectors && selector_is_exact(selector, &in->layers[layer]))
-        printf("%8s", "exact");
+        printf("%10s", "exact");
     else
-        print_share(f.recall, 8);
+        print_share(f.recall, 10);
     print_share(f.precision, 11);
     putchar('\n');
 }
@@ -167,11 +171,12 @@ static void print_heading(const struct inspection *in)
 
 static void print_table(const struct inspection *in)
 {
-    printf("\nlayer  firing    hot  selector  width     size  computed  recall  precision\n");
+    printf("\nlayer  firing    hot  selector  width     size  computed  hit rate  precision\n");
     for (int l = 0; l < in->profile->layer_count; l++)
         print_layer(in, l);
     int experts = in->typical->experts.count, mixed = 0;
-    printf("\nhot: the share of the %s that gives 80%% of the firings\n", experts ? "experts" : "neurons");
+    printf("\nhot: the share of the %s that gives 80%% of the firings\n",
+           experts ? "experts" : "neurons");
     if (!experts && !in->selectors)
         printf("Nothing is skipped at this level; --sparsity safe shows what a budget would do.\n");
     if (!experts)
@@ -182,8 +187,8 @@ static void print_table(const struct inspection *in)
             busy += busy_expert_share(in, l);
             mixed++;
         }
-    printf("The busiest %d of a layer's %d experts get %s of the routing.\n",
-           MAX(experts / 4, 1), experts, format_share(busy / mixed).text);
+    printf("The busiest %d of a layer's %d experts get %s of the routing.\n", MAX(experts / 4, 1),
+           experts, format_share(busy / mixed).text);
 }
 
 static void print_plot(const struct inspection *in, bool ascii)
@@ -212,7 +217,8 @@ static void print_plot(const struct inspection *in, bool ascii)
     printf("\n%8s", "");
     for (int percent = 20; percent <= 100; percent += 20)
         printf("%*d%%", PLOT_COLUMNS / 5 - 1, percent);
-    printf("\n%53s\n", in->typical->experts.count ? "Share of experts, hottest first" : "Share of neurons, hottest first");
+    printf("\n%53s\n", in->typical->experts.count ? "Share of experts, hottest first"
+                                                  : "Share of neurons, hottest first");
 }
 
 static bool locale_is_utf8(void)
@@ -227,8 +233,12 @@ static bool locale_is_utf8(void)
 
 static bool inspect(struct loaded_model *m, const struct settings *settings, struct error *err)
 {
-    struct inspection in = {m, m->model->layers, typical_of(m->model), preparation_profile(m->preparation),
-                            loader_selectors(m, settings->sparsity), loader_budget(m, settings->sparsity)};
+    struct inspection in = {m,
+                            m->model->layers,
+                            typical_of(m->model),
+                            preparation_profile(m->preparation),
+                            loader_selectors(m, settings->sparsity),
+                            loader_budget(m, settings->sparsity)};
     if (settings->export_folder) {
         if (!profile_export(m, settings->export_folder, err))
             return false;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "app/cli/commands.h"
+#include "app/model/inspector.h"
 #include "app/model/runtime.h"
 #include "app/output/console.h"
 #include "app/planning/machine_file.h"
@@ -35,12 +36,7 @@ static bool find_description(const char *name, struct stored_model *stored, stru
     if (stored->source)
         return true;
     stored_model_free(stored);
-    if (strchr(name, ':'))
-        return fail(err,
-                    "%s is not downloaded, and a GGUF file has no config.json to plan from; pull "
-                    "it first, or plan the model that it was made from with --weights q4",
-                    name);
-    return store_fetch(name, STORE_DESCRIPTION, console_progress(), stored, err);
+    return store_fetch(name, STORE_DESCRIPTION, &model_inspector, console_progress(), stored, err);
 }
 
 static enum ffn_form form_of(const struct loaded_model *m, const struct settings *settings)
@@ -71,7 +67,7 @@ static struct loaded_model *open_model(const struct settings *settings, bool *fr
     ok = ok && find_description(name, &m->stored, err) &&
          (m->source = source_open_shape(m->stored.source, err));
     free(name);
-    *from_shape = ok && source_info(m->source)->bytes == 0;
+    *from_shape = ok && (m->stored.preview || source_info(m->source)->bytes == 0);
     if (*from_shape && outline(m, settings, err))
         return m;
     bool skips = false;
@@ -163,7 +159,8 @@ bool command_plan(const struct settings *settings, struct error *err)
 
     struct model *records = NULL; /* that a budget would have made */
     if (form_of(m, settings) == FORM_RECORDS && !ffn_has_records(&typical_of(m->model)->ffn))
-        request.model = records = pack_outline(m->source, source_precision(m->source, loader_precision(settings)), FORM_RECORDS, err);
+        request.model = records = pack_outline(
+            m->source, source_precision(m->source, loader_precision(settings)), FORM_RECORDS, err);
 
     bool ok = request.model && fill_report(&report, &request, err);
     if (ok && settings->json)

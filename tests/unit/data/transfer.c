@@ -29,7 +29,7 @@ static char *random_text(uint64_t *seed)
 static void add_random_chat(uint64_t *seed)
 {
     char *system = random_next(seed) % 2 ? random_text(seed) : NULL;
-    struct chat_settings settings = {"owner/repo", system, CHAT_SAMPLING_UNSET};
+    struct chat_settings settings = {"owner/repo", system, CHAT_SAMPLING_UNSET, !system};
     settings.sampling.temperature = random_unit(seed);
     settings.sampling.think = 0;
     int64_t chat, ids[13] = {0};
@@ -40,6 +40,7 @@ static void add_random_chat(uint64_t *seed)
         ids[i] = add(chat, ids[random_next(seed) % i], random_next(seed) % 2, text);
         struct chat_message reply = {ids[i], .content = text, .model = text, .stop = "end",
                                      .figures = {7, random_unit(seed), 0, 1e-9, 3, 1, NAN}};
+        reply.thinking = i % 2 ? "Is </think> a tag?" : NULL;
         must(i % 3 || chats_save_reply(db, &reply, &err));
         free(text);
     }
@@ -101,11 +102,13 @@ Test(transfer, a_malformed_import_names_the_cause_and_adds_nothing)
         {"", "is empty"},
         {"[\n{\"role\": \"user\",\n", "in.json"},
         {"{\"a\": 1}", "neither"},
-        {"[]", "\"messages\""},
-        {"[{\"role\": \"user\", \"content\": \"a\"}, {\"role\": \"tool\", \"content\": \"b\"}]",
-         "message 2: \"tool\" is not a role"},
+        {"[]", "has no text"},
+        {"PK\3\4", "unzip"},
+        {"[{\"role\": \"user\",\n\"content\": \"\xc8\xe2\"}]", "line 2; convert it with `iconv"},
+        {"{\"role\": \"user\", \"content\": \"a\"}\n\n{\"role\": oops}\n", "line 3"},
+        {"[{\"role\": \"user\", \"content\": \"a\"}, {\"role\": \"usr\", \"content\": \"b\"}]",
+         "message 2: \"usr\" is not a role"},
         {"[{\"role\": \"user\", \"content\": 5}]", "\"content\""},
-        {"[{\"role\": \"user\", \"content\": [{\"type\": \"image_url\"}]}]", "not text"},
         {"{\"format\": \"hearth-chats\", \"version\": 2, \"chats\": []}", "newer Hearth"},
         {OWN(GOOD ", 5"), "only objects"},
         {OWN(GOOD ", {\"messages\": [{\"id\": 1, \"parent\": 1, \"role\": \"user\", \"content\": "

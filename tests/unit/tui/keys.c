@@ -114,7 +114,7 @@ Test(keys, no_key_or_command_hides_another)
         char *keys = strdup(b->keys ? b->keys : ""),
              *commands = strdup(b->commands ? b->commands : ""), *rest;
         for (char *key = strtok_r(keys, " ", &rest); key; key = strtok_r(NULL, " ", &rest))
-            for (unsigned mode = MODE_CHAT; mode <= MODE_HELP; mode *= 2)
+            for (unsigned mode = MODE_CHAT; mode <= MODE_LEGEND; mode *= 2)
                 cr_expect(!(b->modes & mode) || action_for_key(mode, key) == b->action, "%s", key);
         for (char *name = strtok_r(commands, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
             cr_expect_eq(binding_for_command(name, strlen(name)), b, "%s", name);
@@ -146,12 +146,22 @@ Test(keys, a_search_from_an_edited_recalled_line_frees_nothing_twice)
     editor_close();
 }
 
-static void type_slowly_in_vi(const char *keys)
+Test(keys, there_is_no_forward_search_to_overrun_a_line)
 {
     cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
-    rl_variable_bind("editing-mode", "vi");
+    editor_press(&(struct stroke){STROKE_NAMED, "Ctrl-S", "\023", NULL}, 80);
+    cr_expect_not(editor_is_busy());
+    editor_press(&(struct stroke){STROKE_NAMED, "Ctrl-R", "\022", NULL}, 80);
+    cr_expect(editor_is_busy());
+    editor_close();
+}
+
+static void type_slowly_in_vi(const char *keys)
+{
     struct input in = {0};
     double now = 0;
+    rl_variable_bind("editing-mode", "vi");
+    editor_set("");
     for (const char *key = keys; *key; key++) {
         input_feed(&in, key, 1, now);
         now += 100;
@@ -162,23 +172,47 @@ static void type_slowly_in_vi(const char *keys)
     input_free(&in);
 }
 
-Test(keys, typing_goes_on_after_a_vi_motion_that_deletes)
+Test(keys, a_vi_operator_takes_a_motion_and_nothing_else)
 {
-    type_slowly_in_vi("5p~p\033y5XA!");
-    cr_expect_str_eq(editor_text() + strcspn(editor_text(), "!"), "!");
+    static const char *const cases[][2] = {
+        {"abcde\0330x..", "de"},
+        {"a b c d e f\0330d2w.", "e f"},
+        {"a b c\0330cwx\033w.", "x x c"},
+        {"abc,d\0330dt,", ",d"},
+        {"a b\033ddione\0330ywP", "oneone"},
+        {"abcdef\033y5XA!", "abcdef!"},
+        {"abc\033d2\rA!", "abc!"},
+        {"abc\033c2uA!", "abc!"},
+        {"abc\033y2.....A!", "abc!"},
+        {"x\033ddiabc\033yx.A!", "abc!"}, /* the repeat would take the last d for its motion */
+    };
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        type_slowly_in_vi(cases[i][0]);
+        cr_expect_str_eq(editor_text(), cases[i][1], "case %zu: %s", i, editor_text());
+    }
     editor_close();
 }
 
-Test(keys, a_vi_command_can_be_repeated)
+Test(keys, a_vi_word_may_end_in_a_character_that_is_not_assigned, .timeout = 60)
 {
-    type_slowly_in_vi("abcde\0330x..");
-    cr_expect_str_eq(editor_text(), "de");
+    cr_assert(setenv("LC_ALL", "C.UTF-8", 1) == 0 && setenv("INPUTRC", "/dev/null", 1) == 0);
+    cr_assert(editor_open());
+    for (const char *motion = "wWeE"; *motion; motion++) {
+        type_slowly_in_vi("");
+        editor_insert("a ..\U000CB2CB");
+        for (const char *key = (char[]){'\033', '0', '3', *motion, 'A', '!', 0}; *key; key++)
+            editor_press(&(struct stroke){STROKE_CHARACTER, "", {*key}, NULL}, 80);
+        cr_expect_str_eq(editor_text(), "a ..\U000CB2CB!");
+    }
     editor_close();
 }
 
-Test(keys, a_vi_repeat_that_is_a_motion_comes_to_an_end)
+Test(keys, a_paste_while_vi_awaits_a_motion_keeps_the_draft)
 {
-    type_slowly_in_vi("n\033..y2.....A!");
-    cr_expect_not_null(strchr(editor_text(), '!'), "%s", editor_text());
+    cr_assert(setenv("INPUTRC", "/dev/null", 1) == 0 && editor_open());
+    type_slowly_in_vi("abc\0330d2");
+    editor_insert("pasted ");
+    cr_expect_str_eq(editor_text(), "pasted abc", "%s", editor_text());
     editor_close();
 }
