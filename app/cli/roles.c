@@ -57,6 +57,7 @@ bool roles_read(const char *name, struct buffer *text, struct error *err)
                                     : text_read(path, ROLE_LIMIT_BYTES, text, err));
     while (text->size && text->data[text->size - 1] == '\n')
         buffer_truncate(text, text->size - 1);
+    ok = ok && (text->size || fail(err, "%s is empty; write the system prompt in it", path));
     free(path);
     free(file);
     return ok;

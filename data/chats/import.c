@@ -22,7 +22,6 @@ static void import_leaf(struct import *in, struct excerpt text, int depth)
     in->message_number++;
     json_t *value = import_parse(in, text, NO_LIST);
     if (json_is_object(json_object_get(value, "mapping"))) {
-        in->chat_number++;
         import_chatgpt(in, value);
     } else if (depth == 0 && !import_is_turn(value)) {
         database_fail(in->db,
@@ -43,13 +42,12 @@ static void import_leaf(struct import *in, struct excerpt text, int depth)
 static void import_list(struct import *in, struct excerpt list, json_t *heading, int depth)
 {
     import_end_chat(in, 0);
-    in->chat_number += depth > 0 || in->done.chats;
     in->heading = heading;
     size_t count = 0;
     for (struct excerpt item; import_take_item(in, &list, &item); count++)
         import_value(in, item, depth + 1);
     in->heading = NULL;
-    import_leave_out(in, "chats with no text", count == 0);
+    in->in_chat |= count == 0; /* so that it is counted as one with no text */
     import_end_chat(in, 0);
 }
 

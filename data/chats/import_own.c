@@ -119,8 +119,6 @@ void import_own(struct import *in, const json_t *top, struct excerpt chats)
 {
     if (read_integer(in, top, "version", EXPORT_VERSION) > EXPORT_VERSION)
         import_refuse(in, "version", "is that of a newer Hearth; upgrade to import this file");
-    for (struct excerpt item; import_take_item(in, &chats, &item);) {
-        in->chat_number++;
+    for (struct excerpt item; import_take_item(in, &chats, &item);)
         import_chat(in, item);
-    }
 }

@@ -22,8 +22,8 @@ struct place {
 static struct place place_of(const struct import *in)
 {
     char chat[32] = "", message[32] = "";
-    if (in->chat_number)
-        snprintf(chat, sizeof chat, ", chat %zu", in->chat_number);
+    if (in->chats_passed)
+        snprintf(chat, sizeof chat, ", chat %zu", in->chats_passed + 1);
     if (in->message_number)
         snprintf(message, sizeof message, ", message %zu", in->message_number);
     struct place place;
@@ -228,6 +228,7 @@ void import_end_chat(struct import *in, int64_t leaf)
     }
     chat_free(&in->chat);
     buffer_free(&in->system);
+    in->chats_passed += in->in_chat;
     in->in_chat = false;
     in->last_message = 0;
     in->message_number = 0;

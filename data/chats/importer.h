@@ -14,7 +14,8 @@ struct import {
     struct excerpt text;
     const char *document; /* the start of the JSON value at hand; JSON Lines has many */
     const struct progress *progress;
-    size_t chat_number, message_number; /* from 1, for messages; 0 outside one */
+    size_t chats_passed;   /* for messages, as is the next */
+    size_t message_number; /* from 1; 0 outside one */
     struct imported done;
 
     /* The chat that is being read. It gets its id with its first message. */

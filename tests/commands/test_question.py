@@ -135,6 +135,8 @@ class Roles(Question):
     def test_an_unknown_role_names_the_others_and_stops_only_what_needs_it(self):
         self.write(".config/hearth/roles/reviewer.md", "Review.")
         self.assertIn("did you mean 'reviewer'?", self.refusal("ask", "--role", "reveiwer", "Hi"))
+        self.write(".config/hearth/roles/zero.md", "\n")
+        self.assertIn("zero.md is empty", self.refusal("ask", "--role", "zero", "Hi"))
         self.configure("role = cook\n")
         self.assertIn("roles/cook.md, or choose from reviewer", self.refusal("ask", "Hi"))
         self.hearth("chats")

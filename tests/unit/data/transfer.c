@@ -103,6 +103,7 @@ Test(transfer, a_malformed_import_names_the_cause_and_adds_nothing)
         {"[\n{\"role\": \"user\",\n", "in.json"},
         {"{\"a\": 1}", "neither"},
         {"[]", "has no text"},
+        {"[{\"role\": \"user\", \"content\": \"a\"}]\n[]\n[5]", "chat 3, message 1"},
         {"PK\3\4", "unzip"},
         {"[{\"role\": \"user\",\n\"content\": \"\xc8\xe2\"}]", "line 2; convert it with `iconv"},
         {"{\"role\": \"user\", \"content\": \"a\"}\n\n{\"role\": oops}\n", "line 3"},
