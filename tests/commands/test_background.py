@@ -135,9 +135,9 @@ class Background(CommandTest):
         self.wait_until(lambda: self.stored_reply(1))
         self.type(f"/new\r{'1' * 100}\r")
         self.wait_until(lambda: b"shorten" in self.shown)
-        self.type("/quit\r")
+        self.type("\x15/quit\r")  # what was too long is back in the draft
         self.finish(self.chat)
-        self.assertEqual(len(self.json("chats")["chats"]), 2)
+        self.assertEqual(len(self.json("chats")["chats"]), 1)
         self.assertEqual([path.name for path in self.cache.glob("contexts/*")], ["1.kv"])
 
     def test_a_deleted_chat_leaves_no_context_behind(self):

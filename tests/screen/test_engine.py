@@ -102,7 +102,7 @@ class Models(ScreenTest):
         t.see(without=["Preparing"])
         t.say("Hi")
         t.match(r" 0 □+ │ +dense +–$")
-        t.match(r"sparsity +off")
+        t.match(r"sparsity +auto")
 
 
 class Panel(ScreenTest):
@@ -249,6 +249,6 @@ class Neurons(ScreenTest):
         ]:
             t.match(row)
         t.press("s")
-        t.see("sparsity fast")
+        t.see("sparsity safe")
         t.press("q", "q")
         t.see("alpha beta gamma delta omega", "Engine")
