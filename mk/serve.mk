@@ -24,7 +24,7 @@ check-crowd: $(BUILD)/hearth
 	$(RUN_COMMAND_TESTS) -p crowd.py -v $(COMMAND_TESTS)
 
 check-server-threads: $(BUILD)/hearth
-	$(RUN_COMMAND_TESTS) -p crowd.py -k own_answer
+	REQUESTS=100 $(RUN_COMMAND_TESTS) -p crowd.py -k own_answer
 
 bench-serving: $(BUILD)/hearth
 	$(if $(MODEL),,$(error $@ needs MODEL))
