@@ -6,6 +6,9 @@
 $(BUILD)/engine/cpu/kernels/%.o: ALL_CFLAGS += $(if $(filter -g,$(CFLAGS)),-g1) \
 	$(if $(SANITIZE),-DKERNELS_ROLLED)
 
+# The plain loops between kernels have lengths that GCC's -O2 would not vectorise for.
+$(patsubst %.c,$(BUILD)/%.o,$(wildcard engine/cpu/*.c)): ALL_CFLAGS += -ftree-vectorize
+
 KERNEL_CHECKS := $(wildcard tests/kernels/*.c)
 CPU_KERNEL_SOURCES := engine/cpu/kernels.c $(wildcard engine/cpu/kernels/*.c) engine/model/weights.c \
 	engine/base/error.c

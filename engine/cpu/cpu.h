@@ -73,6 +73,7 @@ struct cpu {
     const struct shape *shape;
     struct extremes most;
     const struct kernels *kernels;
+    struct prefetching prefetching;
     struct pool *pool;
     const struct step *step;
 

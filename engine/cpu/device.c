@@ -245,6 +245,7 @@ struct device *cpu_open(const struct model *model, const struct session_options 
                       .shape = &model->shape,
                       .most = model_extremes(model),
                       .kernels = kernels,
+                      .prefetching = kernels_prefetching(),
                       .pool = options->pool};
     if (equip(c, options, err))
         return &c->device;

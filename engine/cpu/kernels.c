@@ -51,3 +51,15 @@ const struct kernels *kernels_choose(struct error *err)
     }
     return best;
 }
+
+/* From Zen 4 on, one stream that is prefetched far ahead is a fifth faster than any other way. On
+ * Zen 3 software prefetches reach only 0.6 of memory's rate, and two streams that are prefetched a
+ * little way keep its own prefetchers at work too. Other makers' processors are unmeasured. */
+struct prefetching kernels_prefetching(void)
+{
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("amd") && !__builtin_cpu_supports("avx512f"))
+        return (struct prefetching){true, 2048};
+#endif
+    return (struct prefetching){false, 10240};
+}

@@ -128,6 +128,14 @@ const struct kernels *kernels_available(int index);
 /* The fastest of them that $HEARTH_CPU allows. NULL if it names none that exists. */
 const struct kernels *kernels_choose(struct error *err);
 
+/* How this processor reads a matrix fastest. No result depends on it. */
+struct prefetching {
+    bool two_streams; /* rows are taken in turn from the two halves */
+    int ahead_bytes;
+};
+
+struct prefetching kernels_prefetching(void);
+
 static inline size_t rounded_bytes(int width)
 {
     return round_up((size_t)width / GROUP_WEIGHTS, MAX_LANES) * ROUNDED_WORDS * sizeof(uint32_t);

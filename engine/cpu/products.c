@@ -3,8 +3,7 @@
 
 enum {
     LISTED_ROWS = 128,
-    AHEAD_BYTES = 4096,
-    ITEMS_PER_THREAD = 6,
+    ITEMS_PER_THREAD = 3,
     PANEL_TOKENS = 7, /* from so many on, unpacking a panel pays */
 };
 
@@ -14,43 +13,73 @@ struct piece {
     const int32_t *listed; /* if not NULL, `first` and `end` count places in this */
     int first, end;
     bool adds;
-    const uint8_t *next; /* what the thread will read after it, or NULL if that is not known */
+    bool follows; /* the thread has read another piece just before, and so prefetched the start */
+    const struct piece *next; /* what the thread will read after it, or NULL if that is not known */
 };
 
-static int row_number(const struct piece *p, int place)
+/* The row that is taken at a turn. */
+static int row_number(const struct piece *p, int turn, bool two_streams)
 {
+    int half = (p->end - p->first + 1) >> 1;
+    int place = p->first + (two_streams ? (turn >> 1) + (turn & 1) * half : turn);
     return p->listed ? p->listed[place] : place;
 }
 
-/* A place past the piece's end is that far into whatever follows. */
-static const uint8_t *row_at(const struct piece *p, int place)
+/* Past its end come the rows of the next piece. */
+static void list_rows(const struct cpu *c, const struct piece *p, int turn, int count,
+                      const uint8_t **rows)
 {
     const struct matrix *m = &p->product->linear.matrix;
-    if (place < p->end)
-        return matrix_row(m, row_number(p, place));
-    return p->next ? p->next + (size_t)(place - p->end) * m->stride : row_at(p, p->end - 1);
+    int here = MIN(count, p->end - p->first - turn);
+    if (p->listed || c->prefetching.two_streams) {
+        for (int i = 0; i < here; i++)
+            rows[i] = matrix_row(m, row_number(p, turn + i, c->prefetching.two_streams));
+    } else {
+        const uint8_t *row = matrix_row(m, p->first + turn);
+        for (size_t i = 0, stride = m->stride; i < (size_t)here; i++, row += stride)
+            rows[i] = row;
+    }
+    if (here < count && p->next)
+        list_rows(c, p->next, 0, count - here, rows + here);
+    for (int i = here; !p->next && i < count; i++)
+        rows[i] = rows[here - 1];
+}
+
+static void put_sums(const struct cpu *c, const struct piece *p, int turn, int count, float *sums,
+                     float *out)
+{
+    const float *bias = p->product->linear.bias;
+    bool in_order = !p->listed && !c->prefetching.two_streams && !bias;
+    if (in_order && p->adds && count % MAX_LANES == 0) {
+        c->kernels->accumulate(out + p->first + turn, sums, 1, count);
+    } else if (in_order && !p->adds) {
+        memcpy(out + p->first + turn, sums, count * sizeof *sums);
+    } else {
+        for (int i = 0; i < count; i++) {
+            int row = row_number(p, turn + i, c->prefetching.two_streams);
+            out[row] = sums[i] + (p->adds ? out[row] : bias ? bias[row] : 0);
+        }
+    }
 }
 
 static void dot_piece(const struct cpu *c, const struct piece *p, const struct workspace *space)
 {
-    const struct linear *l = &p->product->linear;
-    size_t bytes = row_bytes(l->matrix.type, l->matrix.width);
-    int lead = (int)MIN(round_up(divide_up(AHEAD_BYTES, bytes), 2), LISTED_ROWS);
-    for (int at = p->first; at < p->end; at += LISTED_ROWS) {
+    const struct matrix *m = &p->product->linear.matrix;
+    size_t bytes = row_bytes(m->type, m->width);
+    int lead =
+        (int)MIN(round_up(divide_up((size_t)c->prefetching.ahead_bytes, bytes), 2), LISTED_ROWS);
+    for (int turn = 0; turn < p->end - p->first; turn += LISTED_ROWS) {
         const uint8_t *rows[2 * LISTED_ROWS];
         float sums[MAX_DECODE_TOKENS * LISTED_ROWS];
-        int count = MIN(LISTED_ROWS, p->end - at);
-        for (int i = 0; i < count + lead; i++)
-            rows[i] = row_at(p, at + i);
-        struct row_list list = {rows, rows + lead, bytes, l->matrix.type, count, l->matrix.width};
+        int count = MIN(LISTED_ROWS, p->end - p->first - turn);
+        list_rows(c, p, turn, count + lead, rows);
+        for (int i = 0; !turn && !p->follows && i < lead; i++)
+            for (size_t at = 0; at < bytes; at += 64)
+                __builtin_prefetch(rows[i] + at, 0, 2);
+        struct row_list list = {rows, rows + lead, bytes, m->type, count, m->width};
         c->kernels->dot(&list, space->inputs, p->product->tokens, sums);
-        for (int t = 0; t < p->product->tokens; t++) {
-            float *out = space->outs[t];
-            for (int i = 0; i < count; i++) {
-                int row = row_number(p, at + i);
-                out[row] = sums[t * count + i] + (p->adds ? out[row] : l->bias ? l->bias[row] : 0);
-            }
-        }
+        for (int t = 0; t < p->product->tokens; t++)
+            put_sums(c, p, turn, count, sums + t * count, space->outs[t]);
     }
 }
 
@@ -65,6 +94,9 @@ static void multiply_rows(const struct cpu *c, const struct piece *p, int first,
     for (int i = 0; i < PANEL_ROWS; i++)
         rows[i] = matrix_row(m, first + MIN(i, count - 1));
     struct row_list list = {.rows = rows, .type = m->type, .count = PANEL_ROWS, .width = m->width};
+    const uint8_t *ahead = first + count < p->end || !p->next
+                               ? matrix_row(m, first + count)
+                               : matrix_row(&p->next->product->linear.matrix, p->next->first);
     size_t share = PANEL_ROWS * m->stride / divide_up((size_t)groups, PANEL_GROUPS);
     for (int group = 0; group < groups; group += PANEL_GROUPS) {
         c->kernels->unpack_rows(&list, group, &space->panel);
@@ -79,7 +111,7 @@ static void multiply_rows(const struct cpu *c, const struct piece *p, int first,
             .inputs = space->inputs,
             .outs = space->outs,
             .tokens = p->product->tokens,
-            .ahead = row_at(p, first + count) + group / PANEL_GROUPS * share,
+            .ahead = ahead + group / PANEL_GROUPS * share,
             .ahead_bytes = share,
         });
     }
@@ -114,7 +146,7 @@ struct work {
 
 static void run_work(struct work w, pool_task *task)
 {
-    int per_thread = ITEMS_PER_THREAD * (w.cpu->step->decoding ? 1 : 2);
+    int per_thread = ITEMS_PER_THREAD * (w.cpu->step->decoding ? 1 : 4);
     w.items = MIN(per_thread * pool_threads(w.cpu->pool), w.runs);
     pool_run(w.cpu->pool, w.items, task, &w);
 }
@@ -135,8 +167,11 @@ static void apart_item(void *context, int item, int thread)
     int stop = tapered_start(item + 1, w->items, w->runs);
     for (int i = 0; i < w->count && firsts[i] < stop; i++) {
         struct piece p = cut_piece(&w->products[i], start - firsts[i], stop - firsts[i]);
+        struct piece next = {0};
         if (firsts[i + 1] < stop)
-            p.next = w->products[i + 1].linear.matrix.data;
+            next = cut_piece(&w->products[i + 1], 0, stop - firsts[i + 1]);
+        p.follows = firsts[i] > start;
+        p.next = next.end ? &next : NULL;
         run_piece(w->cpu, &p, thread);
     }
 }
@@ -158,8 +193,9 @@ static void adding_item(void *context, int item, int thread)
         struct piece p = cut_piece(&w->products[i], tapered_start(item, w->items, w->runs),
                                    tapered_start(item + 1, w->items, w->runs));
         p.adds = true;
-        if (i + 1 < w->count)
-            p.next = matrix_row(&w->products[i + 1].linear.matrix, p.first);
+        p.follows = i > 0;
+        struct piece next = {&w->products[i + 1], .first = p.first, .end = p.end};
+        p.next = i + 1 < w->count ? &next : NULL;
         run_piece(w->cpu, &p, thread);
     }
 }

@@ -1,4 +1,6 @@
 /* Decoding: a few tokens are tried in one pass, and accepted one by one. */
+#include <assert.h>
+
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 #include "engine/run/session_state.h"
@@ -26,6 +28,7 @@ const float *session_try(struct session *s, const int32_t *tokens, int count, st
     end_trial(s);
     if (!check_tokens(s, tokens, count, s->count, err))
         return NULL;
+    assert(count >= 1 && count <= session_room(s));
     s->logits = NULL;
     memmove(s->tokens + s->count, tokens, count * sizeof *tokens);
     forward_embed(&s->forward, s->tokens + s->count, count, s->count, s->residual);

@@ -161,8 +161,8 @@ INLINE void add_halves(const struct row_list *list, const float *amounts, float 
 {
     for (int i = 0; i < ADD_ROWS; i += 2) {
         for (int at = 0; at < list->width; at += LANES) {
-            __builtin_prefetch(list->ahead[i] + at * 2);
-            __builtin_prefetch(list->ahead[i + 1] + at * 2);
+            fetch_line(list->ahead[i] + at * 2);
+            fetch_line(list->ahead[i + 1] + at * 2);
             vfloat first = load_halves(list->rows[i] + at * 2) * amounts[i];
             vfloat both =
                 fused(load_halves(list->rows[i + 1] + at * 2), splat(amounts[i + 1]), first);

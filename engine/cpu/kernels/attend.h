@@ -6,7 +6,7 @@
 
 #include "engine/cpu/kernels/floats.h"
 
-enum { BLOCK_VECTORS = KV_TILE / LANES, KV_AHEAD_BYTES = 4096 };
+enum { BLOCK_VECTORS = KV_TILE / LANES, KV_AHEAD_BYTES = 8192 };
 
 #define NO_SCORE (-1e30F)
 
@@ -30,7 +30,7 @@ INLINE void sum_block(const uint8_t *block, size_t row_bytes, const float *const
     memset(sums, 0, sizeof(block_sums));
     unrolled_for (int row = 0; row < KV_TILE; row++) {
         if (row * KV_TILE * element_bytes(r) % 64 == 0) {
-            __builtin_prefetch(*ahead);
+            fetch_line(*ahead);
             *ahead += 64;
         }
         unrolled_for (int v = 0; v < BLOCK_VECTORS; v++) {
@@ -104,7 +104,7 @@ INLINE void attend_tile(const uint8_t *tile, int position, int head_dim,
     block_sums sums;
     score_tile(tile, head_dim, partials, sums, &ahead, r);
     for (; ahead < values + KV_AHEAD_BYTES; ahead += 64)
-        __builtin_prefetch(ahead);
+        fetch_line(ahead);
 
     float weights[ATTEND_QUERIES][KV_TILE], shrink[ATTEND_QUERIES];
     const float *rows[ATTEND_QUERIES];

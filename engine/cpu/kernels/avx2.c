@@ -4,17 +4,11 @@
 
 #define LANES 8
 #define TARGET __attribute__((target("avx2,fma,f16c")))
+#define VECTOR_REGISTER "x"
 #define SIGNED_BYTES 1
 #define DOT_ROWS 1
 #define TILE_TOKENS 4
 #include "engine/cpu/kernels/vector.h"
-
-/* Keeps a chain of sums in its order. Reordered, it would need more registers than there are. */
-INLINE vword in_order(vword v)
-{
-    __asm__("" : "+x"(v));
-    return v;
-}
 
 INLINE vfloat load_halves(const uint8_t *halves)
 {
@@ -54,6 +48,12 @@ INLINE float lanes_total(vfloat v)
     __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
     __m128 two = four + _mm_movehl_ps(four, four);
     return two[0] + two[1];
+}
+
+INLINE vfloat pair_totals(vfloat low, vfloat high)
+{
+    vfloat sums = _mm256_shuffle_ps(low, high, 0x88) + _mm256_shuffle_ps(low, high, 0xdd);
+    return (vfloat)_mm256_permute4x64_pd((__m256d)sums, 0xd8);
 }
 
 INLINE float lanes_largest(vfloat v)
@@ -104,7 +104,12 @@ INLINE vword products(vword running, vword codes, vword bytes, int bits)
     __m256i a = (__m256i)codes, b = (__m256i)bytes;
     __m256i pairs = bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a))
                               : _mm256_maddubs_epi16(a, b);
-    return in_order(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
+    return pinned(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
+}
+
+INLINE vword products_joined(vword first, vword second, int bits)
+{
+    return bits == 4 ? (vword)((vshort)first + (vshort)second) : first + second;
 }
 
 INLINE vint products_total(vword running, int bits)
@@ -114,13 +119,13 @@ INLINE vint products_total(vword running, int bits)
 
 INLINE vword byte_products(vword sum, vword codes, vword bytes)
 {
-    return in_order(
+    return pinned(
         (vword)((vshort)sum + (vshort)_mm256_maddubs_epi16((__m256i)codes, (__m256i)bytes)));
 }
 
 INLINE vword pair_products(vword sum, vword a, vword b)
 {
-    return in_order(sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+    return pinned(sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
 #include "engine/cpu/kernels/table.h"

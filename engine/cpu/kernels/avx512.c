@@ -4,7 +4,8 @@
 
 #define LANES 16
 #ifndef TARGET /* the tests also build this file over emulated instructions */
-#define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni,fma")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni,fma,f16c")))
+#define VECTOR_REGISTER "v"
 #endif
 #define SIGNED_BYTES 0
 #define DOT_ROWS 2
@@ -28,11 +29,9 @@ INLINE vint load_signed_bytes(const uint8_t *bytes)
 
 INLINE vfloat spread_halves(const uint8_t *halves, int stride)
 {
-    int16_t first, second;
-    memcpy(&first, halves, sizeof first);
-    memcpy(&second, halves + stride, sizeof second);
-    __m256i both = _mm256_blend_epi32(_mm256_set1_epi16(first), _mm256_set1_epi16(second), 0xf0);
-    return (vfloat)_mm512_cvtph_ps(both);
+    __m512 four = _mm512_castps128_ps512(_mm_cvtph_ps(_mm_loadu_si64(halves)));
+    const vword eights = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    return (vfloat)_mm512_permutexvar_ps((__m512i)(eights * (unsigned)(stride / 2)), four);
 }
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
@@ -48,6 +47,13 @@ INLINE vfloat larger(vfloat a, vfloat b)
 INLINE float lanes_total(vfloat v)
 {
     return _mm512_reduce_add_ps((__m512)v);
+}
+
+INLINE vfloat pair_totals(vfloat low, vfloat high)
+{
+    const vword even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (vfloat)_mm512_permutex2var_epi32((__m512i)low, (__m512i)even, (__m512i)high) +
+           (vfloat)_mm512_permutex2var_epi32((__m512i)low, (__m512i)(even + 1), (__m512i)high);
 }
 
 INLINE float lanes_largest(vfloat v)
@@ -84,7 +90,13 @@ INLINE vword blend_halves(vword low, vword high)
 INLINE vword products(vword running, vword codes, vword bytes, int bits)
 {
     (void)bits;
-    return (vword)_mm512_dpbusd_epi32((__m512i)running, (__m512i)codes, (__m512i)bytes);
+    return pinned((vword)_mm512_dpbusd_epi32((__m512i)running, (__m512i)codes, (__m512i)bytes));
+}
+
+INLINE vword products_joined(vword first, vword second, int bits)
+{
+    (void)bits;
+    return first + second;
 }
 
 INLINE vint products_total(vword running, int bits)

@@ -16,6 +16,9 @@ INLINE struct expanded expand(const uint8_t *row, size_t groups, size_t group, v
     struct expanded e = {.scales = load_scales(row, groups, group, c)};
     vword lines[QUADS];
     load_lines(row, groups, group, c.bits, lines);
+    unrolled_for (int line = 0; line < c.bits; line++) {
+        lines[line] = pinned(lines[line]);
+    }
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
         e.quads[quad] = biased(quad_codes(lines, quad, c.bits), c.bits);
     }
@@ -26,56 +29,106 @@ INLINE struct expanded expand(const uint8_t *row, size_t groups, size_t group, v
     return e;
 }
 
-INLINE vfloat add_products(const struct expanded *e, const struct rounded *x, vfloat sum,
-                           struct coding c)
+/* Each row has two chains of products, one for each half of a group, so that none waits long. */
+INLINE void add_products(const struct expanded *rows, const struct rounded *x, vfloat *sums,
+                         struct coding c)
 {
-    vword running[2] = {{0}, {0}};
-    unrolled_for (int quad = 0; quad < QUADS; quad++) {
-        int half = c.scaling == SCALING_SPLIT ? quad / 4 : 0;
-        running[half] = products(running[half], e->quads[quad], x->quads[quad], c.bits);
+    vword running[DOT_ROWS][2] = {{{0}}};
+    unrolled_for (int i = 0; i < QUADS; i++) {
+        int half = i % 2, quad = half * 4 + i / 2;
+        unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+            running[r][half] =
+                products(running[r][half], rows[r].quads[quad], x->quads[quad], c.bits);
+        }
     }
-    const vfloat *scale = e->scales.scale;
-    vfloat whole = c.scaling != SCALING_SPLIT
-                       ? scale[0] * centred_total(running[0], x->total, c)
-                       : fused(scale[0], centred_total(running[0], x->first_total, c),
-                               scale[1] * centred_total(running[1], x->total - x->first_total, c));
-    if (c.scaling == SCALING_OFFSET)
-        sum = fused(-e->scales.offset[0], x->sum, sum);
-    return fused(whole, x->scale, sum);
+    unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+        const struct scales *s = &rows[r].scales;
+        vfloat sum = sums[r];
+        if (c.scaling == SCALING_OFFSET)
+            sum = fused(-s->offset[0], x->sum, sum);
+        if (c.scaling == SCALING_SPLIT) {
+            vfloat first = s->scale[0] * centred_total(running[r][0], x->first_total, c);
+            vfloat second = centred_total(running[r][1], x->total - x->first_total, c);
+            sums[r] = fused(fused(s->scale[1], second, first), x->scale, sum);
+        } else {
+            vword both = products_joined(running[r][0], running[r][1], c.bits);
+            sums[r] = fused(centred_total(both, x->total, c), s->scale[0] * x->scale, sum);
+        }
+    }
+}
+
+/* Lane i of the result is the total of vector i. */
+INLINE vfloat totals(const vfloat *vectors)
+{
+    vfloat v[LANES];
+    unrolled_for (int i = 0; i < LANES; i++) {
+        v[i] = vectors[i];
+    }
+    unrolled_for (int count = LANES / 2; count > 0; count /= 2) {
+        unrolled_for (int i = 0; i < count; i++) {
+            v[i] = pair_totals(v[2 * i], v[2 * i + 1]);
+        }
+    }
+    return v[0];
+}
+
+/* Leaves in sums[token][row] a vector to be totalled, for up to LANES rows from `first`. */
+INLINE void dot_rows(const struct row_list *list, int first, const void *const *inputs, int tokens,
+                     vfloat sums[][LANES], struct coding c)
+{
+    size_t groups = (size_t)list->width / GROUP_WEIGHTS, vectors = divide_up(groups, LANES);
+    size_t step = divide_up(list->ahead_bytes, vectors);
+    int count = MIN(LANES, list->count - first);
+    vint last = lanes_between(0, (int)(groups - (vectors - 1) * LANES));
+    for (int row = 0; row < count; row += DOT_ROWS) {
+        const uint8_t *rows[DOT_ROWS], *ahead[DOT_ROWS];
+        unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+            rows[r] = list->rows[first + MIN(row + r, count - 1)];
+            ahead[r] = list->ahead[first + MIN(row + r, count - 1)];
+        }
+        vfloat own[DOT_ROWS] = {{0}};
+        for (int t = 1; t < tokens; t++)
+            unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+                sums[t][row + r] = (vfloat){0};
+            }
+        for (size_t v = 0; v < vectors; v++) {
+            struct expanded e[DOT_ROWS];
+            unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+                unrolled_for (int line = 0; line < lines_per_vector(c.bits); line++) {
+                    fetch_line(ahead[r] + line * LINE_BYTES);
+                }
+                ahead[r] += step;
+                e[r] = expand(rows[r], groups, v * LANES, v + 1 < vectors ? ~(vint){0} : last, c);
+            }
+            add_products(e, (const struct rounded *)inputs[0] + v, own, c);
+            for (int t = 1; t < tokens; t++)
+                add_products(e, (const struct rounded *)inputs[t] + v, sums[t] + row, c);
+        }
+        unrolled_for (int r = 0; r < DOT_ROWS; r++) {
+            sums[0][row + r] = own[r];
+        }
+    }
 }
 
 INLINE void dot_integers(const struct row_list *list, const void *const *inputs, int tokens,
                          float *out, struct coding c)
 {
-    size_t groups = (size_t)list->width / GROUP_WEIGHTS, vectors = divide_up(groups, LANES);
-    int count = list->count, fetches = fetches_per_vector(c.bits);
-    size_t step = fetch_step(list, vectors * fetches);
-    vint last = lanes_between(0, (int)(groups - (vectors - 1) * LANES));
-    for (int first = 0; first < count; first += DOT_ROWS) {
-        vfloat sums[MAX_DECODE_TOKENS][DOT_ROWS];
-        struct fetch fetch[DOT_ROWS];
-        const uint8_t *rows[DOT_ROWS];
-        unrolled_for (int r = 0; r < DOT_ROWS; r++) {
-            rows[r] = list->rows[MIN(first + r, count - 1)];
-            fetch[r] = (struct fetch){list->ahead[MIN(first + r, count - 1)], step};
+    for (int first = 0; first < list->count; first += LANES) {
+        vfloat sums[MAX_DECODE_TOKENS][LANES];
+        int count = MIN(LANES, list->count - first);
+        if (tokens == 1)
+            dot_rows(list, first, inputs, 1, sums, c);
+        else
+            dot_rows(list, first, inputs, tokens, sums, c);
+        for (int t = 0; t < tokens; t++) {
+            for (int row = count; row < LANES; row++)
+                sums[t][row] = (vfloat){0};
+            vfloat all = totals(sums[t]);
+            if (count == LANES)
+                store_floats(out + t * list->count + first, all);
+            for (int row = 0; count < LANES && row < count; row++)
+                out[t * list->count + first + row] = all[row];
         }
-        for (size_t v = 0; v < vectors; v++) {
-            struct expanded e[DOT_ROWS];
-            unrolled_for (int r = 0; r < DOT_ROWS; r++) {
-                fetch_some(&fetch[r], fetches);
-                e[r] = expand(rows[r], groups, v * LANES, v + 1 < vectors ? ~(vint){0} : last, c);
-            }
-            for (int t = 0; t < tokens; t++) {
-                const struct rounded *x = (const struct rounded *)inputs[t] + v;
-                unrolled_for (int r = 0; r < DOT_ROWS; r++) {
-                    sums[t][r] = add_products(&e[r], x, v ? sums[t][r] : (vfloat){0}, c);
-                }
-            }
-        }
-        for (int t = 0; t < tokens; t++)
-            unrolled_for (int r = 0; r < DOT_ROWS; r++) {
-                out[t * count + MIN(first + r, count - 1)] = lanes_total(sums[t][r]);
-            }
     }
 }
 

@@ -11,6 +11,12 @@ struct fetch {
     size_t step;
 };
 
+/* The lines that a vector of groups takes, with its scales. */
+INLINE int lines_per_vector(int bits)
+{
+    return (bits * VECTOR_BYTES + 3 * LANES + LINE_BYTES - 1) / LINE_BYTES;
+}
+
 /* Enough prefetches, for a vector of groups, to cover a somewhat wider type too. */
 INLINE int fetches_per_vector(int bits)
 {
@@ -25,7 +31,7 @@ INLINE size_t fetch_step(const struct row_list *list, size_t fetches)
 INLINE void fetch_some(struct fetch *f, int count)
 {
     unrolled_for (int i = 0; i < count; i++) {
-        __builtin_prefetch(f->at);
+        fetch_line(f->at);
         f->at += f->step;
     }
 }

@@ -101,12 +101,12 @@ KERNEL void soft_cap(float *values, size_t count, float factor, float cap)
 KERNEL uint32_t read_bytes(const uint8_t *bytes, size_t size)
 {
     /* Four streams keep more reads in flight than one. */
-    enum { STREAMS = 4, STEP_BYTES = 64, AHEAD_BYTES = 1024 };
+    enum { STREAMS = 4, STEP_BYTES = 64, AHEAD_BYTES = 2048 };
     vword sum = {0};
     for (size_t at = 0; at < size / STREAMS; at += STEP_BYTES) {
         unrolled_for (int stream = 0; stream < STREAMS; stream++) {
             const uint8_t *from = bytes + size / STREAMS * stream + at;
-            __builtin_prefetch(from + AHEAD_BYTES);
+            fetch_line(from + AHEAD_BYTES);
             unrolled_for (size_t i = 0; i < STEP_BYTES; i += sizeof sum) {
                 sum += load_words(from + i);
             }

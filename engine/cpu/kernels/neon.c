@@ -4,6 +4,7 @@
 
 #define LANES 4
 #define TARGET
+#define VECTOR_REGISTER "w"
 #define SIGNED_BYTES 1
 #define DOT_ROWS 2
 #define TILE_TOKENS 6
@@ -54,6 +55,11 @@ INLINE float lanes_total(vfloat v)
     return vaddvq_f32(v);
 }
 
+INLINE vfloat pair_totals(vfloat low, vfloat high)
+{
+    return vpaddq_f32(low, high);
+}
+
 INLINE float lanes_largest(vfloat v)
 {
     return vmaxvq_f32(v);
@@ -86,6 +92,12 @@ INLINE vword products(vword running, vword codes, vword bytes, int bits)
             : "+w"(running)
             : "w"(codes), "w"(bytes));
     return running;
+}
+
+INLINE vword products_joined(vword first, vword second, int bits)
+{
+    (void)bits;
+    return first + second;
 }
 
 INLINE vint products_total(vword running, int bits)

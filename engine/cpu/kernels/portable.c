@@ -64,6 +64,11 @@ INLINE float lanes_total(vfloat v)
     return (v[0] + v[1]) + (v[2] + v[3]);
 }
 
+INLINE vfloat pair_totals(vfloat low, vfloat high)
+{
+    return (vfloat){low[0], low[2], high[0], high[2]} + (vfloat){low[1], low[3], high[1], high[3]};
+}
+
 INLINE float lanes_largest(vfloat v)
 {
     return MAX(MAX(v[0], v[1]), MAX(v[2], v[3]));
@@ -100,6 +105,12 @@ INLINE vword products(vword running, vword codes, vword bytes, int bits)
     (void)bits;
     vword pairs = byte_products((vword){0}, codes, bytes);
     return running + (vword)(((vint)(pairs << 16) >> 16) + ((vint)pairs >> 16));
+}
+
+INLINE vword products_joined(vword first, vword second, int bits)
+{
+    (void)bits;
+    return first + second;
 }
 
 INLINE vint products_total(vword running, int bits)

@@ -41,7 +41,7 @@ KERNEL void recur(const struct recurrent_head *h)
 {
     /* The state is wanted by columns, but memory gives it fastest in order. */
     for (int at = 0; at < h->key_dim * h->value_dim; at += 16)
-        __builtin_prefetch(h->before + at, 0, 2);
+        fetch_line(h->before + at);
     for (int column = 0; column < h->value_dim; column += LANES) {
         vfloat state[MAX_HEAD_DIM];
         for (int i = 0; i < h->key_dim; i++)

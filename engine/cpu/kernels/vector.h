@@ -30,13 +30,15 @@ typedef VECTOR_OF(uint16_t) vshort;
 INLINE vfloat load_halves(const uint8_t *halves);
 INLINE vint load_bytes(const uint8_t *bytes);
 INLINE vint load_signed_bytes(const uint8_t *bytes);
-/* One f16 for each eight lanes; they are `stride` bytes apart. */
+/* One f16 for each eight lanes; they are `stride` bytes apart, at most 6. */
 INLINE vfloat spread_halves(const uint8_t *halves, int stride);
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend);
 INLINE vfloat larger(vfloat a, vfloat b);
 INLINE float lanes_total(vfloat v);
 INLINE float lanes_largest(vfloat v);
+/* The sums of neighbouring lanes: those of `low`, then those of `high`. */
+INLINE vfloat pair_totals(vfloat low, vfloat high);
 /* Of LANES vectors, in place. */
 INLINE void transpose(vword *v);
 /* The low 16 bits of each lane of `low`, with the high 16 of `high`. */
@@ -47,11 +49,29 @@ INLINE vword blend_bytes(vword even, vword odd);
 /* Adds, in each lane, four codes of at most `bits` times four signed bytes. The running value
  * starts as 0, takes up to eight such steps, and means nothing until products_total reads it. */
 INLINE vword products(vword running, vword codes, vword bytes, int bits);
+INLINE vword products_joined(vword first, vword second, int bits); /* of up to four steps each */
 INLINE vint products_total(vword running, int bits);
 /* Adds, in each 16 bits, two codes of at most 6 bits times two signed bytes. */
 INLINE vword byte_products(vword sum, vword codes, vword bytes);
 /* Adds, in each lane, the products of two pairs of signed 16-bit numbers. It may wrap. */
 INLINE vword pair_products(vword sum, vword a, vword b);
+
+/* Holds a value in a register at this point. Compilers would load a line again for each use, and
+ * put each chain of products together, which fills the processor's queue with one chain's waiting.
+ */
+INLINE vword pinned(vword v)
+{
+#ifdef VECTOR_REGISTER
+    __asm__ volatile("" : "+" VECTOR_REGISTER(v));
+#endif
+    return v;
+}
+
+/* Only into the second-level cache, which can wait for many more lines at once than the first. */
+INLINE void fetch_line(const void *line)
+{
+    __builtin_prefetch(line, 0, 2);
+}
 
 INLINE vword load_words(const void *from)
 {

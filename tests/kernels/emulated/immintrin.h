@@ -25,6 +25,7 @@
     }
 
 #undef _mm512_cvtph_ps
+#undef _mm_cvtph_ps
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_reduce_add_ps
@@ -33,6 +34,14 @@
 SPELL_OUT(_mm512_cvtph_ps, __m512, __m256i, uint16_t, half_to_float(in[0]))
 SPELL_OUT(_mm512_cvtepu8_epi32, __m512i, __m128i, uint8_t, (int32_t)in[0])
 SPELL_OUT(_mm512_cvtepi8_epi32, __m512i, __m128i, int8_t, (int32_t)in[0])
+
+static inline __m128 _mm_cvtph_ps(__m128i from)
+{
+    uint16_t in[4];
+    memcpy(in, &from, sizeof in);
+    return (__m128){half_to_float(in[0]), half_to_float(in[1]), half_to_float(in[2]),
+                    half_to_float(in[3])};
+}
 
 static inline float _mm512_reduce_add_ps(__m512 v)
 {
