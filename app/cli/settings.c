@@ -22,6 +22,7 @@ void settings_init(struct settings *s)
 {
     *s = (struct settings){
         .sparsity = SPARSITY_AUTO,
+        .speculate = "auto",
         .vram = -1,
         .ram = -1,
         .placement = "best",

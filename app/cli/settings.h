@@ -9,6 +9,7 @@
 #include "engine/run/sampler.h"
 
 #define DEFAULT_MODEL "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+#define DEFAULT_SIBLING "HuggingFaceTB/SmolLM2-135M-Instruct" /* which guesses for it */
 #define QUICK_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 /* The named budgets of --sparsity, as mean KL divergence. */
@@ -39,6 +40,7 @@ struct settings {
     const char *weights;    /* q4, q8, f16 */
     const char *activation; /* silu, relu, relu2 */
     double sparsity;        /* the KL budget; 0 is off. Or SPARSITY_AUTO */
+    const char *speculate;  /* auto, off, lookup, mtp or a model; never NULL */
     const char *selector;   /* predictor, gate, up */
     int threads, context;   /* `context` is in tokens */
     const char *kv;         /* f16, q8 */

@@ -108,6 +108,8 @@ bool facts_tell_model(const struct runtime *r, struct error *err)
     struct model_facts facts = describe_model(r, &r->planning);
     SET_TEXT(facts.gpu, r->gpu_name);
     SET_TEXT(facts.gpu_note, r->gpu_note);
+    SET_TEXT(facts.guesser, r->guessing.name);
+    facts.ram_bytes += r->guessing.ram_bytes;
     return tell(r, &r->planning, (struct event){.kind = EVENT_MODEL, .text = "", .model = &facts},
                 err);
 }

@@ -69,7 +69,7 @@ static struct planning_request request_within_budgets(const struct runtime *r)
     struct planning_request request = request_for(r);
     request.context_may_shrink = !r->settings.context;
     request.vram_bytes = budget_of(r->settings.vram);
-    request.ram_bytes = budget_of(r->settings.ram);
+    request.ram_bytes = r->ram_limit ? r->ram_limit : budget_of(r->settings.ram);
     return request;
 }
 
@@ -197,6 +197,7 @@ static bool start(struct runtime *r, const char *cache_folder, struct error *err
     if (!(r->session = session_open(r->model->model, &options, err)))
         return false;
     runtime_set_sparsity(r, r->sparsity);
+    session_set_speculation(r->session, r->guessing.speculation);
     return true;
 }
 
@@ -252,6 +253,7 @@ void runtime_close(struct runtime *r)
     if (!r)
         return;
     unplace(r);
+    guessing_close(&r->guessing);
     gpu_close(r->gpu);
     free(r->exact);
     free(r->held);
@@ -268,6 +270,61 @@ void runtime_set_sparsity(struct runtime *r, double sparsity)
     r->rules = r->selectors ? r->selectors : r->exact;
     if (r->session)
         session_set_selectors(r->session, r->rules);
+}
+
+static bool start_within(struct runtime *r, uint64_t ram_limit, struct error *err)
+{
+    char *cache_folder = paths_machine_folder();
+    unplace(r);
+    r->ram_limit = ram_limit;
+    bool ok = start(r, cache_folder, err);
+    free(cache_folder);
+    return ok;
+}
+
+/* A plan that reads from disk fills all the RAM that it is given, so it is made again for less.
+ * That changes no result, as another split with a GPU would. */
+static bool make_room_for_guesser(struct runtime *r, struct error *err)
+{
+    uint64_t needed = r->guessing.ram_bytes, budget = r->planning.ram_budget;
+    uint64_t before = r->ram_limit, whole = before ? r->ram_whole : budget;
+    int tokens, context = r->context;
+    session_tokens(r->session, &tokens);
+    if (r->planning.ram_bytes + needed <= whole || !needed)
+        return true;
+    if (r->planning.disk_bytes && !r->device && !tokens && needed < whole / 2) {
+        r->ram_whole = whole;
+        r->settings.context = context; /* it is not to shrink for a guesser */
+        if (start_within(r, whole - needed, err))
+            return true;
+        if (!start_within(r, before, err))
+            return false;
+    }
+    return fail(err, "%s does not fit beside %s: it takes %s of RAM", r->guessing.name,
+                r->model->title, format_bytes(needed).text);
+}
+
+static bool open_guessing(struct runtime *r, const char *how, struct error *err)
+{
+    double on_gpu = (double)r->planning.vram_bytes / (double)r->model->model->file.size;
+    struct guessing_terms terms = {how, &r->settings, r->model, MAX(1 - on_gpu, 0), r->listener};
+    guessing_close(&r->guessing);
+    bool ok = guessing_open(&r->guessing, &terms, err) && make_room_for_guesser(r, err);
+    if (!ok)
+        guessing_close(&r->guessing);
+    if (r->session)
+        session_set_speculation(r->session, r->guessing.speculation);
+    return ok;
+}
+
+bool runtime_speculate(struct runtime *r, const char *how, struct error *err)
+{
+    if (open_guessing(r, how, err))
+        return true;
+    bool goes_on = r->session && open_guessing(r, "lookup", err) && strcmp(how, "auto") == 0;
+    if (goes_on)
+        listener_notice(r->listener, "%s; going on without its guesses.", err->message);
+    return goes_on;
 }
 
 bool runtime_gpu_failed(const struct runtime *r)

@@ -3,7 +3,7 @@
  * A GPU that cannot be used is never an error: a notice says why, and the CPU does the work. */
 #pragma once
 
-#include "app/model/loader.h"
+#include "app/model/guessing.h"
 #include "app/planning/planning.h"
 #include "engine/run/session.h"
 
@@ -18,11 +18,13 @@ struct runtime {
     char gpu_name[96]; /* empty if none is in use */
     char gpu_note[96]; /* then why not */
     struct planning planning;
+    struct guessing guessing;
 
     /* The rest is its own. */
     struct settings settings;
     struct loaded_model *model;
     const struct listener *listener;
+    uint64_t ram_limit, ram_whole; /* of the budget, where a guesser takes the rest; else 0 */
     struct gpu *gpu;
     struct device *device;
     struct selector *exact; /* room for preparation_exact_selectors(); NULL without a profile */
@@ -36,6 +38,10 @@ void runtime_close(struct runtime *r);
 
 /* Takes effect from the next token. Not while the session is in the middle of a call. */
 void runtime_set_sparsity(struct runtime *r, double sparsity);
+
+/* Likewise, as --speculate; until it is called nothing is guessed. After a failure only lookups
+ * are. It may replace a session that is still empty. */
+bool runtime_speculate(struct runtime *r, const char *how, struct error *err);
 
 /* Whether the GPU is the reason that the session's last call failed. */
 bool runtime_gpu_failed(const struct runtime *r);

@@ -30,7 +30,8 @@ struct model_facts {
     struct sampling_advice {
         float temperature, top_p, min_p, repeat_penalty;
         int top_k;
-    } advice; /* what a chat that sets none of these gets */
+    } advice;         /* what a chat that sets none of these gets */
+    char guesser[64]; /* "lookup", "mtp" or a small model; empty if nothing is guessed */
     int threads;
     char cpu[16];      /* the instruction set */
     char gpu[96];      /* the name of the card in use; empty if none is */
@@ -61,6 +62,9 @@ struct reply_figures {
     int dropped_messages;             /* the oldest, left out of the prompt to fit the context */
     int tokens;                       /* made so far */
     int context_used;
+    int passes; /* over the weights, while decoding: each made one token, and its accepted guesses
+                 */
+    int guessed_tokens, accepted_tokens;
     double prompt_tokens_per_s, first_token_s, tokens_per_s;
     double gb_per_s;         /* weights and KV cache read while decoding */
     double computed, recall; /* over all layers; recall is NAN where no selector can miss */

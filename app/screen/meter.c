@@ -50,6 +50,7 @@ static void describe_model(struct engine_view *view, const struct event *event,
     view->has_experts = facts->experts > 0;
     view->gpu = facts->gpu;
     view->gpu_note = facts->gpu_note;
+    view->guesser = facts->guesser;
     view->threads = facts->threads;
     view->predicted_tokens_per_s = facts->predicted_tokens_per_s;
 
@@ -75,6 +76,8 @@ static void update_view(struct meter *m)
     view->tokens_per_s = m->figures.tokens_per_s;
     view->prompt_tokens_per_s = m->figures.prompt_tokens_per_s;
     view->first_token_s = m->figures.first_token_s;
+    view->tokens_per_pass = 1 + ratio(m->figures.accepted_tokens, m->figures.passes);
+    view->accepted_share = ratio(m->figures.accepted_tokens, m->figures.guessed_tokens);
     view->gb_per_s = m->figures.gb_per_s;
     view->context_used = m->figures.context_used;
     view->prompt_tokens = m->figures.prompt_tokens;

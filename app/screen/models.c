@@ -13,7 +13,8 @@
 static const struct recommendation {
     const char *name, *aside, *detail;
 } recommendations[] = {
-    {DEFAULT_MODEL, "3.4 GB download", "The default: a capable small model for everyday questions"},
+    {DEFAULT_MODEL, "3.7 GB download",
+     "The default for everyday questions, with a small sibling that speeds it up"},
     {QUICK_MODEL, "0.7 GB download", "Quicker to fetch and to answer, but it knows less"},
     {"openbmb/MiniCPM-S-1B-sft-llama-format", "untested",
      "Trained to be truly sparse; not yet run in Hearth"},
@@ -105,6 +106,13 @@ static void hear_failure(struct screen *s, const struct error *error)
                action_key(MODE_CHAT, ACTION_MODEL).text);
 }
 
+/* Naming it downloads it, and from then on `auto` finds it on disk. */
+static void fetch_sibling(struct screen *s)
+{
+    client_send(s->client, &(struct request){REQUEST_SPECULATE, .text = DEFAULT_SIBLING});
+    client_send(s->client, &(struct request){REQUEST_SPECULATE, .text = "auto"});
+}
+
 void models_hear_done(struct screen *s, const struct event *event)
 {
     s->model.request = 0;
@@ -115,6 +123,9 @@ void models_hear_done(struct screen *s, const struct event *event)
         return;
     }
     const struct model_facts *model = meter_model(&s->meter);
+    if (s->model.first_start && strcmp(model->name, DEFAULT_MODEL) == 0 &&
+        strcmp(s->settings.speculate, "auto") == 0)
+        fetch_sibling(s);
     s->model.first_start = s->model.essential = false;
     if (s->saver)
         saver_remember_model(s->saver, model->name);

@@ -156,6 +156,7 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
         [ACTION_SET] = SAMPLING_WORDS,
         [ACTION_THINK] = "on off",
         [ACTION_SPARSITY] = "auto off safe fast",
+        [ACTION_SPECULATE] = "auto off lookup mtp",
         [ACTION_VRAM] = "auto",
         [ACTION_THEME] = "auto dark light",
         [ACTION_PLAN] = "pc-low pc-high a100 off",

@@ -187,6 +187,7 @@ static const struct handler {
     [ACTION_SET] = {NULL, tune_sampling},
     [ACTION_THINK] = {NULL, tune_thinking},
     [ACTION_SPARSITY] = {NULL, tune_sparsity},
+    [ACTION_SPECULATE] = {NULL, tune_speculation},
     [ACTION_VRAM] = {NULL, tune_vram},
     [ACTION_PLAN] = {NULL, tune_preview},
     [ACTION_THEME] = {NULL, tune_theme},

@@ -263,6 +263,7 @@ bool tune_context(struct screen *s, const char *tokens);
 bool tune_sampling(struct screen *s, const char *name_and_value);
 bool tune_thinking(struct screen *s, const char *value);
 bool tune_sparsity(struct screen *s, const char *level);
+bool tune_speculation(struct screen *s, const char *how);
 bool tune_vram(struct screen *s, const char *size);
 bool tune_preview(struct screen *s, const char *machine);
 bool tune_theme(struct screen *s, const char *theme);

@@ -175,6 +175,18 @@ bool tune_sparsity(struct screen *s, const char *level)
            notify(s, TONE_PLAIN, "Sparsity is %s from the next token on.", level);
 }
 
+bool tune_speculation(struct screen *s, const char *how)
+{
+    const struct model_facts *model = meter_model(&s->meter);
+    if (!*how && model && *model->guesser)
+        return notify(s, TONE_PLAIN, "Guesses come from %s.", model->guesser);
+    if (!*how)
+        return notify(s, TONE_PLAIN, "Nothing is guessed; /speculate auto turns that on.");
+    if (!client_send(s->client, &(struct request){REQUEST_SPECULATE, .text = how}))
+        return fail_memory(&s->error);
+    return notify(s, TONE_PLAIN, "Guessing is %s from the next token on.", how);
+}
+
 bool tune_context(struct screen *s, const char *tokens)
 {
     const struct model_facts *model = meter_model(&s->meter);

@@ -251,7 +251,7 @@ static bool follow_sparsity(struct generation *g, struct error *err)
 static bool decode(struct generation *g, struct error *err)
 {
     struct runtime *runtime = g->runtime;
-    if (!follow_sparsity(g, err))
+    if (!follow_sparsity(g, err) || !g->tools->follow_speculation(g->tools->context, err))
         return false;
     session_reset_tallies(runtime->session);
     g->measured = session_decode(runtime->session, g->sequence.ids[g->sequence.count - 1], err);
@@ -279,6 +279,10 @@ static void measure(struct generation *g, struct event *event)
         can_miss |= runtime->selectors &&
                     !selector_is_exact(&runtime->selectors[i], &runtime->model->model->layers[i]);
     }
+    struct passes passes = session_passes(runtime->session);
+    g->figures->passes += passes.count;
+    g->figures->guessed_tokens += passes.guessed;
+    g->figures->accepted_tokens += passes.accepted;
     g->decoded++;
     g->decoded_seconds += event->seconds;
     g->decoded_bytes += (double)session_bytes_read(runtime->session);

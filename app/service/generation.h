@@ -9,6 +9,9 @@ struct generation_tools {
     struct context_cache *contexts;
     struct trace *trace;    /* may be NULL */
     const double *sparsity; /* which the listener may change at any time */
+    /* Called between tokens, to take up a change of guesser. */
+    bool (*follow_speculation)(void *context, struct error *err);
+    void *context;
 };
 
 /* Adds to `figures` and `tallies` [layers], even on failure. */

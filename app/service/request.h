@@ -18,6 +18,7 @@ enum request_kind {
     REQUEST_DESCRIBE,     /* tells EVENT_MODEL */
     REQUEST_COUNT,        /* the tokens in `text`, or else in the whole prompt of `turns` */
     REQUEST_SET_SPARSITY, /* to `budget`, from the next token on */
+    REQUEST_SPECULATE,    /* as --speculate `text` does, from the next token on */
     REQUEST_PREVIEW,      /* tells EVENT_PREVIEW for the machine named in `text` */
 
     /* These do not wait for the engine at all. */

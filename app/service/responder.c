@@ -1,6 +1,7 @@
 #include "app/service/responder.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -29,6 +30,8 @@ struct responder {
     struct trace *trace;
     char *layers; /* the last reply's, as JSON, if they were wanted */
     bool replying;
+    char speculate[PATH_MAX]; /* what the settings borrow, once a request has changed it */
+    bool speculation_changed; /* and the runtime has yet to follow */
 
     struct prepare_child preparer;
     bool prepares;          /* in the background, so that loading never waits for selectors */
@@ -54,9 +57,14 @@ static bool has_model(const struct responder *r, struct error *err)
 /* Fails unless `model` and `runtime` are there, or can be brought back. */
 static bool make_ready(struct responder *r, struct error *err)
 {
-    if (!r->runtime && has_model(r, err) &&
-        (r->runtime = runtime_open(&r->settings, r->model, r->listener, err)))
+    if (r->runtime || !has_model(r, err) ||
+        !(r->runtime = runtime_open(&r->settings, r->model, r->listener, err)))
+        return r->runtime;
+    r->speculation_changed = false;
+    if (runtime_speculate(r->runtime, r->settings.speculate, err))
         facts_tell_model(r->runtime, err);
+    else
+        unplace(r);
     return r->runtime;
 }
 
@@ -111,6 +119,33 @@ static bool set_sparsity(struct responder *r, double budget, struct error *err)
     return facts_tell_model(r->runtime, err);
 }
 
+/* One that cannot be had leaves lookups. */
+static bool follow_speculation(void *context, struct error *err)
+{
+    struct responder *r = context;
+    if (!r->speculation_changed || !r->runtime)
+        return true;
+    r->speculation_changed = false;
+    char how[sizeof r->speculate]; /* another request may come while a model loads */
+    if (!runtime_speculate(r->runtime, memcpy(how, r->speculate, sizeof how), err)) {
+        listener_notice(r->listener, "Guesses now come from lookups alone: %s", err->message);
+        r->settings.speculate = r->speculation_changed ? r->speculate : "lookup";
+    }
+    return r->runtime->session && facts_tell_model(r->runtime, err);
+}
+
+static bool set_speculation(struct responder *r, const char *how, struct error *err)
+{
+    if (!how || strlen(how) >= sizeof r->speculate)
+        return fail(err, "a guesser's name has at most %zu bytes", sizeof r->speculate - 1);
+    r->settings.speculate = memcpy(r->speculate, how, strlen(how) + 1);
+    r->speculation_changed = true;
+    if (r->replying || follow_speculation(r, err))
+        return true;
+    unplace(r);
+    return false;
+}
+
 static bool count_tokens(const struct responder *r, const struct request *request,
                          struct event *done, struct error *err)
 {
@@ -144,7 +179,8 @@ static bool reply(struct responder *r, const struct request *request, struct eve
     token_list_free(&r->lost);
     prepare_child_pause(&r->preparer, true);
     r->replying = true;
-    struct generation_tools tools = {r->runtime, &r->contexts, r->trace, &r->settings.sparsity};
+    struct generation_tools tools = {
+        r->runtime, &r->contexts, r->trace, &r->settings.sparsity, follow_speculation, r};
     bool ok = generation_run(&tools, request, &done->figures, tallies, err);
     r->replying = false;
     prepare_child_pause(&r->preparer, false);
@@ -189,6 +225,8 @@ bool responder_run(struct responder *r, const struct request *request, struct ev
         return has_model(r, err) && count_tokens(r, request, done, err);
     case REQUEST_SET_SPARSITY:
         return set_sparsity(r, request->budget, err);
+    case REQUEST_SPECULATE:
+        return set_speculation(r, request->text, err);
     case REQUEST_PREVIEW:
         return make_ready(r, err) && facts_tell_preview(r->runtime, request->text, err);
     default:

@@ -41,6 +41,8 @@ const float *session_try(struct session *s, const int32_t *tokens, int count, st
     mark_experts(s, s->mark_rows, 0, all.end_layer);
     count_pass(s, s->mark_rows, 0, count);
     s->tried = count;
+    s->passes.count++;
+    s->passes.guessed += count - 1;
     return s->logit_rows;
 }
 
@@ -48,6 +50,7 @@ void session_accept(struct session *s)
 {
     int token = s->accepted++;
     s->count++;
+    s->passes.accepted += token > 0;
     s->logits = s->logit_rows + (size_t)token * s->model->shape.vocabulary;
     s->marks = s->mark_rows + token * marks_per_token(s);
     tally_token(s, s->mark_rows, token, 0, s->model->shape.layers);
@@ -57,7 +60,7 @@ void session_accept(struct session *s)
 bool session_decode(struct session *s, int32_t token, struct error *err)
 {
     bool was_tried = s->accepted < s->tried && s->tokens[s->count] == token;
-    speculation_hear(s->speculation, s->count, token, was_tried);
+    speculation_hear(s->speculation, s->count, token);
     if (!was_tried) {
         end_trial(s);
         if (!check_tokens(s, &token, 1, s->count, err))

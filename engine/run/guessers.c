@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/cpu/device.h"
 
 enum { LONGEST_MATCH = 16, MOST_FREQUENT = 32768 };
 
@@ -70,21 +71,41 @@ struct guess hot_vocabulary_best(const struct hot_vocabulary *v, const float *lo
     return (struct guess){best, total >= 1 ? 1 / total : 0};
 }
 
+/* It sees only the text's opening, which attention leans on, and its end. So a long prompt, or a
+ * context that was resumed, never keeps the reply waiting. */
+enum { SMALL_CONTEXT = 2048, SMALL_BATCH = 64, OPENING = 16, FRESH_END = 384, MOST_BEHIND = 640 };
+
 struct small_model {
     struct guesser guesser;
     struct session *session;
     struct hot_vocabulary hot;
+    int context, skipped; /* tokens, after the opening */
+    int32_t seen[SMALL_CONTEXT];
 };
+
+/* Fills `seen`, and returns how many tokens that is. */
+static int look_at(struct small_model *m, const int32_t *tokens, int count)
+{
+    int held_count, kept = 0, length = count - m->skipped;
+    const int32_t *held = session_tokens(m->session, &held_count);
+    while (kept < MIN(length, held_count) &&
+           held[kept] == tokens[kept < OPENING ? kept : kept + m->skipped])
+        kept++;
+    if (length > m->context || length - kept > MOST_BEHIND || (m->skipped && length <= OPENING))
+        m->skipped = MAX(count - MIN(OPENING + FRESH_END, m->context), 0);
+    for (int i = 0; i < count - m->skipped; i++)
+        m->seen[i] = tokens[i < OPENING ? i : i + m->skipped];
+    return count - m->skipped;
+}
 
 static struct guess small_model_guess(struct guesser *g, const int32_t *tokens, int count,
                                       int known, const struct progress *progress)
 {
     struct small_model *m = (struct small_model *)g;
-    if (count == known)
-        hot_vocabulary_add(&m->hot, tokens, known);
+    hot_vocabulary_add(&m->hot, tokens, known);
     session_set_head_rows(m->session, m->hot.rows, m->hot.count);
     session_set_progress(m->session, progress);
-    return session_sync(m->session, tokens, count, NULL, &(struct error){0})
+    return session_sync(m->session, m->seen, look_at(m, tokens, count), NULL, &(struct error){0})
                ? hot_vocabulary_best(&m->hot, session_logits(m->session))
                : (struct guess){.token = -1};
 }
@@ -97,17 +118,36 @@ static void small_model_close(struct guesser *g)
     free(m);
 }
 
-struct guesser *small_model_open(const struct model *model, int vocabulary,
-                                 const struct session_options *options, struct error *err)
+static struct state_size small_size(const struct model *model)
 {
+    return (struct state_size){KV_Q8, MIN(SMALL_CONTEXT, model->shape.max_positions), SMALL_BATCH};
+}
+
+uint64_t small_model_bytes(const struct model *model, int threads)
+{
+    /* A row of logits and the hot vocabulary take nine bytes for each token. */
+    uint64_t bytes = model->file.size + cpu_scratch_bytes(model, SMALL_BATCH, threads) +
+                     sizeof(float) * SMALL_BATCH * model->shape.width +
+                     9 * (uint64_t)model->shape.vocabulary;
+    for (int i = 0; i < model->shape.layers; i++)
+        bytes += layer_state_bytes(&model->layers[i], small_size(model));
+    return bytes;
+}
+
+struct guesser *small_model_open(const struct model *model, int vocabulary, struct pool *pool,
+                                 struct error *err)
+{
+    struct state_size size = small_size(model);
+    struct session_options options = {size.context, size.batch, size.kv, .pool = pool};
     struct small_model *m = calloc(1, sizeof *m);
     if (!m) {
         fail_memory(err);
         return NULL;
     }
     m->guesser = (struct guesser){small_model_guess, small_model_close};
+    m->context = size.context;
     if (hot_vocabulary_open(&m->hot, MIN(vocabulary, model->shape.vocabulary), err) &&
-        (m->session = session_open(model, options, err)))
+        (m->session = session_open(model, &options, err)))
         return &m->guesser;
     small_model_close(&m->guesser);
     return NULL;

@@ -22,5 +22,7 @@ struct guess hot_vocabulary_best(const struct hot_vocabulary *v, const float *lo
 
 /* A small model on the CPU, whose tokens mean what the large one's do; it guesses only those below
  * `vocabulary`. It borrows the model and the pool. NULL on failure. */
-struct guesser *small_model_open(const struct model *model, int vocabulary,
-                                 const struct session_options *options, struct error *err);
+struct guesser *small_model_open(const struct model *model, int vocabulary, struct pool *pool,
+                                 struct error *err);
+/* The most RAM that takes, weights included. */
+uint64_t small_model_bytes(const struct model *model, int threads);

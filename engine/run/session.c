@@ -124,6 +124,12 @@ void session_reset_tallies(struct session *s)
 {
     memset(s->tallies, 0, s->model->shape.layers * sizeof *s->tallies);
     s->bytes_read = 0;
+    s->passes = (struct passes){0};
+}
+
+struct passes session_passes(const struct session *s)
+{
+    return s->passes;
 }
 
 uint64_t session_bytes_read(const struct session *s)

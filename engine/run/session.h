@@ -60,6 +60,14 @@ const struct tally *session_tallies(const struct session *s);
 void session_reset_tallies(struct session *s);
 /* The bytes of weights and state that were read for those tokens, as decoding reads them. */
 uint64_t session_bytes_read(const struct session *s);
+
+/* Decoding passes over the weights, and the tokens that they tried after their first. */
+struct passes {
+    int count, guessed, accepted;
+};
+
+/* Likewise since the last reset. */
+struct passes session_passes(const struct session *s);
 /* The most RAM that a session takes for snapshots. */
 size_t session_snapshot_bytes(const struct model *model, struct state_size size);
 

@@ -46,6 +46,7 @@ struct session {
     float *residual;      /* [batch][width] */
 
     struct tally *tallies; /* [layers] */
+    struct passes passes;
     uint64_t bytes_read;
     uint64_t fixed_bytes; /* that any pass reads, whatever it chooses */
 };

@@ -18,7 +18,6 @@ enum {
 struct speculation {
     struct guesser *model;
     int forced;
-    struct speculation_figures figures;
 
     double chances[SOURCES][GRADES]; /* of being right, if the guesses before were */
     double model_chance;             /* the same, before its confidence is known */
@@ -77,16 +76,10 @@ void speculation_force(struct speculation *s, int guesses)
     s->forced = guesses;
 }
 
-struct speculation_figures speculation_figures(const struct speculation *s)
-{
-    return s->figures;
-}
-
-void speculation_hear(struct speculation *s, int position, int32_t token, bool was_tried)
+void speculation_hear(struct speculation *s, int position, int32_t token)
 {
     if (!s)
         return;
-    s->figures.accepted += was_tried;
     int index = position - s->first_position;
     if (index < 0 || index >= s->made_count)
         return;
@@ -175,8 +168,6 @@ int speculation_guess(struct speculation *s, int32_t *tokens, int count, int mos
     }
     s->first_position = count;
     s->made_count = c.guesses;
-    s->figures.guessed += (uint64_t)best;
-    s->figures.passes++;
     /* The ratio of two means, kept as one number: each pass moves it by its own surplus. */
     s->pace += 0.03 * (best_expected - s->pace * (s->pass_costs[best + 1] + c.spent));
     s->pace = MAX(s->pace, 1);

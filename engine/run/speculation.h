@@ -21,10 +21,6 @@ struct guesser {
     void (*close)(struct guesser *g);
 };
 
-struct speculation_figures {
-    uint64_t passes, guessed, accepted; /* the last two count tokens that were tried */
-};
-
 struct speculation;
 
 /* It always looks guesses up in the earlier text. It takes over `model`, which may be NULL, and
@@ -33,11 +29,9 @@ struct speculation *speculation_open(struct guesser *model, struct error *err);
 void speculation_close(struct speculation *s);
 /* For tests: from now on it tries this many guesses whenever it has them, whatever they cost. */
 void speculation_force(struct speculation *s, int guesses);
-/* Since it was opened. */
-struct speculation_figures speculation_figures(const struct speculation *s);
 
 /* For the session; all three accept NULL. This one tells of each token that is decoded. */
-void speculation_hear(struct speculation *s, int position, int32_t token, bool was_tried);
+void speculation_hear(struct speculation *s, int position, int32_t token);
 /* Writes up to `most` guesses after the `count` tokens, and returns how many to try. */
 int speculation_guess(struct speculation *s, int32_t *tokens, int count, int most,
                       const struct progress *progress);

@@ -327,6 +327,10 @@ bool responder_run(struct responder *s, const struct request *request, struct ev
     case REQUEST_SET_SPARSITY:
         s->model.sparsity = request->budget;
         return tell_model(s);
+    case REQUEST_SPECULATE:
+        snprintf(s->model.guesser, sizeof s->model.guesser, "%s",
+                 strcmp(request->text, "off") ? request->text : "");
+        return tell_model(s);
     case REQUEST_PREVIEW:
         return script_preview(s, request->text, err);
     case REQUEST_COUNT:

@@ -49,6 +49,7 @@ enum action {
     ACTION_SET,
     ACTION_THINK,
     ACTION_SPARSITY,
+    ACTION_SPECULATE,
     ACTION_VRAM,
     ACTION_PLAN,
     /* The screen */

@@ -40,6 +40,8 @@ struct engine_view {
     int prompt_tokens, cached_tokens, context_used;
     float speeds[SPARKLINE_POINTS]; /* tokens/s, oldest first */
     int speed_count;
+    const char *guesser; /* empty if nothing is guessed */
+    double tokens_per_pass, accepted_share;
     double computed, recall;
     double gpu_neuron_share, gpu_time_share; /* of the active neurons, and of the time */
     double disk_bytes_per_token;

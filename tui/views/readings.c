@@ -28,6 +28,24 @@ static struct figure speed(const struct engine_view *e)
     return rate(e->predicted ? e->predicted_tokens_per_s : e->tokens_per_s, "tok/s");
 }
 
+static bool guesses(const struct engine_view *e)
+{
+    return e->guesser && *e->guesser;
+}
+
+static struct figure tokens_per_pass(const struct engine_view *e)
+{
+    struct figure result = {"-"};
+    if (!isnan(e->tokens_per_pass))
+        snprintf(result.text, sizeof result.text, "%.1f", e->tokens_per_pass);
+    return guesses(e) ? result : ABSENT;
+}
+
+static struct figure accepted(const struct engine_view *e)
+{
+    return guesses(e) ? figure_share(e->accepted_share) : ABSENT;
+}
+
 static struct figure sparsity(const struct engine_view *e)
 {
     return e->sparsity;
@@ -116,6 +134,9 @@ const struct reading readings[] = {
     {"hit rate", hit_rate, false,
      "The share of firing neurons that were chosen, found by checking about 1% of the others; "
      "\"exact\" cannot miss.\nIt is not a measure of quality; see hearth eval."},
+    {"tokens/pass", tokens_per_pass, false,
+     "Tokens made by one read of the weights, which also checks guesses; /speculate changes how."},
+    {"accepted", accepted, false, "The share of guesses that were right. None changes the reply."},
     {"GPU neurons", gpu_neurons, false, "The GPU's share of the neurons computed."},
     {"GPU experts", gpu_experts, false, "The GPU's share of the experts that tokens were sent to."},
     {"GPU time", gpu_time, false, "The GPU's share of the time spent in layers."},

@@ -187,7 +187,7 @@ static bool print_json(const struct asking *a, int64_t chat, struct error *err)
     const struct reply_figures *f = &r->figures;
     const struct model_facts *model = a->model->model;
     /* clang-format off */
-    return output_print(json_pack("{so so so so ss so so so si si si so so so so so so so}",
+    return output_print(json_pack("{so so so so ss so so so si si si so so so si si si so so so so}",
         "text", tagged_text(r),
         "thinking", output_string(r->thinking.size ? r->thinking.data : NULL),
         "answer", output_string(buffer_text(&r->text)),
@@ -202,6 +202,9 @@ static bool print_json(const struct asking *a, int64_t chat, struct error *err)
         "prompt_tokens_per_s", output_number(f->prompt_tokens_per_s),
         "first_token_s", output_number(f->first_token_s),
         "tokens_per_s", output_number(f->tokens_per_s),
+        "passes", f->passes,
+        "guessed_tokens", f->guessed_tokens,
+        "accepted_tokens", f->accepted_tokens,
         "computed", output_number(f->computed),
         "recall", output_number(f->recall),
         "resident_bytes", json_integer((json_int_t)f->resident_bytes),
@@ -216,6 +219,8 @@ static void print_figures(const struct asking *a)
     buffer_printf(&line, "%d tokens", f->tokens);
     if (!isnan(f->tokens_per_s))
         buffer_printf(&line, " at %.1f tok/s", f->tokens_per_s);
+    if (f->guessed_tokens)
+        buffer_printf(&line, ", %.1f a pass", 1 + (double)f->accepted_tokens / f->passes);
     buffer_printf(&line, "; prompt %d (%d cached)", f->prompt_tokens, f->cached_tokens);
     if (!isnan(f->prompt_tokens_per_s))
         buffer_printf(&line, " at %.0f tok/s", f->prompt_tokens_per_s);

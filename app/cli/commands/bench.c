@@ -29,6 +29,7 @@ static bool print_json(const struct runtime *r, struct speed_trial trial, struct
     report_set(&object, "generated_tokens", json_integer(trial.generate));
     report_set_number(&object, "prompt_tokens_per_s", speed.prompt_tokens_per_s);
     report_set_number(&object, "tokens_per_s", speed.tokens_per_s);
+    report_set(&object, "passes", json_integer(session_passes(r->session).count));
     report_set_number(&object, "bytes_per_token", speed.bytes_per_token);
     report_set_number(&object, "disk_bytes_per_token", speed.disk_bytes_per_token);
     report_set_number(&object, "memory_gb_per_s", bandwidth / 1e9);
@@ -78,7 +79,9 @@ static bool bench(const struct settings *settings, struct loaded_model *model, s
     double bandwidth = measure_memory(settings, model);
     struct runtime *runtime = runtime_open(&sized, model, NULL, err);
     struct speed speed;
-    bool ok = runtime && speed_measure(runtime, trial, &speed, err);
+    bool guesses = settings_origin(settings, "speculate") == ORIGIN_USER;
+    bool ok = runtime && (!guesses || runtime_speculate(runtime, settings->speculate, err)) &&
+              speed_measure(runtime, trial, &speed, err);
     if (ok && settings->json)
         ok = print_json(runtime, trial, speed, bandwidth, err);
     else if (ok)

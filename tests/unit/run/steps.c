@@ -24,7 +24,8 @@ static void open_style(struct styled *s, int style)
     specs[3].window = 19;
     specs[6].recurrence = MIXER_MAMBA;
     specs[style].mixed_types = true;
-    s->rig = rig_open(specs[style], 2, (struct session_options){.batch = 16, .kv = style % 2});
+    s->rig = rig_open(specs[style], 2,
+                      (struct session_options){.batch = 16, .kv = style % 2 ? KV_F16 : KV_Q8});
     for (int n = 0; n < MOST_NEURONS; n++)
         s->ones[n] = 1;
     for (int i = 0; i < MOST_LAYERS; i++) {
@@ -112,8 +113,7 @@ static void keep_oracle(struct guesser *g)
     (void)g;
 }
 
-static struct speculation_figures decode_guessing(struct rig *r, struct guesser *g, int forced,
-                                                  int count)
+static struct passes decode_guessing(struct rig *r, struct guesser *g, int forced, int count)
 {
     struct error err = {0};
     session_set_speculation(r->session, NULL);
@@ -125,8 +125,8 @@ static struct speculation_figures decode_guessing(struct rig *r, struct guesser 
     float *got = rig_decode(r, count);
     cr_expect_arr_eq(got, want, sizeof(float) * count * r->vocabulary);
     expect_same_tallies(r, alone);
-    struct speculation_figures figures = speculation_figures(guessing);
-    cr_expect_eq(figures.passes + figures.accepted, (uint64_t)count);
+    struct passes figures = session_passes(r->session);
+    cr_expect_eq(figures.count + figures.accepted, (uint64_t)count);
     session_set_speculation(r->session, NULL);
     speculation_close(guessing);
     free(want), free(got);
@@ -139,9 +139,9 @@ Test(steps, guesses_change_nothing_whether_right_or_wrong)
         struct styled s;
         open_style(&s, style);
         struct oracle o = {{consult, keep_oracle}, &s.rig, 1000};
-        cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 24).passes, 3);
+        cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 24).count, 3);
         o.wrong_every = 5;
-        cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 20).passes, 4);
+        cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 20).count, 4);
         o.wrong_every = 1;
         cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 3, 8).accepted, 0);
         rig_close(&s.rig);
@@ -168,9 +168,8 @@ Test(steps, a_model_guesses_its_own_greedy_reply)
         for (int token = 0; token < r->vocabulary; token++)
             r->tokens[at] = logits[token] > logits[r->tokens[at]] ? token : r->tokens[at];
     }
-    struct session_options options = {.context = RIG_CONTEXT, .pool = r->pool};
-    struct guesser *itself = small_model_open(r->model, r->vocabulary, &options, &err);
-    cr_expect_eq(decode_guessing(r, itself, 7, 24).passes, 3);
+    struct guesser *itself = small_model_open(r->model, r->vocabulary, r->pool, &err);
+    cr_expect_eq(decode_guessing(r, itself, 7, 24).count, 3);
     rig_close(r);
 }
 
@@ -195,7 +194,7 @@ static double play(int period, double cost_of_a_token)
     double time = 0;
     for (int at = 0, end = 0; at < LENGTH; at++) {
         bool was_tried = at < end && tried[at] == text[at];
-        speculation_hear(s, at, text[at], was_tried);
+        speculation_hear(s, at, text[at]);
         if (was_tried)
             continue;
         tried[at] = text[at];
