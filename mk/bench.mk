@@ -1,8 +1,11 @@
-# `make bench PEER=llama.cpp MODELS=folder TEXT=wiki.test.raw` prints the table of
-# docs/performance.md. BENCH_FLAGS takes the other options of tests/bench/peer.py.
+# `make bench PEER=llama.cpp IK=ik_llama.cpp MODELS=folder` prints the first table of
+# docs/performance.md, and `make bench-guessing` with the same variables the second. BENCH_FLAGS
+# takes the other options of tests/bench/peer.py.
 
-.PHONY: bench
-bench: $(BUILD)/hearth
-	$(if $(and $(PEER),$(MODELS)),,$(error make bench needs PEER and MODELS; see docs/performance.md))
-	$(PYTHON) tests/bench/peer.py --hearth $< --peer $(PEER) --models $(MODELS) \
-		$(if $(TEXT),--text $(TEXT)) $(if $(PLANTED),--planted $(PLANTED)) $(BENCH_FLAGS)
+BENCH_OPTIONS = --hearth $< --peer $(PEER) --models $(MODELS) $(if $(IK),--ik $(IK)) \
+	$(if $(TEXT),--text $(TEXT)) $(if $(PLANTED),--planted $(PLANTED)) $(BENCH_FLAGS)
+
+.PHONY: bench bench-guessing
+bench bench-guessing: $(BUILD)/hearth
+	$(if $(and $(PEER),$(MODELS)),,$(error make $@ needs PEER and MODELS; see docs/performance.md))
+	$(PYTHON) -B tests/bench/$(if $(filter bench,$@),peer,guessing).py $(BENCH_OPTIONS)

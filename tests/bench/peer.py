@@ -1,7 +1,7 @@
-"""Hearth beside llama.cpp: the same threads, alternating runs, medians, and KL beside each speed.
+"""Hearth beside llama.cpp and ik_llama.cpp: the same file and threads, alternating runs, medians.
 
-Needs a native build of llama.cpp in PEER/build/bin, and for its converter a Python with
-transformers and gguf. GGUF files and quality figures are kept in the work folder, since making
+Each peer runs at the settings that were fastest in a first round, which is not counted. Needs their
+native builds in build/bin, and for the converter a Python with transformers. GGUF files and quality figures are kept in the work folder, since making
 them takes far longer than the timing; delete quality.json there to measure quality again.
 """
 
@@ -12,11 +12,15 @@ import re
 import statistics
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CHUNKS = 8
-LARGE, SMALL = "1.7B", "135M"
+LARGE, SMALL = "SmolLM2-1.7B-Instruct", "SmolLM2-135M-Instruct"
+MIXTURE = "granite-3.1-1b-a400m-instruct"
+LLAMA_SETTINGS = [["-fa", 0], ["-fa", 1]]
+IK_SETTINGS = [["-fa", 1, "-rtr", 0], ["-fa", 1, "-rtr", 1], ["-fa", 0, "-rtr", 1]]
 
 
 def run(*command):
@@ -34,7 +38,7 @@ class Bench:
         self.work.mkdir(parents=True, exist_ok=True)
 
     def source(self, size):
-        return self.options.models / f"SmolLM2-{size}-Instruct"
+        return self.options.models / size
 
     def tool(self, name, *arguments):
         return run(self.options.peer / "build/bin" / name, *arguments)
@@ -100,85 +104,85 @@ class Bench:
         return self.remembered(f"peer {size} {kind}", measure)
 
     def own_quality(self, model, sparsity):
-        """A GGUF file has no f16 to be measured against, so it gets a perplexity alone."""
-
         def measure():
-            against = [] if model.suffix == ".gguf" else ["--against", "f16"]
+            against = ["--against", "f16"]
             text = [self.options.text, "--chunks", CHUNKS]
             result = self.hearth("eval", *text, "-m", model, "--sparsity", sparsity, *against)
             return {key: result.get(key) for key in ("perplexity", "kl", "kl_p99", "reference")}
 
         return self.remembered(f"hearth {model.name} {sparsity}", measure)
 
-    def peer_speed(self, model, prompt, generate, depth):
-        """With and without flash attention, since either may be the faster."""
-        trial = ["-p", prompt, "-n", generate, "-d", depth, "-fa", "0,1", "-r", 1, "-o", "json"]
-        log = self.tool("llama-bench", "-m", model, "-t", self.options.threads, *trial)
-        return json.loads(log.stdout)
+    def peer_speed(self, peer, settings, model, prompt, generate, depth):
+        trial = ["-p", prompt, "-n", generate, *(["-d", depth] if depth else [])]
+        usual = ["-m", model, "-t", self.options.threads, "-r", 1, "-o", "json"]
+        log = run(peer / "build/bin/llama-bench", *usual, *trial, *settings).stdout
+        return float(re.search(r'"avg_ts": ([\d.]+)', log)[1])
 
     def own_speed(self, model, sparsity, prompt, generate, depth):
         trial = ["--prompt", prompt, "--generate", generate, "--depth", depth]
-        return self.hearth("bench", "-m", model, "--sparsity", sparsity, *trial)
+        result = self.hearth("bench", "-m", model, "--sparsity", sparsity, *trial)
+        return result["prompt_tokens_per_s" if prompt else "tokens_per_s"]
 
 
-def cases(bench):
-    """Name, target, the peer's file, our model and sparsity, and (prompt, generate, depth)."""
-    q4, q4k, q8 = (LARGE, "Q4_0"), (LARGE, "Q4_K_M"), (SMALL, "Q8_0")
-    decode = (0, 64, 0)
-    yield "Decode, the same Q4_0 file", 1.2, q4, bench.gguf(*q4), "off", decode
-    yield "Decode, the same Q4_K_M file", 1.3, q4k, bench.gguf(*q4k), "off", decode
-    yield "Decode at depth 2,048, Q4_0", 1.3, q4, bench.gguf(*q4), "off", (0, 32, 2048)
-    yield "Prompt of 512 tokens, Q4_0", 1.5, q4, bench.gguf(*q4), "off", (512, 0, 0)
-    yield "Decode, our q4 at `safe`, against Q4_K_M", 1.5, q4k, bench.source(LARGE), "safe", decode
-    yield "Decode, our q4 dense, against Q4_0", 1.0, q4, bench.source(LARGE), "off", decode
-    if bench.options.planted:
-        yield "Decode, planted ReLU (synthetic)", 2.7, q4, bench.options.planted, "safe", decode
-    yield "Decode, SmolLM2-135M, q8 against Q8_0", 1.2, q8, bench.source(SMALL), "off", (0, 128, 0)
+# The name, the file, and (prompt, generate, depth).
+CASES = [
+    ("Decode, SmolLM2-1.7B Q4_0", (LARGE, "Q4_0"), (0, 48, 0)),
+    ("Decode, SmolLM2-1.7B Q4_K_M", (LARGE, "Q4_K_M"), (0, 48, 0)),
+    ("Decode, Granite MoE Q4_K_M", (MIXTURE, "Q4_K_M"), (0, 96, 0)),
+    ("Decode, SmolLM2-135M Q8_0", (SMALL, "Q8_0"), (0, 128, 0)),
+    ("Decode at depth 2,048, SmolLM2-1.7B Q4_0", (LARGE, "Q4_0"), (0, 32, 2048)),
+    ("Prompt of 512, SmolLM2-1.7B Q4_K_M", (LARGE, "Q4_K_M"), (512, 0, 0)),
+    ("Prompt of 512, Granite MoE Q4_K_M", (MIXTURE, "Q4_K_M"), (512, 0, 0)),
+]
 
 
-def time_case(bench, peer_file, model, sparsity, trial):
-    rounds = bench.options.deep_rounds if trial[2] else bench.options.rounds
-    peers, owns = [], []
-    for _ in range(rounds):
-        owns.append(bench.own_speed(model, sparsity, *trial))
-        peers.append(bench.peer_speed(bench.gguf(*peer_file), *trial))
-    peer = max(statistics.median(row[i]["avg_ts"] for row in peers) for i in range(2))
-    if model == bench.options.planted:  # as if the peer read this model's dense bytes
-        dense = bench.own_speed(model, "off", 0, 1, 0)["bytes_per_token"]
-        peer *= peers[0][0]["model_size"] / dense
-    if trial[0]:
-        return statistics.median(own["prompt_tokens_per_s"] for own in owns), peer, None
-    shares = [o["tokens_per_s"] * o["bytes_per_token"] / o["memory_gb_per_s"] / 1e9 for o in owns]
-    return statistics.median(own["tokens_per_s"] for own in owns), peer, statistics.median(shares)
+def medians(runners, rounds):
+    """Each runner is called once a round, so that all meet the same noise."""
+    results = [[runner() for runner in runners] for _ in range(rounds)]
+    print("  rounds:", [[round(x, 1) for x in row] for row in results], file=sys.stderr)
+    return [statistics.median(column) for column in zip(*results)]
 
 
-def describe(quality):
-    kl = f"KL {quality['kl']:.4f}, " if quality["kl"] is not None else ""
-    return f"{kl}perplexity {quality['perplexity']:.3f}"
+def print_case(bench, name, file, trial):
+    options, model = bench.options, bench.gguf(*file)
+    peers = [(options.peer, LLAMA_SETTINGS)]
+    if options.ik and not trial[2]:  # its llama-bench has no depth
+        peers.append((options.ik, IK_SETTINGS))
+    runners = [partial(bench.own_speed, model, "auto", *trial)]
+    for peer, choices in peers:
+        ways = [partial(bench.peer_speed, peer, choice, model, *trial) for choice in choices]
+        runners.append(max(ways, key=lambda way: way()))
+    own, *others = medians(runners, options.rounds)
+    cells = [f"{other:.1f} | {own / other:.2f}" for other in others] + ["|"] * (2 - len(others))
+    print(f"| {name} | {own:.1f} |", " | ".join(cells), "|", flush=True)
 
 
-def print_row(bench, name, target, peer_file, model, sparsity, trial):
-    qualities = ["", ""]
-    if bench.options.text and model != bench.options.planted:
-        qualities = [bench.own_quality(model, sparsity), bench.peer_quality(*peer_file)]
-        qualities = [describe(quality) for quality in qualities]
-    own, peer, share = time_case(bench, peer_file, model, sparsity, trial)
-    verdict = f"{target}" if own / peer >= target else f"{target}, missed"
-    cells = [name, f"{own:.1f}", f"{peer:.1f}", f"{own / peer:.2f}", verdict]
-    print("|", " | ".join([*cells, f"{share:.0%}" if share else "", *qualities]), "|", flush=True)
+def print_planted(bench):
+    levels = [partial(bench.own_speed, bench.options.planted, s, 0, 48, 0) for s in ("auto", "off")]
+    sparse, dense = medians(levels, bench.options.rounds)
+    print(f"\nPlanted ReLU (synthetic): {sparse:.1f} tokens/s, {sparse / dense:.2f} times dense")
+
+
+def print_quality(bench):
+    rows = {f"Hearth q4, {s}": bench.own_quality(bench.source(LARGE), s) for s in ("auto", "safe")}
+    for kind in ("Q4_0", "Q4_K_M", "Q4_K_M-imatrix"):
+        rows[f"llama.cpp {kind}"] = bench.peer_quality(LARGE, kind)
+    print("\n| Weights | KL from f16 | Perplexity |\n|---|---|---|")
+    for name, quality in rows.items():
+        print(f"| {name} | {quality['kl']:.3f} | {quality['perplexity']:.2f} |")
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, required=True, help="llama.cpp's folder")
-    parser.add_argument("--models", type=Path, required=True, help="holds SmolLM2-*-Instruct")
+    parser.add_argument("--ik", type=Path, help="ik_llama.cpp's folder")
+    parser.add_argument("--models", type=Path, required=True, help="holds the models' folders")
     parser.add_argument("--text", type=Path, help="WikiText-2's test set; without it, speed only")
     parser.add_argument("--planted", type=Path, help="the planted OPT's folder")
     parser.add_argument("--hearth", type=Path, default=ROOT / "build/hearth")
     parser.add_argument("--work", type=Path, default=ROOT / "build/peer")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--deep-rounds", type=int, default=3, help="for the slow, deep case")
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", default="", help="a pattern that a case's name must hold")
     return parser.parse_args()
 
@@ -187,14 +191,14 @@ def main():
     bench = Bench(parse_options())
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{processor[1] if processor else 'This CPU'}, {bench.options.threads} threads\n")
-    columns = "Case|Hearth, tokens/s|llama.cpp|Ratio|Target|Of a plain read|Hearth|llama.cpp"
-    print("|", columns.replace("|", " | "), "|\n" + "|---" * 8 + "|")
-    for case in cases(bench):
+    print("| Tokens/s | Hearth | llama.cpp | Ratio | ik_llama.cpp | Ratio |\n" + "|---" * 6 + "|")
+    for case in CASES:
         if re.search(bench.options.only, case[0]):
-            print_row(bench, *case)
+            print_case(bench, *case)
+    if bench.options.planted:
+        print_planted(bench)
     if bench.options.text:
-        weighted = bench.peer_quality(LARGE, "Q4_K_M-imatrix")
-        print(f"\nllama.cpp's Q4_K_M with an importance matrix: {describe(weighted)}")
+        print_quality(bench)
 
 
 if __name__ == "__main__":

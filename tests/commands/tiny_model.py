@@ -59,7 +59,7 @@ def keep_rows(matrix, wanted):
     return shape, [value * kept[i // shape[1]] for i, value in enumerate(values)]
 
 
-def tensors(rng, spoken, silent):
+def tensors(rng, spoken, silent, layers):
     def matrix(rows, width, size=1.0):
         return [rows, width], [rng.gauss(0, size / width**0.5) for _ in range(rows * width)]
 
@@ -68,7 +68,7 @@ def tensors(rng, spoken, silent):
 
     kv_width = WIDTH // HEADS * KV_HEADS
     yield "model.embed_tokens.weight", matrix(len(TOKENS), WIDTH, 8)
-    for layer in range(LAYERS):
+    for layer in range(layers):
         prefix = f"model.layers.{layer}"
         yield f"{prefix}.input_layernorm.weight", norm()
         yield f"{prefix}.post_attention_layernorm.weight", norm()
@@ -95,7 +95,17 @@ def safetensors(named_tensors):
     return struct.pack("<Q", len(text)) + text + body
 
 
-def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", silent=(), **config):
+def write(
+    folder,
+    *,
+    seed=1,
+    ends=False,
+    template=TEMPLATE,
+    also_speaks="",
+    silent=(),
+    layers=LAYERS,
+    **config,
+):
     """`also_speaks` adds bytes, as Latin-1, to its replies, and the `silent` neurons never fire.
 
     Other keywords go to config.json.
@@ -115,7 +125,7 @@ def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", sile
             "hidden_act": "silu",
             "hidden_size": WIDTH,
             "intermediate_size": NEURONS,
-            "num_hidden_layers": LAYERS,
+            "num_hidden_layers": layers,
             "num_attention_heads": HEADS,
             "num_key_value_heads": KV_HEADS,
             "vocab_size": len(TOKENS),
@@ -132,7 +142,7 @@ def write(folder, *, seed=1, ends=False, template=TEMPLATE, also_speaks="", sile
     }
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document))
-    weights = safetensors(tensors(random.Random(seed), spoken, silent))
+    weights = safetensors(tensors(random.Random(seed), spoken, silent, layers))
     (folder / "model.safetensors").write_bytes(weights)
     return folder
 
