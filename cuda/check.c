@@ -70,21 +70,41 @@ static bool check_all(struct check *c, struct error *err)
     return ok;
 }
 
+/* The plainer products take over from tensor cores that fail. */
+static bool check_with_fallback(struct check *c, struct error *err)
+{
+    struct gpu *g = c->gpu;
+    if (check_all(c, err))
+        return true;
+    if (g->fault != GPU_MISMATCH || !g->facts.uses_tensor_cores)
+        return false;
+    g->facts.uses_tensor_cores = g->failed = false;
+    g->fault = GPU_FINE;
+    return check_all(c, err);
+}
+
 bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,
                     const char *cache_folder, struct error *err)
 {
-    char *record =
-        cache_folder ? string_format("%s/gpu-%s.checked", cache_folder, g->facts.identity) : NULL;
+    char *records[2] = {0}; /* by whether tensor cores are used */
+    for (int i = 0; cache_folder && i < 2; i++)
+        records[i] = string_format("%s/gpu-%s%s.checked", cache_folder, g->facts.identity,
+                                   i ? "" : "-plain");
+    if (records[0] && file_exists(records[0]))
+        g->facts.uses_tensor_cores = false;
+    const char *record = records[g->facts.uses_tensor_cores];
     bool ok = record && file_exists(record);
     struct check c = {.gpu = g, .pool = pool, .complete = true};
     if (!ok && gpu_available_bytes(g, &c.budget_bytes, err)) {
         c.budget_bytes = MIN(c.budget_bytes, budget_bytes);
-        ok = check_all(&c, err);
+        ok = check_with_fallback(&c, err);
+        record = records[g->facts.uses_tensor_cores];
         /* If the pass cannot be recorded, the check only runs again. */
         struct error ignored = {0};
         if (ok && c.complete && record && folder_create(cache_folder, &ignored))
             file_write(record, "passed\n", 7, &ignored);
     }
-    free(record);
+    free(records[0]);
+    free(records[1]);
     return ok;
 }

@@ -37,6 +37,7 @@ _Static_assert(sizeof(void *) == 8, "the driver's addresses are held in pointers
 /* X(name, value): each is cuda.h's CU_name. */
 #define DRIVER_CONSTANTS(X)                                                                        \
     X(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                   \
+    X(DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)                                                    \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                               \
     X(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                               \
     X(STREAM_NON_BLOCKING, 1)                                                                      \

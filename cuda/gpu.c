@@ -9,7 +9,11 @@
 #include "cuda/images.h"
 #include "engine/base/numbers.h"
 
-enum { LEAST_MARGIN_BYTES = 256 << 20 };
+enum {
+    LEAST_MARGIN_BYTES = 256 << 20,
+    DISPLAY_MARGIN_BYTES = 1 << 30, /* a desktop takes more as windows open */
+    FIRST_WITH_TENSOR_CORES = 75,   /* that multiply bytes */
+};
 
 #define KERNEL_NAME(name, threads) #name,
 static const char *const kernel_names[] = {KERNELS(KERNEL_NAME)};
@@ -81,6 +85,8 @@ static bool find_card(struct gpu *g, int index)
     f->processors = attribute(g, DRIVER_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     f->capability = 10 * attribute(g, DRIVER_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
     f->capability += attribute(g, DRIVER_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    /* The watchdog is what a display brings with it. */
+    f->drives_display = attribute(g, DRIVER_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
     write_identity(f);
     return !g->failed;
 }
@@ -131,6 +137,9 @@ static bool load_kernels(struct gpu *g)
     if (!image || !CARD_CALL(g, cuDevicePrimaryCtxRetain, &context, g->device))
         return false;
     g->context = context;
+    /* The GTX 16 cards take the same instructions, but have no tensor cores to run them on. */
+    g->facts.uses_tensor_cores =
+        image->capability >= FIRST_WITH_TENSOR_CORES && !strstr(g->facts.name, "GTX 16");
     card_enter(g);
     CARD_DO(g, cuModuleLoadData, &g->module, image->data);
     /* Kernels take their memory when they are fetched, so all are, before any is counted. */
@@ -188,6 +197,9 @@ bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err)
     size_t available = 0, total = 0;
     card_begin(g);
     CARD_DO(g, cuMemGetInfo_v2, &available, &total);
-    *bytes = available - MIN(MAX(total / 32, LEAST_MARGIN_BYTES), available / 4);
+    size_t margin = MIN(MAX(total / 32, LEAST_MARGIN_BYTES), available / 4);
+    if (g->facts.drives_display)
+        margin = MAX(margin, MIN(DISPLAY_MARGIN_BYTES, available / 2));
+    *bytes = available - margin;
     return card_check(g, err);
 }

@@ -36,6 +36,8 @@ struct gpu_facts {
     int driver;        /* the newest CUDA that it runs: 12020 for 12.2 */
     int processors;
     uint64_t total_bytes;
+    bool drives_display;
+    bool uses_tensor_cores; /* it has them, and they have not failed the self-check */
 };
 
 const struct gpu_facts *gpu_facts(const struct gpu *g);
@@ -45,8 +47,9 @@ enum gpu_fault gpu_last_fault(const struct gpu *g);
 /* What is free now, less a margin for the driver and the desktop: the default budget. */
 bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err);
 
-/* Compares the kernels with the CPU's on small models, in about a second and 4 MB of VRAM, or
- * less if `budget_bytes` says so. A pass is remembered in `cache_folder`, unless that is NULL. */
+/* Compares the kernels with the CPU's on small models, within `budget_bytes` of VRAM. If only the
+ * tensor cores differ, they are left unused. A pass is remembered in `cache_folder`, unless that is
+ * NULL. */
 bool gpu_self_check(struct gpu *g, struct pool *pool, uint64_t budget_bytes,
                     const char *cache_folder, struct error *err);
 

@@ -54,7 +54,8 @@ void gpu_multiply(struct gpu_device *d, const struct products *p, bool adds)
                         adds ? 1 : (size_t)p->count * p->tasks.count};
     for (int i = 0; i < p->count; i++)
         grid.x = MAX(grid.x, divide_up(p->list[i].rows.count, TILE));
-    launch_multiply(d->gpu, grid, &(struct multiply_arguments){*p, adds});
+    launch_multiply(d->gpu, grid,
+                    &(struct multiply_arguments){*p, adds, d->gpu->facts.uses_tensor_cores});
 }
 
 void gpu_run_products(struct gpu_device *d, const struct products *p, const struct add_norm *then)

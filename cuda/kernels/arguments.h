@@ -212,7 +212,8 @@ struct dot_arguments {
 
 struct multiply_arguments {
     struct products products;
-    bool adds; /* the tasks' results together to what `out` has for each token */
+    bool adds;            /* the tasks' results together to what `out` has for each token */
+    bool on_tensor_cores; /* for integer weights */
 };
 
 struct kv_append_arguments {

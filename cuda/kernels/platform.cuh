@@ -97,6 +97,29 @@ DEVICE int dot_bytes(uint32_t a, uint32_t b, int sum)
 #endif
 }
 
+/* On tensor cores, a warp adds 16 rows times 8 columns, of 16 signed bytes each, to `sums`. With
+ * g = lane / 4 and t = lane % 4, a lane brings bytes 4t to 4t + 3 of rows g and g + 8 and of column
+ * g. Its sums are of row g with columns 2t and 2t + 1, and then of row g + 8 with the same two.
+ * See "Matrix Fragments for mma.m16n8k16 with integer type" in NVIDIA's PTX ISA. */
+DEVICE void warp_multiply_bytes(int *sums, uint32_t row, uint32_t later_row, uint32_t column)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 "
+                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+                 : "r"(row), "r"(later_row), "r"(column));
+#elif __CUDA_ARCH__ >= 750
+    UNROLLED
+    for (int half = 0; half < 2; half++)
+        asm volatile(
+            "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+r"(sums[2 * half]), "+r"(sums[2 * half + 1])
+            : "r"(half ? later_row : row), "r"(column));
+#else
+    __trap(); /* the host does not ask an older card */
+#endif
+}
+
 DEVICE float as_float(uint32_t bits)
 {
     return __uint_as_float(bits);

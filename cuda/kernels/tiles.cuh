@@ -1,5 +1,5 @@
-/* Matrix products for batches. A block makes a tile of 64 outputs for 64 tokens, and a thread four
- * of each, from panels that the block has unpacked into shared memory. */
+/* Matrix products for batches. A block makes a tile of 64 outputs for 64 tokens, and a thread 16
+ * results, from panels that the block has unpacked into shared memory. */
 #pragma once
 
 #include "cuda/kernels/add_norm.cuh"
@@ -12,7 +12,7 @@ struct float_panels {
 
 /* One group of each row, or token: signed codes, and what turns their products into numbers. */
 struct byte_panel {
-    uint32_t codes[8][TILE];
+    uint32_t codes[8][TILE + 8];     /* the 8 put a fragment's four quads on different banks */
     float first[TILE], second[TILE]; /* an input has only the first scale */
     float offset[TILE];              /* a row's minimum, or the sum of a token's values */
     float apart[8];                  /* puts neighbouring panels on different banks */
@@ -36,6 +36,23 @@ DEVICE int tile_output(void)
 DEVICE int tile_token(void)
 {
     return thread_number() / 16 * 4;
+}
+
+/* The same for result `i` of the 16 on tensor cores. A warp has 16 outputs, and every other eight
+ * of the tokens, so that a short task still keeps all warps busy. */
+DEVICE int fragment_output(int i)
+{
+    return warp_number() % 4 * 16 + lane_number() / 4 + i / 2 % 2 * 8;
+}
+
+DEVICE int fragment_start(int i)
+{
+    return (i / 4 * 2 + warp_number() / 4) * 8;
+}
+
+DEVICE int fragment_token(int i)
+{
+    return fragment_start(i) + lane_number() % 4 * 2 + i % 2;
 }
 
 /* What a block multiplies. Tiles hang over the ends; what they compute there, from the last row or
@@ -170,7 +187,38 @@ DEVICE void byte_panel_multiply(struct floats *sums, const struct byte_panel *we
     }
 }
 
-DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struct tile *t)
+/* The same on tensor cores, whose 16 bytes at a time are half a group. */
+DEVICE void fragments_multiply(struct floats *sums, const struct byte_panel *weights,
+                               const struct byte_panel *inputs, int members, bool is_split)
+{
+    int quad = lane_number() % 4;
+    UNROLLED
+    for (int n = 0; n < 4; n++) {
+        if ((int)blockIdx.y * TILE + fragment_start(4 * n) >= members)
+            break;
+        int dots[2][4] = {{0x4b400000, 0x4b400000, 0x4b400000, 0x4b400000},
+                          {0x4b400000, 0x4b400000, 0x4b400000, 0x4b400000}};
+        UNROLLED
+        for (int half = 0; half < 2; half++) {
+            const uint32_t *rows = weights->codes[4 * half + quad];
+            warp_multiply_bytes(
+                dots[is_split ? half : 0], rows[fragment_output(0)], rows[fragment_output(2)],
+                inputs->codes[4 * half + quad][fragment_start(4 * n) + lane_number() / 4]);
+        }
+        UNROLLED
+        for (int i = 0; i < 4; i++) {
+            int row = fragment_output(i), token = fragment_token(4 * n + i);
+            float dot = (as_float((uint32_t)dots[0][i]) - 0x1.8p23F) * weights->first[row];
+            if (is_split)
+                dot += (as_float((uint32_t)dots[1][i]) - 0x1.8p23F) * weights->second[row];
+            sums[n].at[i] += dot * inputs->first[token];
+            sums[n].at[i] -= weights->offset[row] * inputs->offset[token];
+        }
+    }
+}
+
+DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struct tile *t,
+                         bool on_tensor_cores)
 {
     int slot = thread_number() / 4, panel = thread_number() % 4, row = tile_row(t, slot);
     struct input input = tile_input(t, slot);
@@ -179,8 +227,15 @@ DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struc
         weight_panel_fill(&p->weights[panel], slot, &t->rows, row, group + panel);
         input_panel_fill(&p->inputs[panel], slot, &input, group + panel);
         block_sync();
-        for (int i = 0; busy && i < 4; i++)
-            byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], t->rows.scaling);
+        ROLLED
+        for (int i = 0; i < 4; i++) {
+            if (on_tensor_cores && t->rows.scaling == SCALING_SPLIT)
+                fragments_multiply(sums, &p->weights[i], &p->inputs[i], t->members, true);
+            else if (on_tensor_cores)
+                fragments_multiply(sums, &p->weights[i], &p->inputs[i], t->members, false);
+            else if (busy)
+                byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], t->rows.scaling);
+        }
         block_sync();
     }
 }
@@ -203,13 +258,16 @@ KERNEL(multiply, BLOCK)
         if (product.rows.type == WEIGHT_F16)
             half_tile(sums, &panels.floats, &t);
         else
-            integer_tile(sums, &panels.bytes, &t);
+            integer_tile(sums, &panels.bytes, &t, a.on_tensor_cores);
     }
 
+    bool in_fragments = a.on_tensor_cores && product.rows.type != WEIGHT_F16;
     UNROLLED
     for (int i = 0; i < 16; i++) {
-        int row = (int)blockIdx.x * TILE + tile_output() + i % 4;
-        int member = (int)blockIdx.y * TILE + tile_token() + i / 4;
+        int row =
+            (int)blockIdx.x * TILE + (in_fragments ? fragment_output(i) : tile_output() + i % 4);
+        int member =
+            (int)blockIdx.y * TILE + (in_fragments ? fragment_token(i) : tile_token() + i / 4);
         float value = sums[i / 4].at[i % 4];
         if (row >= product.rows.count || member >= t.members)
             continue;

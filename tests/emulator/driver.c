@@ -46,12 +46,14 @@ __attribute__((constructor)) static void read_settings(void)
         .capability = (int)setting("EMULATED_CAPABILITY", 120),
         .driver = (int)setting("EMULATED_DRIVER", 13090),
         .processors = (int)setting("EMULATED_PROCESSORS", 3),
+        .drives_display = setting("EMULATED_DISPLAY", 0),
         .reversed = order && strcmp(order, "reverse") == 0,
         .init_result = (int)setting("EMULATED_INIT", DRIVER_SUCCESS),
         .usable_bytes = setting("EMULATED_USABLE", UINT64_MAX),
         .failing_call = setting("EMULATED_FAILING_CALL", 0),
         .failing_launch = setting("EMULATED_FAILING_LAUNCH", 0),
-        .miscalculates = setting("EMULATED_MISCALCULATION", 0),
+        .miscalculates = setting("EMULATED_MISCALCULATION", 0) == 1,
+        .tensor_cores_miscalculate = setting("EMULATED_MISCALCULATION", 0) == 2,
     };
 }
 
@@ -169,6 +171,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
     REQUIRE(device == 0, INVALID_DEVICE);
     if (attribute == DRIVER_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         *value = emulated.processors;
+    else if (attribute == DRIVER_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)
+        *value = emulated.drives_display;
     else if (attribute == DRIVER_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
         *value = emulated.capability / 10;
     else if (attribute == DRIVER_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
@@ -350,6 +354,7 @@ int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, struct CUstre
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, struct CUstream_st *stream)
 {
     ENTER(NEEDS_CONTEXT);
+    emulated.downloads++;
     return queue_bytes(
         stream, (struct work){.kind = WORK_DOWNLOAD, .to = to, .from = from, .bytes = bytes});
 }

@@ -21,21 +21,23 @@ struct emulator {
     int capability;      /* EMULATED_CAPABILITY, as 86 */
     int driver;          /* EMULATED_DRIVER, as 12020 */
     int processors;      /* EMULATED_PROCESSORS */
+    bool drives_display; /* EMULATED_DISPLAY */
     /* EMULATED_ORDER=reverse: blocks, warps and lanes run last first, and other streams run as
      * early as they may instead of as late. */
     bool reversed;
 
     /* What goes wrong. Calls and launches are numbered from 1; 0 is never. */
-    int init_result;          /* EMULATED_INIT: what cuInit returns */
-    int module_result;        /* what cuModuleLoadData returns for a sound image */
-    uint64_t usable_bytes;    /* EMULATED_USABLE: less can be had than is said to be free */
-    uint64_t failing_call;    /* EMULATED_FAILING_CALL: it fails, and does nothing */
-    uint64_t failing_launch;  /* EMULATED_FAILING_LAUNCH: it faults when it runs */
-    const char *ignored_wait; /* the call of this name waits for nothing */
-    bool miscalculates;       /* EMULATED_MISCALCULATION=1: dp4a is wrong */
+    int init_result;                /* EMULATED_INIT: what cuInit returns */
+    int module_result;              /* what cuModuleLoadData returns for a sound image */
+    uint64_t usable_bytes;          /* EMULATED_USABLE: less can be had than is said to be free */
+    uint64_t failing_call;          /* EMULATED_FAILING_CALL: it fails, and does nothing */
+    uint64_t failing_launch;        /* EMULATED_FAILING_LAUNCH: it faults when it runs */
+    const char *ignored_wait;       /* the call of this name waits for nothing */
+    bool miscalculates;             /* EMULATED_MISCALCULATION=1: dp4a is wrong */
+    bool tensor_cores_miscalculate; /* =2: only they are */
 
     /* What it has seen. EMULATED_REPORT names a file that gets "peak_bytes launches" at exit. */
-    uint64_t calls, launches;
+    uint64_t calls, launches, downloads;
     const char *last_call, *failed_call;
     int error;            /* that every call now returns */
     char fault[128];      /* why, if a kernel or a copy was to blame */

@@ -61,7 +61,7 @@ static struct {
     const void *arguments;
     int stopped[STOP_KINDS]; /* lanes of the running warp */
     /* The first lanes bring their next values before the last have read these. */
-    uint32_t values[2][LANES];
+    struct lane_values values[2][3];
     int round;
 } run;
 
@@ -91,12 +91,18 @@ void fibre_block_sync(void)
     stop(STOP_BARRIER);
 }
 
-const uint32_t *fibre_exchange(uint32_t value)
+const struct lane_values *fibre_exchange_several(const uint32_t *own, int count)
 {
-    uint32_t *values = run.values[run.round];
-    values[threadIdx.x % LANES] = value;
+    struct lane_values *values = run.values[run.round];
+    for (int i = 0; i < count; i++)
+        values[i].at[threadIdx.x % LANES] = own[i];
     stop(STOP_EXCHANGE);
     return values;
+}
+
+const uint32_t *fibre_exchange(uint32_t value)
+{
+    return fibre_exchange_several(&value, 1)->at;
 }
 
 /* Returns STOP_KINDS if its lanes part ways. */

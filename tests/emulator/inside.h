@@ -52,6 +52,13 @@ void fibre_block_sync(void);
 /* Waits for the warp, and returns the 32 values that its lanes brought. */
 const uint32_t *fibre_exchange(uint32_t value);
 
+struct lane_values {
+    uint32_t at[LANES];
+};
+
+/* The same for up to three values from each lane. */
+const struct lane_values *fibre_exchange_several(const uint32_t *own, int count);
+
 /* kernels.c */
 const struct CUfunc_st *kernels_find(const char *name);
 void kernels_spoil_shared_memory(void);

@@ -118,6 +118,18 @@ DEVICE int dot_bytes(uint32_t a, uint32_t b, int sum)
 #undef PRODUCT
 }
 
+/* Lane 4g + t has quad t of rows g and g + 8, and of column g. */
+DEVICE void warp_multiply_bytes(int *sums, uint32_t row, uint32_t later_row, uint32_t column)
+{
+    uint32_t own[] = {row, later_row, column >> emulated.tensor_cores_miscalculate};
+    const struct lane_values *lanes = fibre_exchange_several(own, 3);
+    int g = (int)threadIdx.x % WARP / 4, t = (int)threadIdx.x % 4;
+    for (int i = 0; i < 4; i++)
+        for (int quad = 0; quad < 4; quad++)
+            sums[i] = dot_bytes(lanes[i / 2].at[4 * g + quad],
+                                lanes[2].at[4 * (2 * t + i % 2) + quad], sums[i]);
+}
+
 DEVICE float as_float(uint32_t bits)
 {
     return float_from_bits(bits);

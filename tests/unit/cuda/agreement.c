@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <criterion/parameterized.h>
 
+#include "cuda/card.h"
 #include "engine/base/buffer.h"
 #include "tests/unit/cuda/rig.h"
 
@@ -39,6 +40,7 @@ ParameterizedTest(const int *index, agreement, each_case)
     struct emulator *emulator = rig_emulator();
     for (int order = 0; order < 2; order++) {
         emulator->reversed = order;
+        g->facts.uses_tensor_cores = order;
         subject_place(s, 0, 1, true);
         expect_agreement(compare_stages, g, s);
     }

@@ -64,7 +64,8 @@ Test(opening, the_self_check_is_remembered_until_the_driver_changes)
     struct error err;
     struct gpu *g = rig_gpu();
     cr_assert(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err), "%s", err.message);
-    cr_expect_lt(e->peak_bytes, 4 << 20);
+    cr_expect(gpu_facts(g)->uses_tensor_cores);
+    cr_expect_lt(e->peak_bytes, 32 << 20);
     e->miscalculates = true;
     cr_expect(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err));
     rig_close(g);
@@ -73,10 +74,40 @@ Test(opening, the_self_check_is_remembered_until_the_driver_changes)
     for (int attempt = 0; attempt < 2; attempt++) {
         g = rig_gpu();
         e->peak_bytes = 0;
-        cr_expect_not(gpu_self_check(g, rig_pool(), 500000, folder, &err));
+        cr_expect_not(gpu_self_check(g, rig_pool(), 600000, folder, &err));
         cr_expect_eq(gpu_last_fault(g), GPU_MISMATCH);
         cr_expect(strstr(err.message, "q4 weights differ"), "%s", err.message);
-        cr_expect_leq(e->peak_bytes, 500000);
+        cr_expect_leq(e->peak_bytes, 600000);
+        rig_close(g);
+    }
+}
+
+Test(opening, plainer_products_take_over_from_tensor_cores_that_fail)
+{
+    struct emulator *e = rig_emulator();
+    const char *folder = scratch_path("machine");
+    e->tensor_cores_miscalculate = true;
+    for (int start = 0; start < 2; start++) {
+        struct error err;
+        struct gpu *g = rig_gpu();
+        e->launches = 0;
+        cr_expect(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err), "%s", err.message);
+        cr_expect(!gpu_facts(g)->uses_tensor_cores && gpu_last_fault(g) == GPU_FINE);
+        cr_expect_eq(e->launches == 0, start == 1);
+        rig_close(g);
+    }
+}
+
+Test(opening, a_card_that_drives_a_display_keeps_a_gibibyte)
+{
+    struct emulator *e = rig_emulator();
+    e->vram_bytes = 8ULL << 30;
+    for (int display = 0; display < 2; display++) {
+        e->drives_display = display;
+        struct gpu *g = rig_gpu();
+        uint64_t bytes;
+        cr_assert(gpu_available_bytes(g, &bytes, &(struct error){0}));
+        cr_expect_eq(e->vram_bytes - bytes, display ? 1 << 30 : 256 << 20);
         rig_close(g);
     }
 }
