@@ -1,7 +1,7 @@
 /* gpu-check: all that a first meeting with a card should tell. Usage: gpu-check [CARD]
  *
- * It needs only an NVIDIA driver. The exit status says whether the results were right; speeds are
- * printed beside their targets, and decide nothing. */
+ * It needs only an NVIDIA driver. The exit status says whether the results were right; speeds
+ * decide nothing. */
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,11 +67,12 @@ static bool measure_card(struct trial *t)
         !gpu_measure(t->gpu, t->small ? 1 << 20 : t->vram_bytes, r, &t->err))
         return false;
     printf("\nThe card%s\n", t->small ? " (emulated: these speeds mean nothing)" : "");
+    printf("  tensor cores      %8s\n", gpu_facts(t->gpu)->uses_tensor_cores ? "in use" : "unused");
     printf("  a plain read      %8.1f GB/s\n", r->read_bytes_per_s / 1e9);
     printf("  one long q4 dot   %8.1f GB/s\n", r->decode_bytes_per_s / 1e9);
     printf("  a pinned upload   %8.1f GB/s\n", r->upload_bytes_per_s / 1e9);
     printf("  an empty layer    %8.1f us\n", r->launch_seconds * 1e6);
-    printf("  a hand-off        %8.1f us (target under 25)\n", r->handoff_seconds * 1e6);
+    printf("  a hand-off        %8.1f us\n", r->handoff_seconds * 1e6);
     return true;
 }
 

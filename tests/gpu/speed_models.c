@@ -98,7 +98,7 @@ bool speed_of_dense_decoding(struct trial *t)
     if (ok)
         printf("\nDense, all on the GPU: %d synthetic layers of %s, q4\n"
                "  prompt %.0f tokens/s; decoding %.1f tokens/s, %.1f GB/s, "
-               "%.0f%% of a plain read (target 75%%)\n",
+               "%.0f%% of a plain read\n",
                spec.shape.layers, t->small ? "a toy" : "Llama 2 7B", pace.prompt_tokens_per_s,
                pace.tokens_per_s, pace.bytes_per_s / 1e9,
                100 * pace.bytes_per_s / t->rates.read_bytes_per_s);
@@ -157,9 +157,8 @@ static bool try_budget(struct trial *t, const struct planted *p, int percent)
     for (int method = 0; method < PLAN_METHOD_COUNT; method++)
         if (!try_placement(t, p, method, budget_bytes, &rates[method]))
             return false;
-    printf("    best is %.2f times the better dense baseline%s\n",
-           rates[PLAN_BEST] / MAX(rates[PLAN_LAYERS], rates[PLAN_TENSORS]),
-           percent == 60 && !t->small ? " (target 5)" : "");
+    printf("    best is %.2f times the better dense baseline\n",
+           rates[PLAN_BEST] / MAX(rates[PLAN_LAYERS], rates[PLAN_TENSORS]));
     return true;
 }
 
