@@ -213,11 +213,11 @@ static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
     size_t upload = MIN(MAX(s.slot_bytes / 2, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
     size_t report = scratch_report(&s, shape, MAX_DECODE_TOKENS).logits +
                     sizeof(float) * MAX_DECODE_TOKENS * shape->vocabulary;
-    size_t choices =
-        MAX(s.dense_neurons * sizeof(float), s.most.experts_used * sizeof(struct route));
+    size_t choices = MAX(s.predicted * sizeof(float),
+                         sizeof(struct route) * MAX_DECODE_TOKENS * s.most.experts_used);
     size_t vectors = sizeof(float) * s.tokens * shape->width;
     return (struct pinned_sizes){round_up(upload, UPLOADER_ALIGNMENT), MAX(report, upload), vectors,
-                                 vectors + s.tokens * choices};
+                                 vectors + choices};
 }
 
 uint64_t gpu_pinned_bytes(const struct gpu_job *job)

@@ -131,7 +131,13 @@ static struct needs find_needs(struct scratch *s, const struct gpu_job *job)
     struct needs n = {0};
     s->inner_width = LEAST_INNER_WIDTH;
     for (int i = 0; i < m->shape.layers; i++) {
+        const struct ffn *f = &m->layers[i].ffn;
         need_layer(&n, s, &m->layers[i]);
+        /* A smooth gate in matrices is its own selector, and a long batch's scores are large. */
+        bool may_predict =
+            m->predictors || !f->slice_neurons || !f->gated || activation_is_sparse(f->activation);
+        size_t tokens = may_predict ? s->tokens : MAX_DECODE_TOKENS;
+        s->predicted = MAX(s->predicted, tokens * f->neurons);
         if (job->selectors)
             s->inner_width = MAX(s->inner_width, job->selectors[i].predictor.project.matrix.rows);
         if (m->predictors)
@@ -144,17 +150,16 @@ static struct needs find_needs(struct scratch *s, const struct gpu_job *job)
     return n;
 }
 
-static void take_for_neurons(struct scratch *s, const struct needs *n, int width)
+static void take_for_neurons(struct scratch *s, const struct needs *n)
 {
     size_t tokens = s->tokens, pairs = tokens * s->most.experts_used;
-    s->scores = take_floats(s, tokens * s->most.units);
+    s->scores = take_floats(s, MAX(tokens * s->most.experts, s->predicted));
     s->gate_weight = take_floats(s, s->dense_neurons);
     s->down_norm = take_floats(s, s->dense_neurons);
     s->output_gate = take_floats(s, n->shared ? tokens : 0);
     s->gate = take_floats(s, n->values);
     s->up = take_floats(s, n->values);
     s->values = take_input(s, n->values / (4 * (size_t)GROUP_WEIGHTS), 4 * GROUP_WEIGHTS);
-    s->partials = take_floats(s, n->partials * width);
 
     s->routes = take(s, pairs, sizeof *s->routes);
     s->kept = take(s, pairs, sizeof *s->kept);
@@ -184,12 +189,13 @@ void scratch_open(struct scratch *s, struct gpu *g, const struct gpu_job *job)
     s->shared_input = take_input(s, n.shared ? tokens : 0, shape->width);
     s->arrivals = take(s, MAX_DECODE_TOKENS, sizeof *s->arrivals);
 
-    s->vectors = take_floats(s, tokens * n.vectors);
+    /* The two largest are never in use at once. */
+    s->vectors = s->partials = take_floats(s, MAX(tokens * n.vectors, n.partials * shape->width));
     size_t splits = MIN(divide_up(job->context, SPAN), MAX_SPLITS);
     s->mix_count = (int)MAX(tokens, MAX_DECODE_TOKENS * splits);
     s->mixes = take_floats(s, s->mix_count * n.mix);
     s->softmaxes = take(s, (size_t)s->mix_count * s->most.heads, sizeof *s->softmaxes);
-    take_for_neurons(s, &n, shape->width);
+    take_for_neurons(s, &n);
 
     struct report r = scratch_report(s, shape, MAX_DECODE_TOKENS);
     size_t decoded =

@@ -14,6 +14,7 @@ struct scratch {
     int tokens; /* the most in a step */
     struct extremes most;
     int dense_neurons; /* the most in a layer without experts */
+    size_t predicted;  /* the most scores of a predictor in a step */
     int inner_width;   /* the most that `inner` can hold */
 
     float *residual; /* [token][width] */

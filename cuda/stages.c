@@ -166,8 +166,10 @@ static void predict(struct gpu_device *d, int layer, const struct predictor *pre
     const struct predictor *source = &d->selectors[layer].predictor;
     const struct held_selector *held = &d->layers[layer].selector;
     int rank = predictor->project.matrix.rows;
-    if (rank > s->inner_width) {
-        card_fail(d->gpu, GPU_FAILED, "the GPU was opened for predictors narrower than %d", rank);
+    if (rank > s->inner_width ||
+        (size_t)d->step->tokens * predictor->score.matrix.rows > s->predicted) {
+        card_fail(d->gpu, GPU_FAILED, "the GPU was not opened for the predictor of layer %d",
+                  layer);
         return;
     }
     struct add_norm hidden = {

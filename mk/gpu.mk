@@ -3,7 +3,7 @@
 
 gpu_objects = $(patsubst %,$(BUILD)/tests/gpu/%.o,$(1))
 GPU_COMPARISONS := $(call gpu_objects,cases compare stages)
-GPU_CHECK := $(call gpu_objects,main planted speed_kernels speed_models) $(GPU_COMPARISONS) \
+GPU_CHECK := $(call gpu_objects,main planted speed_hybrid speed_kernels speed_models) $(GPU_COMPARISONS) \
 	$(BUILD)/tests/support/synthetic.o
 GPU_CHECK_LIBS := -Wl,--gc-sections,--strip-debug -Wl,-Bstatic -lglpk -lamd -lcolamd \
 	-lsuitesparseconfig -lgmp -lz -lltdl -ljansson -lcrypto -lutf8proc -lpcre2-8 -linih \

@@ -92,7 +92,7 @@ static bool run(struct trial *t)
     char folder[] = "/tmp/gpu-check-XXXXXX";
     t->cache_folder = mkdtemp(folder);
     bool ok = check_results(t) && measure_card(t) && speed_of_kernels(t) &&
-              speed_of_dense_decoding(t) && speed_of_placements(t);
+              speed_of_dense_decoding(t) && speed_of_a_hybrid(t) && speed_of_placements(t);
     if (t->cache_folder)
         nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     t->cache_folder = NULL;

@@ -14,15 +14,15 @@ WAIT = re.compile(
     r"CARD_DO\([^;]*(Synchronize|WaitEvent)[^;]*\);"
     r"|(?<!void )\b(uploader_follow_work|uploader_deliver|wait_for_work|card_drain)\([^;{]*\);"
 )
-FILES = ["uploader.c", "device.c", "exchange.c", "ffn.c", "stages.c"]
+FILES = ["uploader.c", "device.c", "exchange.c", "ffn.c", "experts.c", "moves.c", "stages.c"]
 
 # These keep every result right, but have the CPU start only when the GPU has finished.
 SERIALIZING = [
     ("cuda/exchange.c", "cuEventSynchronize, d->sent", "cuStreamSynchronize, g->work"),
     (
         "engine/run/forward.c",
-        "    gpu->ops->send(gpu, layer);\n    gpu->ops->ffn(gpu, layer, 0, gpu_neurons);\n",
-        "    gpu->ops->ffn(gpu, layer, 0, gpu_neurons);\n    gpu->ops->send(gpu, layer);\n",
+        "    gpu->sharing->send(gpu, layer);\n    gpu->ops->ffn(gpu, layer, false);\n",
+        "    gpu->ops->ffn(gpu, layer, false);\n    gpu->sharing->send(gpu, layer);\n",
     ),
 ]
 

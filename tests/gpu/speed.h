@@ -19,4 +19,5 @@ struct synthetic speed_llama(const struct trial *t, enum weight_type type, int l
 
 bool speed_of_kernels(struct trial *t);
 bool speed_of_dense_decoding(struct trial *t);
+bool speed_of_a_hybrid(struct trial *t);
 bool speed_of_placements(struct trial *t);

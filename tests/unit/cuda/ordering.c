@@ -91,6 +91,51 @@ Test(ordering, queued_work_gives_the_same_results)
     rig_close(g);
 }
 
+/* A copy must wait for the step that still reads its slot, and the next step for the copy. */
+static bool move_between_steps(struct device *d, const struct subject *s, float *results,
+                               struct error *err)
+{
+    float input[VALUES];
+    for (int i = 0; i < VALUES; i++)
+        input[i] = (float)(i * i % 23) / 7 - 1.5F;
+    struct step step = {
+        .tokens = TOKENS, .state = rig_state(d, &s->job), .expert_tiers = (uint8_t[8]){0}};
+    bool ok = true;
+    for (int i = 0; ok && i < 2; i++) {
+        d->ops->load(d, &step, input);
+        run_layers(d, s);
+        if (d->sharing && i == 0)
+            d->sharing->move_expert(d, 0, 0, 3);
+        ok = (i == 1 || d->ops->store(d, results, err)) &&
+             (!d->sharing || d->sharing->finish_moves(d, err));
+    }
+    ok = ok && d->ops->store(d, results + VALUES, err);
+    d->ops->close(d);
+    return ok;
+}
+
+Test(ordering, experts_are_read_neither_too_late_nor_too_soon)
+{
+    struct gpu_case description = rig_tiny_case();
+    description.spec.shape.layers = 1;
+    description.spec.experts = description.spec.experts_used = 4;
+    struct comparison c = {.gpu = rig_gpu(), .subject = rig_subject(description)};
+    const struct gpu_job *job = &c.subject->job;
+    struct session_options options = {.context = job->context, .batch = TOKENS, .pool = job->pool};
+    float want[2 * VALUES], got[2 * VALUES];
+    cr_assert(move_between_steps(cpu_open(job->model, &options, &c.err), c.subject, want, &c.err));
+    subject_place(c.subject, 0, 0.5, true);
+    for (int order = 0; order < 2; order++) {
+        rig_emulator()->reversed = order;
+        struct device *d = gpu_device_open(c.gpu, job, NULL, &c.err);
+        cr_expect(d && move_between_steps(d, c.subject, got, &c.err) &&
+                      compare_values(&c, "a moved expert", got, want, COUNT_OF(got), 1e-3),
+                  "%s", c.err.message);
+    }
+    subject_close(c.subject);
+    rig_close(c.gpu);
+}
+
 static void expect_needed(const char *wait)
 {
     struct gpu *g = rig_gpu();
