@@ -2,8 +2,10 @@
 #include "cuda/gpu.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "cuda/card.h"
 #include "cuda/images.h"
@@ -130,7 +132,43 @@ static const struct kernel_image *find_image(struct gpu *g)
     return g->failed ? NULL : image;
 }
 
-static bool load_kernels(struct gpu *g)
+struct loading {
+    struct gpu *gpu;
+    const struct kernel_image *image;
+};
+
+static void *load_module(void *context)
+{
+    const struct loading *l = context;
+    struct gpu *g = l->gpu;
+    card_enter(g);
+    CARD_DO(g, cuModuleLoadData, &g->module, l->image->data);
+    /* Kernels take their memory when they are fetched, so all are, before any is counted. */
+    for (int i = 0; i < KERNEL_COUNT; i++)
+        CARD_DO(g, cuModuleGetFunction, &g->kernels[i], g->module, kernel_names[i]);
+    return NULL;
+}
+
+/* The driver compiles PTX inside its calls, unless it has the result in its cache. Only the time
+ * that they take tells which, so they run on a thread while this one reports. */
+static void load_reporting(struct loading *l, const struct progress *progress)
+{
+    enum { PERIOD_NS = 100000000, SECOND_NS = 1000000000 };
+    pthread_t thread;
+    if (!l->image->portable || !progress || pthread_create(&thread, NULL, load_module, l) != 0) {
+        load_module(l);
+        return;
+    }
+    struct timespec until;
+    do {
+        progress_report(progress, "the driver is compiling kernels", 0, 0, &(struct error){0});
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + PERIOD_NS) / SECOND_NS;
+        until.tv_nsec = (until.tv_nsec + PERIOD_NS) % SECOND_NS;
+    } while (pthread_timedjoin_np(thread, NULL, &until) != 0);
+}
+
+static bool load_kernels(struct gpu *g, const struct progress *progress)
 {
     const struct kernel_image *image = find_image(g);
     struct CUctx_st *context = NULL;
@@ -140,16 +178,14 @@ static bool load_kernels(struct gpu *g)
     /* The GTX 16 cards take the same instructions, but have no tensor cores to run them on. */
     g->facts.uses_tensor_cores =
         image->capability >= FIRST_WITH_TENSOR_CORES && !strstr(g->facts.name, "GTX 16");
+    load_reporting(&(struct loading){g, image}, progress);
     card_enter(g);
-    CARD_DO(g, cuModuleLoadData, &g->module, image->data);
-    /* Kernels take their memory when they are fetched, so all are, before any is counted. */
-    for (int i = 0; i < KERNEL_COUNT; i++)
-        CARD_DO(g, cuModuleGetFunction, &g->kernels[i], g->module, kernel_names[i]);
     CARD_DO(g, cuStreamCreate, &g->work, DRIVER_STREAM_NON_BLOCKING);
     return CARD_CALL(g, cuStreamCreate, &g->copies, DRIVER_STREAM_NON_BLOCKING);
 }
 
-struct gpu *gpu_open(int index, enum gpu_fault *fault, struct error *err)
+struct gpu *gpu_open(int index, const struct progress *progress, enum gpu_fault *fault,
+                     struct error *err)
 {
     struct gpu *g = calloc(1, sizeof *g);
     if (!g) {
@@ -157,7 +193,7 @@ struct gpu *gpu_open(int index, enum gpu_fault *fault, struct error *err)
         fail_memory(err);
         return NULL;
     }
-    bool ok = start_driver(g) && find_card(g, index) && load_kernels(g);
+    bool ok = start_driver(g) && find_card(g, index) && load_kernels(g, progress);
     *fault = g->fault;
     if (ok)
         return g;
@@ -192,14 +228,24 @@ enum gpu_fault gpu_last_fault(const struct gpu *g)
     return g->fault;
 }
 
-bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err)
+static bool free_less_margin(struct gpu *g, bool whole, uint64_t *bytes, struct error *err)
 {
     size_t available = 0, total = 0;
     card_begin(g);
     CARD_DO(g, cuMemGetInfo_v2, &available, &total);
-    size_t margin = MIN(MAX(total / 32, LEAST_MARGIN_BYTES), available / 4);
+    size_t margin = MIN(MAX(total / 32, LEAST_MARGIN_BYTES), available / (whole ? 1 : 4));
     if (g->facts.drives_display)
-        margin = MAX(margin, MIN(DISPLAY_MARGIN_BYTES, available / 2));
+        margin = MAX(margin, MIN(DISPLAY_MARGIN_BYTES, available / (whole ? 1 : 2)));
     *bytes = available - margin;
     return card_check(g, err);
+}
+
+bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err)
+{
+    return free_less_margin(g, false, bytes, err);
+}
+
+bool gpu_spare_bytes(struct gpu *g, uint64_t *bytes, struct error *err)
+{
+    return free_less_margin(g, true, bytes, err);
 }

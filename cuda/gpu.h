@@ -24,8 +24,10 @@ const char *gpu_fault_note(enum gpu_fault fault);
 struct gpu;
 
 /* Opens the driver and card number `index`, and loads the kernels. NULL on failure, with `fault`
- * set and the cause and remedy in `err`. It takes microseconds where there is no driver. */
-struct gpu *gpu_open(int index, enum gpu_fault *fault, struct error *err);
+ * set and the cause and remedy in `err`. It takes microseconds where there is no driver.
+ * `progress`, which may be NULL, hears if the driver has to compile them, but cannot stop that. */
+struct gpu *gpu_open(int index, const struct progress *progress, enum gpu_fault *fault,
+                     struct error *err);
 /* Its devices must be closed first. */
 void gpu_close(struct gpu *g);
 
@@ -46,6 +48,9 @@ enum gpu_fault gpu_last_fault(const struct gpu *g);
 
 /* What is free now, less a margin for the driver and the desktop: the default budget. */
 bool gpu_available_bytes(struct gpu *g, uint64_t *bytes, struct error *err);
+
+/* The same for one who comes second, and so leaves the whole margin however little is free. */
+bool gpu_spare_bytes(struct gpu *g, uint64_t *bytes, struct error *err);
 
 /* Compares the kernels with the CPU's on small models, within `budget_bytes` of VRAM. If only the
  * tensor cores differ, they are left unused. A pass is remembered in `cache_folder`, unless that is

@@ -1,9 +1,11 @@
 #include "app/model/gpu_loan.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cuda/gpu.h"
 #include "data/paths.h"
+#include "engine/base/numbers.h"
 
 struct loan {
     const struct settings *settings;
@@ -12,7 +14,18 @@ struct loan {
     uint64_t budget_bytes;
     struct placement placement;
     struct device *device;
+    const struct progress *progress;
+    bool declined; /* a card has no room for the step in hand */
 };
+
+/* Behind a chat, the name of the stage is all that is shown. */
+static bool report(void *context, const char *stage, double done, double total)
+{
+    const struct loan *loan = context;
+    char text[128];
+    snprintf(text, sizeof text, "%s%s", stage, loan->declined && *stage ? " on the CPU" : "");
+    return progress_report(loan->progress, text, done, total, &(struct error){0});
+}
 
 /* Whoever runs the model next is told why a card cannot be used, so this says nothing. */
 static void find_gpu(struct loan *loan, struct pool *pool)
@@ -20,17 +33,18 @@ static void find_gpu(struct loan *loan, struct pool *pool)
     struct error ignored;
     enum gpu_fault fault;
     loan->looked = true;
-    if (!(loan->gpu = gpu_open(loan->settings->gpu, &fault, &ignored)))
+    if (!(loan->gpu = gpu_open(loan->settings->gpu, loan->progress, &fault, &ignored)))
         return;
     uint64_t allowed = loan->settings->vram >= 0 ? (uint64_t)loan->settings->vram : UINT64_MAX;
     char *cache_folder = paths_machine_folder();
-    if (!gpu_self_check(loan->gpu, pool, allowed, cache_folder, &ignored) ||
-        !gpu_available_bytes(loan->gpu, &loan->budget_bytes, &ignored)) {
+    /* The chat in front has taken all but the margin, which is the desktop's. */
+    bool ok = (loan->settings->report ? gpu_spare_bytes : gpu_available_bytes)(
+        loan->gpu, &loan->budget_bytes, &ignored);
+    loan->budget_bytes = MIN(loan->budget_bytes, allowed);
+    if (!ok || !gpu_self_check(loan->gpu, pool, loan->budget_bytes, cache_folder, &ignored)) {
         gpu_close(loan->gpu);
         loan->gpu = NULL;
     }
-    if (allowed < loan->budget_bytes)
-        loan->budget_bytes = allowed;
     free(cache_folder);
 }
 
@@ -71,6 +85,7 @@ static void lend(void *context, const struct model *model, bool one_layer_at_a_t
     struct loan *loan = context;
     if (!loan->looked)
         find_gpu(loan, options->pool);
+    loan->declined = loan->settings->gpu != GPU_OFF && loan->settings->vram >= 0;
     if (!loan->gpu)
         return;
     loan->placement = (struct placement){0};
@@ -87,6 +102,7 @@ static void lend(void *context, const struct model *model, bool one_layer_at_a_t
     };
     if (loan->placement.layers && place(&loan->placement, &job))
         loan->device = gpu_device_open(loan->gpu, &job, NULL, &(struct error){0});
+    loan->declined = !loan->device;
     options->gpu = loan->device;
     options->placement = loan->device ? &loan->placement : NULL;
 }
@@ -107,9 +123,10 @@ bool gpu_loan_prepare(const struct recipe *recipe, enum prepared goal,
 {
     /* Behind a chat, all that --vram allows is the chat's. */
     bool allowed = settings->gpu != GPU_OFF && !(settings->report && settings->vram >= 0);
-    struct loan loan = {.settings = settings, .looked = !allowed};
+    struct loan loan = {.settings = settings, .looked = !allowed, .progress = recipe->progress};
     struct accelerator accelerator = {lend, take_back, &loan};
     struct recipe lent = *recipe;
+    lent.progress = &(struct progress){report, &loan};
     lent.accelerator = &accelerator;
     bool ok = prepare_run(&lent, goal, err);
     bool gpu_failed = !ok && !err->cancelled && loan.gpu && gpu_last_fault(loan.gpu) != GPU_FINE;

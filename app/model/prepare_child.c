@@ -13,7 +13,7 @@
 
 #include "app/output/console.h"
 
-enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 24, EXIT_NOT_RUN = 127 };
+enum { CHILD_NICENESS = 10, MOST_ARGUMENTS = 26, EXIT_NOT_RUN = 127 };
 
 #define ERROR_PREFIX "hearth: "
 
@@ -51,7 +51,6 @@ bool prepare_child_start(struct prepare_child *p, const char *program,
     char threads[16], gpu[16];
     snprintf(threads, sizeof threads, "%d", settings->threads);
     snprintf(gpu, sizeof gpu, "%d", settings->gpu);
-    bool gpu_to_spare = settings->gpu != GPU_OFF && settings->vram < 0;
     const char *arguments[MOST_ARGUMENTS] = {"hearth", "prepare", "--report"};
     const char *level = settings->sparsity > 0 ? "safe" : sparsity_name(settings->sparsity);
     add_option(arguments, "--sparsity", level); /* one preparation serves every budget */
@@ -60,7 +59,8 @@ bool prepare_child_start(struct prepare_child *p, const char *program,
     add_option(arguments, "--activation", settings->activation);
     add_option(arguments, "--selector", settings->selector);
     add_option(arguments, "--threads", settings->threads ? threads : NULL);
-    add_option(arguments, "--gpu", gpu_to_spare ? gpu : "off");
+    add_option(arguments, "--gpu", settings->gpu != GPU_OFF ? gpu : "off");
+    add_option(arguments, "--vram", settings->vram >= 0 ? "0" : NULL); /* it is all the chat's */
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)

@@ -123,7 +123,8 @@ static void find_gpu(struct runtime *r, const char *cache_folder)
     }
     struct error cause;
     enum gpu_fault fault;
-    if (!(r->gpu = gpu_open(r->settings.gpu, &fault, &cause)))
+    struct progress progress = listener_progress(r->listener);
+    if (!(r->gpu = gpu_open(r->settings.gpu, &progress, &fault, &cause)))
         give_up_gpu(r, fault, &cause);
     else if (!gpu_self_check(r->gpu, r->model->pool, budget_of(r->settings.vram), cache_folder,
                              &cause))

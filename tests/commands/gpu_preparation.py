@@ -18,7 +18,7 @@ class Preparation(CommandTest):
         self.env |= {f"EMULATED_{name.upper()}": str(value) for name, value in emulated.items()}
         shutil.rmtree(self.cache / "models", ignore_errors=True)
         corpus = self.write("corpus", TEXT)
-        _, notices = self.hearth("prepare", model(), "--corpus", corpus, *words)
+        self.stages, notices = self.hearth("prepare", model(), "--corpus", corpus, *words)
         self.env = usual
         return self.json("inspect", model()), notices, int(report.read_text().split()[1])
 
@@ -40,3 +40,10 @@ class Preparation(CommandTest):
         rescued, notices, _ = self.prepare(failing_launch=200)  # no self-check this time
         self.assertIn("Preparing on the CPU alone", notices)
         self.expect_alike(rescued, alone)
+
+    def test_behind_a_chat_it_leaves_the_margin_and_says_so(self):
+        self.configure("weights = f16")
+        for words, emulated in ((), {"vram": 200_000_000}), (("--vram", 0), {}):
+            _, _, launches = self.prepare("--report", *words, **emulated)
+            self.assertEqual(launches, 0)
+            self.assertIn(" on the CPU\n", self.stages)

@@ -109,7 +109,7 @@ int main(int count, char **words)
     double start = clock_seconds();
     struct trial t = {0};
     enum gpu_fault fault;
-    t.gpu = gpu_open(count == 2 ? (int)strtol(words[1], NULL, 10) : 0, &fault, &t.err);
+    t.gpu = gpu_open(count == 2 ? (int)strtol(words[1], NULL, 10) : 0, NULL, &fault, &t.err);
     bool ok = t.gpu && (t.pool = pool_open(0, &t.err)) && run(&t);
     if (ok)
         printf("\nPassed, in %.0f s.\n", clock_seconds() - start);

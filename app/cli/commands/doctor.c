@@ -87,9 +87,10 @@ static void check_card(struct checkup *c, struct gpu *gpu)
     struct pool *pool = pool_open(c->settings->threads, &err);
     if (pool && gpu_available_bytes(gpu, &available, &err) &&
         gpu_self_check(gpu, pool, available, NULL, &err))
-        report(c, "GPU", FINE, "%s, %s usable of %s; sm_%d, CUDA %d.%d; agrees with the CPU",
+        report(c, "GPU", FINE, "%s, %s usable of %s; sm_%d, CUDA %d.%d; agrees with the CPU%s",
                facts->name, format_bytes(available).text, format_bytes(facts->total_bytes).text,
-               facts->capability, facts->driver / 1000, facts->driver % 1000 / 10);
+               facts->capability, facts->driver / 1000, facts->driver % 1000 / 10,
+               facts->uses_tensor_cores ? "" : ", without tensor cores");
     else
         report(c, "GPU", NOTE, "%s cannot be used\n%s", facts->name, err.message);
     pool_close(pool);
@@ -103,7 +104,8 @@ static void check_gpu(struct checkup *c)
     }
     struct error err;
     enum gpu_fault fault;
-    struct gpu *gpu = gpu_open(c->settings->gpu, &fault, &err);
+    struct gpu *gpu = gpu_open(c->settings->gpu, console_progress(), &fault, &err);
+    console_progress_end();
     if (gpu)
         check_card(c, gpu);
     else if (fault == GPU_ABSENT)

@@ -89,7 +89,8 @@ static struct gpu *open_gpu(const struct settings *settings, struct report *repo
         return NULL;
     struct error cause;
     enum gpu_fault fault;
-    struct gpu *gpu = gpu_open(settings->gpu, &fault, &cause);
+    struct gpu *gpu = gpu_open(settings->gpu, console_progress(), &fault, &cause);
+    console_progress_end();
     if (gpu)
         return gpu;
     report->gpu_note = gpu_fault_note(fault);

@@ -12,7 +12,7 @@ static void expect_refusal(int index, enum gpu_fault want, const char *words)
 {
     struct error err;
     enum gpu_fault fault;
-    cr_assert_null(gpu_open(index, &fault, &err));
+    cr_assert_null(gpu_open(index, NULL, &fault, &err));
     cr_expect_eq(fault, want, "%s", err.message);
     cr_expect(strstr(err.message, words), "%s", err.message);
 }
@@ -53,6 +53,27 @@ Test(opening, takes_the_nearest_cubin_of_the_generation_or_else_ptx)
         struct gpu *g = rig_gpu();
         cr_expect_eq(rig_emulator()->image_capability, cards[i][1]);
         cr_expect_str_eq(gpu_facts(g)->name, "Emulated GPU");
+        rig_close(g);
+    }
+}
+
+static bool note_stage(void *context, const char *stage, double done, double total)
+{
+    (void)done, (void)total;
+    *(const char **)context = stage;
+    return true;
+}
+
+Test(opening, says_when_the_driver_has_to_compile)
+{
+    for (int is_new = 0; is_new < 2; is_new++) {
+        const char *stage = "";
+        enum gpu_fault fault;
+        struct error err;
+        rig_emulator()->capability = is_new ? 121 : 86;
+        struct gpu *g = gpu_open(0, &(struct progress){note_stage, (void *)&stage}, &fault, &err);
+        cr_assert(g, "%s", err.message);
+        cr_expect_eq(strstr(stage, "compiling") != NULL, is_new);
         rig_close(g);
     }
 }
@@ -253,7 +274,7 @@ static struct outcome live_once(const struct subject *s)
     e->calls = e->launches = e->error = e->leaks = 0;
     e->failed_call = NULL;
     uint64_t available;
-    struct gpu *g = gpu_open(0, &o.fault, &o.err);
+    struct gpu *g = gpu_open(0, NULL, &o.fault, &o.err);
     struct device *d = g && gpu_available_bytes(g, &available, &o.err)
                            ? gpu_device_open(g, &s->job, NULL, &o.err)
                            : NULL;

@@ -33,7 +33,7 @@ struct gpu *rig_gpu(void)
     rig_emulator();
     struct error err;
     enum gpu_fault fault;
-    struct gpu *g = gpu_open(0, &fault, &err);
+    struct gpu *g = gpu_open(0, NULL, &fault, &err);
     cr_assert(g, "%s", err.message);
     return g;
 }
