@@ -20,9 +20,7 @@ enum {
     LEAST_CONTEXT = 256,
     RAM_PER_KV = 8,
     LEAST_BATCH = 64,
-    RAM_PER_BATCH = 64,
-    STREAMING_BATCH = 2048,
-    VRAM_PER_BATCH = 8,
+    RAM_PER_BATCH = 64
 };
 
 /* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
@@ -123,28 +121,6 @@ static bool shrink(struct plan_problem *s)
     return true;
 }
 
-/* Weights that a card cannot keep cross the bus once for each batch of a prompt, so a longer batch
- * is worth some of its memory. */
-static void lengthen_batch(struct plan_problem *s)
-{
-    struct planning_request *request = &s->request;
-    const struct workload *w = &s->workload;
-    if (!s->machine.vram_bytes ||
-        workload_bytes(w) - w->ram_scratch_bytes + w->vram_scratch_bytes <= s->machine.vram_bytes)
-        return;
-    while (request->batch < MIN(STREAMING_BATCH, request->context)) {
-        int shorter = request->batch;
-        request->batch = MIN(2 * shorter, request->context);
-        fill_workload(s);
-        if (w->vram_scratch_bytes > s->machine.vram_bytes / VRAM_PER_BATCH ||
-            workload_bytes(w) > room_bytes(s)) {
-            request->batch = shorter;
-            fill_workload(s);
-            return;
-        }
-    }
-}
-
 bool plan_problem_open(struct plan_problem *s, const struct planning_request *request,
                        struct error *err)
 {
@@ -161,7 +137,6 @@ bool plan_problem_open(struct plan_problem *s, const struct planning_request *re
         s->machine.vram_bytes = 0;
     for (fill_workload(s); shrink(s); fill_workload(s))
         continue;
-    lengthen_batch(s);
     return true;
 }
 
@@ -223,9 +198,8 @@ bool plan_problem_placement(const struct plan_problem *s, const struct plan *p,
         struct layer_split split = p->layers[i];
         const struct ffn *ffn = layer_divisible(&s->request.model->layers[i]);
         int step = ffn_cut_neurons(ffn), resident = s->workload.layers[i].steps - split.disk_steps;
-        out->layers[i] =
-            (struct layer_placement){split.gpu_attention, MIN(split.gpu_steps * step, ffn->neurons),
-                                     MAX(ffn->neurons - resident * step, 0)};
+        out->layers[i] = (struct layer_placement){split.gpu_attention, MIN(split.gpu_steps * step, ffn->neurons),
+                                                  MAX(ffn->neurons - resident * step, 0)};
     }
     return out->layers || fail_memory(err);
 }

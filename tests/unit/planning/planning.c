@@ -61,35 +61,6 @@ Test(planning, counts_to_the_byte_what_a_gpu_allocates)
     check_every_budget(uneven);
 }
 
-Test(planning, a_batch_is_long_only_where_weights_are_streamed_and_the_card_has_room)
-{
-    struct synthetic spec = synthetic_experts();
-    spec.shape.layers = 8;
-    struct model *model = synthetic_open(&spec, &err);
-    /* Planning reads no weights, so these need not exist: 3.9 GB of them. */
-    for (struct layer *l = model->layers; l < model->layers + 8; l++) {
-        l->experts.count = 512;
-        l->experts.ffn.slice_neurons = 1024;
-        l->experts.ffn.neurons = 512 * 1024;
-    }
-    struct planning_request request = request_for(model);
-    request.machine = "pc-low";
-    request.context = 4096;
-    request.batch = 0;
-    static const struct {
-        uint64_t vram_bytes;
-        int batch;
-    } cases[] = {{0, 256}, {500000000, 256}, {2500000000, 2048}, {6000000000, 256}};
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        request.vram_bytes = cases[i].vram_bytes;
-        struct planning p;
-        cr_assert(planning_run(&request, &p, &err), "%s", err.message);
-        cr_expect_eq(p.batch, cases[i].batch, "case %zu has %d", i, p.batch);
-        planning_close(&p);
-    }
-    synthetic_close(model);
-}
-
 /* Measuring would need the pool, and there is none. */
 Test(planning, with_room_and_no_gpu_nothing_is_measured)
 {
