@@ -55,7 +55,7 @@ static struct planning_request request_for(const struct runtime *r)
         .selectors = r->held,
         .sparsity = r->selectors ? r->budget : 0,
         .context = r->context,
-        .batch = MIN(SESSION_DEFAULT_BATCH, r->context),
+        .batch = MIN(session_usual_batch(r->model->model), r->context),
         .kv = r->kv,
         .method = method_named(r->settings.placement),
         .vram_bytes = BUDGET_AUTOMATIC,

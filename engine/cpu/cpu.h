@@ -224,6 +224,8 @@ static inline float gated_up(const struct ffn *f, float up)
 void experts_route(struct cpu *c, int layer);
 /* Makes a task of each expert that `c->ffn` routes to. */
 void experts_list(struct ffn_job *job);
+/* Call it while the operand is still the experts' input, once their own reads have arrived. */
+void experts_read_ahead(struct cpu *c, int layer);
 void experts_add_biases(const struct ffn_job *job);
 
 /* tasks.c: every listed neuron is computed. */

@@ -1,5 +1,6 @@
 /* A mixture: routing each token, and sorting the routes by expert. */
 #include "engine/cpu/cpu.h"
+#include "engine/disk/tier.h"
 #include "engine/model/shape.h"
 
 /* Turns a token's scores into every expert's weight. */
@@ -15,22 +16,20 @@ static void weigh(const struct experts *e, float *scores)
         scores[i] /= total;
 }
 
-/* Marks the best; of equals, the first. */
-static void choose(const struct experts *e, const float *weights, bool *taken)
+/* Lists the experts that are taken, the best first; of equals, the first. */
+static void choose(const struct experts *e, const float *weights, int32_t *best)
 {
-    struct route best[MAX_EXPERTS + 1];
-    int count = 0;
+    float merits[MAX_EXPERTS + 1];
     for (int i = 0; i < e->count; i++) {
         float merit = weights[i] + (e->choice_bias ? e->choice_bias[i] : 0);
-        int place = count;
-        for (; place > 0 && merit > best[place - 1].weight; place--)
+        int place = MIN(i, e->used);
+        for (; place > 0 && merit > merits[place - 1]; place--) {
+            merits[place] = merits[place - 1];
             best[place] = best[place - 1];
-        best[place] = (struct route){i, merit};
-        count = MIN(count + 1, e->used);
-        taken[i] = false;
+        }
+        merits[place] = merit;
+        best[place] = i;
     }
-    for (int i = 0; i < count; i++)
-        taken[best[i].expert] = true;
 }
 
 struct routing_work {
@@ -45,11 +44,14 @@ static void route_item(void *context, int token, int thread)
     const struct cpu *c = w->cpu;
     const struct experts *e = &c->model->layers[w->layer].experts;
     float *weights = c->scores + (size_t)token * e->count, total = 0;
-    bool taken[MAX_EXPERTS];
+    int32_t best[MAX_EXPERTS + 1];
+    bool taken[MAX_EXPERTS] = {0};
     weigh(e, weights);
-    choose(e, weights, taken);
-    for (int i = 0; i < e->count; i++)
-        total += taken[i] ? weights[i] : 0;
+    choose(e, weights, best);
+    for (int i = 0; i < e->used; i++) {
+        taken[best[i]] = true;
+        total += weights[best[i]];
+    }
     float factor = e->scale / (e->renormalized ? MAX(total, 1e-20F) : 1);
     struct route *routes = c->routes + (size_t)token * e->used;
     for (int i = 0, count = 0; i < e->count; i++)
@@ -83,6 +85,27 @@ static struct task expert_task(const struct ffn_job *job, int expert, int first,
                          .gates = float_rows(c->gates + first * size, size),
                          .values = float_rows(c->values + first * size, size),
                          .rounded = {c->rounded_values + first * rounded, rounded, NULL}};
+}
+
+/* The next mixture's router, run on this layer's input, finds most of the experts that it will
+ * take. Only the likelier half are read: the disk is the bottleneck, so a wasted read costs all its
+ * time. */
+void experts_read_ahead(struct cpu *c, int layer)
+{
+    while (++layer < c->shape->layers && !c->model->layers[layer].experts.count)
+        ;
+    if (layer == c->shape->layers)
+        return;
+    const struct experts *e = &c->model->layers[layer].experts;
+    int32_t best[MAX_EXPERTS + 1];
+    int count = 0;
+    linear_run(c, &e->router, c->scores);
+    weigh(e, c->scores);
+    choose(e, c->scores, best);
+    for (int i = 0; i < (e->used + 1) / 2; i++)
+        if (c->step->expert_tiers[layer * c->most.experts + best[i]] == TIER_DISK)
+            best[count++] = best[i];
+    disk_tier_foresee(c->disk, layer, best, count);
 }
 
 void experts_list(struct ffn_job *job)

@@ -185,6 +185,8 @@ void tasks_run(const struct ffn_job *job)
     const struct step *step = c->step;
     size_t neurons = (size_t)job->ffn->neurons;
     run_gate_and_up(job);
+    if (job->cold && !job->is_judged && step->decoding)
+        experts_read_ahead(c, job->layer);
     unsigned left = DO_ACTIVATE | DO_COMBINE | DO_JUDGE | DO_ROUND;
     if (job->is_judged && !job->first && (step->observer || step->compare_outputs)) {
         run_values(job, DO_ACTIVATE);

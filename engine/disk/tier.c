@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine/base/numbers.h"
-#include "engine/disk/queue.h"
+#include "engine/disk/ahead.h"
 #include "engine/disk/recent.h"
 #include "engine/model/parts.h"
 #include "engine/model/shape.h"
@@ -30,12 +30,14 @@ struct disk_tier {
     struct extent *extents; /* [layers] */
     struct ffn *views;      /* [layers] */
     uint8_t *buffer;
+    struct ahead ahead;
 
     /* Of the fetch in hand, if `extent` is not NULL. */
     struct extent *extent;
     bool *missing;           /* [units]: wanted, and not among the recent ones */
     struct disk_read *reads; /* [most_reads()], in the file's order */
     int read_count, arrived;
+    uint64_t ahead_bytes; /* that were read for it earlier, wanted or not */
 };
 
 static size_t buffer_bytes(const struct model *model)
@@ -55,6 +57,20 @@ static size_t most_reads(const struct model *model)
            2;
 }
 
+static size_t largest_expert_bytes(const struct model *model)
+{
+    size_t bytes = 0;
+    for (const struct layer *l = model->layers; l < model->layers + model->shape.layers; l++)
+        bytes = MAX(bytes, ffn_stored_bytes(&l->experts.ffn, l->experts.ffn.slice_neurons));
+    return bytes;
+}
+
+/* The likelier half of a token's experts are read ahead. */
+static int ahead_places(const struct model *model)
+{
+    return (model_extremes(model).experts_used + 1) / 2;
+}
+
 bool disk_tier_is_needed(const struct model *model, const struct placement *placement)
 {
     for (int i = 0; placement && i < model->shape.layers; i++)
@@ -65,8 +81,9 @@ bool disk_tier_is_needed(const struct model *model, const struct placement *plac
 
 uint64_t disk_tier_buffer_bytes(const struct model *model)
 {
-    return buffer_bytes(model) + most_reads(model) * sizeof(struct disk_read) +
-           (size_t)model_extremes(model).units + (size_t)model->shape.layers * sizeof(struct ffn);
+    return buffer_bytes(model) + ahead_places(model) * largest_expert_bytes(model) +
+           most_reads(model) * sizeof(struct disk_read) + (size_t)model_extremes(model).units +
+           (size_t)model->shape.layers * sizeof(struct ffn);
 }
 
 static uint64_t offset_of(const struct extent *e, int unit)
@@ -197,7 +214,9 @@ struct disk_tier *disk_tier_open(const struct model *model, const struct placeme
         *t = (struct disk_tier){model, placement, .experts = model_extremes(model).experts};
     bool ok = t && allocate(t) && open_extents(t, cache_bytes);
     if ((ok || fail_memory(err)) && (t->queue = disk_queue_open(model->path, 0, err)) &&
-        check_file(t, err)) {
+        check_file(t, err) &&
+        (!t->experts || ahead_open(&t->ahead, model->path, ahead_places(model),
+                                   largest_expert_bytes(model), err))) {
         fence_mapping(t);
         return t;
     }
@@ -209,6 +228,7 @@ void disk_tier_close(struct disk_tier *t)
 {
     if (!t)
         return;
+    ahead_close(&t->ahead);
     disk_queue_close(t->queue);
     for (int i = 0; t->extents && i < t->model->shape.layers; i++)
         recent_close(&t->extents[i].recent);
@@ -310,12 +330,37 @@ static void add_bytes(struct disk_tier *t, uint64_t start, uint64_t end)
     }
 }
 
+void disk_tier_foresee(struct disk_tier *t, int layer, const int32_t *experts, int count)
+{
+    const struct extent *e = &t->extents[layer];
+    ahead_finish(&t->ahead);
+    for (int i = 0; i < count; i++)
+        ahead_add(&t->ahead, offset_of(e, experts[i]), e->stride);
+    ahead_start(&t->ahead);
+}
+
+static void take_foreseen(struct disk_tier *t, const struct extent *e)
+{
+    t->ahead_bytes = 0;
+    for (int i = ahead_finish(&t->ahead); i-- > 0;) {
+        const struct disk_read *read = &t->ahead.reads[i];
+        uint64_t unit = (read->offset - e->offset) / e->stride;
+        t->ahead_bytes += read->done ? read->size : 0;
+        if (read->done && read->offset >= e->offset && unit < (uint64_t)e->end &&
+            t->missing[unit]) {
+            memcpy(mirror_of(t, e, read->offset), read->into, read->size);
+            t->missing[unit] = false;
+        }
+    }
+}
+
 void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted)
 {
     struct extent *e = t->extent = &t->extents[layer];
     for (int i = e->first; i < e->end; i++)
         t->missing[i] = !wanted || wanted[i];
     recent_supply(&e->recent, mirror_of(t, e, e->offset), t->missing);
+    take_foreseen(t, e);
     t->read_count = t->arrived = 0;
     for (int i = e->first; i < e->end; i++)
         if (t->missing[i])
@@ -349,7 +394,7 @@ uint64_t disk_tier_finish(struct disk_tier *t)
     disk_queue_stop(t->queue);
     if (t->arrived == t->read_count)
         recent_keep(&e->recent, mirror_of(t, e, e->offset), t->missing, e->first, e->end);
-    uint64_t bytes = 0;
+    uint64_t bytes = t->ahead_bytes;
     for (int i = 0; i < t->read_count; i++)
         bytes += t->reads[i].done ? t->reads[i].size : 0;
     return bytes;

@@ -31,6 +31,9 @@ const struct ffn *disk_tier_view(const struct disk_tier *t, int layer);
 int disk_tier_first_neuron(const struct disk_tier *t, int layer);
 /* Starts reading those of their units that are not 0 in `wanted`, or all if that is NULL. */
 void disk_tier_fetch(struct disk_tier *t, int layer, const uint8_t *wanted);
+/* Starts reading experts that the next fetch, for this layer, is likely to want; likeliest first.
+ */
+void disk_tier_foresee(struct disk_tier *t, int layer, const int32_t *experts, int count);
 /* Waits for the units below `end`. Returns a bound, no less, below which all have arrived; or -1.
  */
 int disk_tier_await(struct disk_tier *t, int end, struct error *err);

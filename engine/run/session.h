@@ -7,6 +7,12 @@
 
 enum { SESSION_DEFAULT_BATCH = 256 };
 
+/* An expert sees only some of a step's tokens, and unpacking it pays with more. */
+static inline int session_usual_batch(const struct model *model)
+{
+    return SESSION_DEFAULT_BATCH * (model_extremes(model).experts ? 2 : 1);
+}
+
 struct session;
 
 /* The session borrows `model` and all that `options` points to. NULL on failure. */

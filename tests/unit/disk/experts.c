@@ -94,6 +94,9 @@ Test(experts, following_misses_less_and_changes_no_bit)
     cr_expect_arr_eq(got[1], want, sizeof want);
     cr_expect(fixed.moves == 0 && follow.moves > 0);
     cr_expect_lt(follow.disk_chosen, fixed.disk_chosen / 2);
+    const struct ffn *f = &m->layers->experts.ffn;
+    cr_expect_gt(fixed.disk_bytes, fixed.disk_chosen * ffn_stored_bytes(f, SIZE),
+                 "none read ahead");
     cr_expect_lt(follow.disk_bytes, fixed.disk_bytes / 2);
     synthetic_close(m);
 }
