@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/disk/tier.h"
 #include "engine/run/expert_tiers.h"
 #include "engine/run/session.h"
 #include "tests/support/scratch.h"
@@ -19,6 +20,8 @@ static struct model *open_mixture(void)
     spec.neurons = EXPERTS * SIZE;
     struct model *m = synthetic_open(&spec, &err);
     cr_assert(m, "%s", err.message);
+    m->path = scratch_path("pack");
+    cr_assert(file_write(m->path, m->file.data, m->file.size, &err));
     return m;
 }
 
@@ -83,8 +86,6 @@ static struct tally decode(const struct model *m, struct session_options options
 Test(experts, following_misses_less_and_changes_no_bit)
 {
     struct model *m = open_mixture();
-    m->path = scratch_path("pack");
-    cr_assert(file_write(m->path, m->file.data, m->file.size, &err));
     float want[TOKENS], got[2][TOKENS];
     decode(m, (struct session_options){0}, want);
     struct tally fixed =
@@ -94,9 +95,25 @@ Test(experts, following_misses_less_and_changes_no_bit)
     cr_expect_arr_eq(got[1], want, sizeof want);
     cr_expect(fixed.moves == 0 && follow.moves > 0);
     cr_expect_lt(follow.disk_chosen, fixed.disk_chosen / 2);
-    const struct ffn *f = &m->layers->experts.ffn;
-    cr_expect_gt(fixed.disk_bytes, fixed.disk_chosen * ffn_stored_bytes(f, SIZE),
-                 "none read ahead");
     cr_expect_lt(follow.disk_bytes, fixed.disk_bytes / 2);
+    synthetic_close(m);
+}
+
+Test(experts, one_that_was_foreseen_is_read_once_and_a_wrong_guess_only_costs_its_bytes)
+{
+    struct model *m = open_mixture();
+    struct disk_tier *t = disk_tier_open(m, &placement, 0, &err);
+    const struct ffn *f = &m->layers[1].experts.ffn;
+    size_t bytes = ffn_stored_bytes(f, SIZE);
+    for (int32_t wanted = 12; wanted <= 13; wanted++) {
+        uint8_t marks[EXPERTS] = {0};
+        marks[wanted] = 1;
+        disk_tier_foresee(t, 1, &(int32_t){12}, 1);
+        disk_tier_fetch(t, 1, marks);
+        cr_assert_eq(disk_tier_await(t, EXPERTS, &err), EXPERTS);
+        cr_expect_eq(disk_tier_finish(t), wanted == 12 ? bytes : 2 * bytes);
+        cr_expect_arr_eq(ffn_blob(disk_tier_view(t, 1), wanted), ffn_blob(f, wanted), bytes);
+    }
+    disk_tier_close(t);
     synthetic_close(m);
 }
