@@ -6,6 +6,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 #include "engine/model/parts.h"
+#include "engine/model/random_row.h"
 #include "engine/pack/quantize.h"
 #include "engine/run/session.h"
 
@@ -45,7 +46,9 @@ static void fill_rows(struct test_model *s, const struct matrix *m, int terms)
         uint8_t *row = (uint8_t *)matrix_row(m, r);
         for (int i = 0; r < DISTINCT_ROWS && i < m->width; i++)
             values[i] = draw(s, 0, sqrtf(12.0F / (float)terms));
-        if (r < DISTINCT_ROWS)
+        if (r < DISTINCT_ROWS && weight_type_is_imported(m->type))
+            row_make_random(m->type, m->width, 1 / sqrtf((float)terms), &s->random, row);
+        else if (r < DISTINCT_ROWS)
             row_quantize(m->type, values, NULL, m->width, row);
         else
             memcpy(row, matrix_row(m, r % DISTINCT_ROWS), row_bytes(m->type, m->width));
@@ -135,10 +138,11 @@ static void make_recurrence(struct test_model *s, int layer, enum mixer_kind kin
 
 static void make_gated(struct test_model *s)
 {
-    s->model.shape.layers = 2;
+    s->model.shape.layers = weight_type_is_imported(s->kind.type) ? 1 : 2;
     make_attention(s, 0, 4, 16);
     make_slices(s, &s->layers[0].ffn, NEURONS, 64);
-    make_records(s, 1, ACTIVATION_SILU);
+    if (s->model.shape.layers > 1)
+        make_records(s, 1, ACTIVATION_SILU);
     s->places[0].gpu_neurons = s->places[1].gpu_neurons = 64;
 }
 

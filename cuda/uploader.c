@@ -23,22 +23,13 @@ void uploader_close(struct uploader *c)
     *c = (struct uploader){0};
 }
 
-/* The bytes of a row's f16 factors: one for each group, or one or two for each block. */
-static size_t factor_bytes(enum weight_scaling scaling, size_t groups)
-{
-    if (scaling == SCALING_PLAIN)
-        return 2 * groups;
-    return divide_up(groups, BLOCK_GROUPS) * (scaling == SCALING_OFFSET ? 4 : 2);
-}
-
 size_t uploader_pitch(enum weight_type type, int width)
 {
     if (type == WEIGHT_F16)
         return 2 * (size_t)width;
-    const struct weight_format *f = &weight_formats[type];
+    const struct coding *f = &weight_formats[type];
     size_t groups = (size_t)padded_groups(width);
-    size_t runs = f->scaling == SCALING_PLAIN ? 0 : 2 * groups;
-    return round_up(4 * groups * f->bits + runs + factor_bytes(f->scaling, groups), 16);
+    return round_up(groups * (4 * f->lines + f->runs) + head_bytes(f->scaling, groups), 16);
 }
 
 static uint8_t *put(uint8_t *to, const uint8_t *from, size_t bytes, size_t room)
@@ -56,15 +47,17 @@ static void pack_row(uint8_t *to, const uint8_t *row, const struct matrix *m, in
         put(to, row, 2 * (size_t)m->width, pitch);
         return;
     }
-    const struct weight_format *f = &weight_formats[m->type];
+    const struct coding *f = &weight_formats[m->type];
     size_t groups = (size_t)m->width / GROUP_WEIGHTS, padded = (size_t)padded_groups(width);
-    size_t factors = factor_bytes(f->scaling, groups);
+    size_t head = head_bytes(f->scaling, groups);
     uint8_t *end = to + pitch;
-    for (int line = 0; line < f->bits; line++, row += 4 * groups)
+    for (int line = 0; line < f->lines; line++, row += 4 * groups)
         to = put(to, row, 4 * groups, 4 * padded);
-    for (int run = 0; f->scaling != SCALING_PLAIN && run < 2; run++)
-        to = put(to, row + factors + run * groups, groups, padded);
-    put(to, row, factors, (size_t)(end - to));
+    for (int run = 0; run < f->runs; run++)
+        to = put(to, row + head + run * groups, groups, padded);
+    size_t apart = f->scaling == SCALING_AFFINE ? head / 2 : 0; /* its d is padded by itself */
+    to = put(to, row, apart, apart ? 2 * padded : 0);
+    put(to, row + apart, head - apart, (size_t)(end - to));
 }
 
 struct packing {

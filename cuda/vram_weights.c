@@ -31,7 +31,6 @@ static struct rows hold_matrix(struct vram_weights *s, const struct matrix *m, i
     return (struct rows){
         .data = data,
         .type = m->type,
-        .bits = weight_formats[m->type].bits,
         .scaling = weight_formats[m->type].scaling,
         .count = count,
         .width = width,

@@ -37,5 +37,7 @@ model-fixtures:
 	rm -rf tests/fixtures/families
 	PYTHONPATH=$(LLAMA_CPP):$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/families.py \
 		tests/fixtures/families
-	$(PYTHON) tests/generators/tensor_files.py tests/fixtures/tensors
+	PYTHONPATH=$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/codebooks.py engine/model/codebooks.h
+	PYTHONPATH=$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/tensor_files.py \
+		tests/fixtures/tensors $(LLAMA_CPP)/build/bin/libggml-base.so
 	$(PYTHON) tests/generators/model_seeds.py tests/fixtures tests/fuzz/seeds

@@ -1,11 +1,7 @@
 /* What the host tells each kernel. Every pointer here is an address on the card.
  *
  * A row on the card is a row of engine/model/weights.h made ready for 16-byte loads. Its groups
- * are padded with zeros to a multiple of four, P in all, and after its lines come:
- *
- *   SCALING_PLAIN   f16 scale[P]
- *   SCALING_OFFSET  u8 scale[P], u8 minimum[P], f16 {d, m}[B]
- *   SCALING_SPLIT   i8 first[P], i8 second[P], f16 d[B] */
+ * are padded with zeros to a multiple of four, and its runs come before its head. */
 #pragma once
 
 #include "engine/device/device.h"
@@ -67,7 +63,8 @@ HOST_AND_DEVICE int padded_groups(int width)
 struct rows {
     const uint8_t *data;
     const float *bias; /* [count], or NULL */
-    int type, bits, scaling;
+    int type;
+    enum weight_scaling scaling;
     int count, width, pitch;
 };
 

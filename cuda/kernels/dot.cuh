@@ -25,37 +25,47 @@ DEVICE struct input reader_input(const struct readers *r, int token)
 
 /* Four groups of a row. */
 struct quartet {
-    struct words lines[8];
-    struct stored_scales scales;
+    uint32_t lines[4][8], last_lines[4];
+    struct quartet_scales scales;
     int index;
 };
 
-DEVICE void quartet_load(struct quartet *q, const uint8_t *row, int groups, int bits, int scaling,
-                         int index)
+DEVICE void quartet_load(struct quartet *q, const uint8_t *row, int groups, int index,
+                         struct coding c)
 {
     UNROLLED
-    for (int line = 0; line < 8; line++)
-        if (line < bits)
-            q->lines[line] = load_words_once(row + 4 * (line * groups + 4 * index));
-    q->scales = scales_load(row, groups, bits, scaling, index);
+    for (int line = 0; line < 8; line++) {
+        if (line < c.lines) {
+            struct words four = load_words_once(row + 4 * (line * groups + 4 * index));
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                q->lines[i][line] = q->last_lines[i] = four.at[i];
+        }
+    }
+    q->scales = scales_load(row, groups, index, c);
     q->index = index;
 }
 
-/* One group's dot product, from those of its halves' unsigned codes. */
-DEVICE float group_dot(int first, int second, uint32_t sums, struct scales s, int bits, int scaling)
+/* One group's dot product, from those of its halves' bytes. */
+DEVICE float group_dot(int first, int second, uint32_t sums, const struct stored_scales *s,
+                       struct coding c)
 {
-    int zero = bits == 8 ? 0 : code_zero(bits, scaling);
     int first_sum = input_first_sum(sums), second_sum = input_second_sum(sums);
-    first -= zero * first_sum;
-    second -= zero * second_sum;
-    if (scaling == SCALING_SPLIT)
-        return s.first * (float)first + s.second * (float)second;
-    float dot = s.first * (float)(first + second);
-    return scaling == SCALING_OFFSET ? dot - s.minimum * (float)(first_sum + second_sum) : dot;
+    first -= bytes_zero(c) * first_sum;
+    second -= bytes_zero(c) * second_sum;
+    if (!has_halves(c)) {
+        float dot = half_scale(s, 0, c) * (float)(first + second);
+        return has_minimums(c) ? dot - half_minimum(s, 0, c) * (float)(first_sum + second_sum)
+                               : dot;
+    }
+    float dot = half_scale(s, 0, c) * (float)first + half_scale(s, 1, c) * (float)second;
+    return has_minimums(c) ? dot - half_minimum(s, 0, c) * (float)first_sum -
+                                 half_minimum(s, 1, c) * (float)second_sum
+                           : dot;
 }
 
-DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int groups, int bits,
-                         int scaling)
+DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int groups,
+                         struct coding c)
 {
     int halves[2][4] = {{0, 0, 0, 0}, {0, 0, 0, 0}};
     UNROLLED
@@ -64,52 +74,52 @@ DEVICE float quartet_dot(const struct quartet *q, const struct input *input, int
             loads_issue(); /* all of the input at once would crowd the registers */
         struct words x = load_words_fixed(input->codes + k * groups + 4 * q->index);
         UNROLLED
-        for (int i = 0; i < 4; i++) {
-            uint32_t codes = quad_codes(bits, k, q->lines[low_line(bits, k)].at[i],
-                                        q->lines[high_line(bits, k)].at[i]);
-            /* Only 8-bit codes would not fit a signed byte, so they lose their zero here. */
-            codes ^= bits == 8 ? 0x80808080U : 0;
-            halves[k / 4][i] = dot_bytes(codes, x.at[i], halves[k / 4][i]);
-        }
+        for (int i = 0; i < 4; i++)
+            halves[k / 4][i] = dot_bytes(quad_bytes(q->lines[i], k, c), x.at[i], halves[k / 4][i]);
     }
     struct floats scales = load_floats_fixed(input->scales + 4 * q->index);
     struct words sums = load_words_fixed(input->sums + 4 * q->index);
     float dot = 0;
     UNROLLED
-    for (int i = 0; i < 4; i++)
-        dot += scales.at[i] * group_dot(halves[0][i], halves[1][i], sums.at[i],
-                                        scales_decode(q->scales, scaling, i), bits, scaling);
+    for (int i = 0; i < 4; i++) {
+        struct stored_scales s = scales_pick(&q->scales, i, q->last_lines[i], c);
+        dot += scales.at[i] * group_dot(halves[0][i], halves[1][i], sums.at[i], &s, c);
+    }
     return dot;
 }
 
-DEVICE void quartet_add(const struct quartet *q, const struct readers *r, int groups, int bits,
-                        int scaling)
+DEVICE void quartet_add(struct quartet *q, const struct readers *r, int groups, struct coding c)
 {
+    UNROLLED
+    for (int i = 0; i < 4; i++) {
+        struct stored_scales s = scales_pick(&q->scales, i, 0, c);
+        look_up_lines(q->lines[i], s.runs, c);
+    }
     ROLLED
     for (uint32_t left = r->tokens; left; left &= left - 1) {
         int token = lowest_bit(left);
         struct input input = reader_input(r, token);
-        r->sums[token * WIDE_BLOCK] += quartet_dot(q, &input, groups, bits, scaling);
+        r->sums[token * WIDE_BLOCK] += quartet_dot(q, &input, groups, c);
     }
 }
 
-DEVICE void integer_dot(const uint8_t *row, const struct readers *r, int lane, int lanes, int bits,
-                        int scaling)
+DEVICE void integer_dot(const uint8_t *row, const struct readers *r, int lane, int lanes,
+                        struct coding c)
 {
     int groups = padded_groups(r->input.width), quartets = groups / 4;
     struct quartet one, other;
-    for (; bits == 4 && lane + lanes < quartets; lane += 2 * lanes) {
-        quartet_load(&one, row, groups, bits, scaling, lane);
-        quartet_load(&other, row, groups, bits, scaling, lane + lanes);
+    for (; c.bits == 4 && c.scaling != SCALING_AFFINE && lane + lanes < quartets; lane += 2 * lanes) {
+        quartet_load(&one, row, groups, lane, c);
+        quartet_load(&other, row, groups, lane + lanes, c);
         loads_issue();
-        quartet_add(&one, r, groups, bits, scaling);
+        quartet_add(&one, r, groups, c);
         loads_issue();
-        quartet_add(&other, r, groups, bits, scaling);
+        quartet_add(&other, r, groups, c);
     }
     for (; lane < quartets; lane += lanes) {
-        quartet_load(&one, row, groups, bits, scaling, lane);
+        quartet_load(&one, row, groups, lane, c);
         loads_issue();
-        quartet_add(&one, r, groups, bits, scaling);
+        quartet_add(&one, r, groups, c);
     }
 }
 
@@ -172,9 +182,9 @@ DEVICE void lane_dot(const struct rows *rows, size_t offset, int row, struct rea
     const uint8_t *start = row_start(rows, row) + offset;
     r.input.width = tied_to(r.input.width, row);
     int first = tied_to(thread_number() & (lanes - 1), row), step = tied_to(lanes, row);
-#define TYPED(bits, scaling) integer_dot(start, &r, first, step, bits, scaling)
+#define TYPED(c) integer_dot(start, &r, first, step, c)
     switch (rows->type) {
-        FOR_INTEGER_TYPE
+        INTEGER_WEIGHT_TYPES(TYPE_CASE)
     default:
         half_dot(start, &r, first, step);
     }

@@ -67,7 +67,7 @@ struct column_work {
 
 struct down_group {
     uint32_t lines[8];
-    struct stored_scales scales;
+    struct quartet_scales scales;
     float value;
 };
 
@@ -80,28 +80,27 @@ DEVICE const uint8_t *down_row(const struct rows *down, const struct column_work
     return row_start(down, dealt_neuron(owner));
 }
 
-DEVICE void down_group_add(struct floats *sums, const struct down_group *g, int group, int bits,
-                           int scaling)
+DEVICE void down_group_add(struct floats *sums, const struct down_group *g, int group,
+                           struct coding c)
 {
-    struct scales s = scales_decode(g->scales, scaling, group % 4);
+    struct stored_scales s = scales_pick(&g->scales, group % 4, 0, c);
     UNROLLED
     for (int k = 0; k < 8; k++) {
-        uint32_t codes =
-            quad_codes(bits, k, g->lines[low_line(bits, k)], g->lines[high_line(bits, k)]);
-        float factor = g->value * (k < 4 ? s.first : s.second);
+        uint32_t codes = quad_codes(g->lines, k, c.bits);
+        float factor = g->value * half_scale(&s, k / 4, c);
         UNROLLED
         for (int i = 0; i < 4; i++) {
-            sums[k].at[i] += factor * code_value(codes, i, code_zero(bits, scaling));
-            if (scaling == SCALING_OFFSET)
-                sums[k].at[i] -= g->value * s.minimum;
+            sums[k].at[i] += factor * code_value(codes, i, code_zero(c));
+            if (has_minimums(c))
+                sums[k].at[i] -= g->value * half_minimum(&s, k / 4, c);
         }
     }
 }
 
 DEVICE void integer_add(struct floats *sums, const struct rows *down, const struct column_work *w,
-                        int bits, int scaling)
+                        struct coding c)
 {
-    int groups = padded_groups(down->width), at_once = bits <= 5 ? 4 : bits == 6 ? 3 : 2;
+    int groups = padded_groups(down->width), at_once = c.bits <= 5 ? 4 : c.bits == 6 ? 3 : 2;
     for (int first = w->first; first < w->count; first += at_once * w->step) {
         struct down_group loaded[4];
         UNROLLED
@@ -109,14 +108,14 @@ DEVICE void integer_add(struct floats *sums, const struct rows *down, const stru
             const uint8_t *row = down_row(down, w, first + r * w->step, &loaded[r].value);
             UNROLLED
             for (int line = 0; line < 8; line++)
-                if (line < bits)
+                if (line < c.lines)
                     loaded[r].lines[line] = load_32_once(row + 4 * (line * groups + w->group));
-            loaded[r].scales = scales_load(row, groups, bits, scaling, w->group / 4);
+            loaded[r].scales = scales_load(row, groups, w->group / 4, c);
         }
         loads_issue();
         UNROLLED
         for (int r = 0; r < at_once; r++)
-            down_group_add(sums, &loaded[r], w->group, bits, scaling);
+            down_group_add(sums, &loaded[r], w->group, c);
     }
 }
 
@@ -162,9 +161,9 @@ DEVICE void list_add(struct neuron_list *list, int count, int token, const struc
     UNROLLED
     for (int k = 0; k < 8; k++)
         sums[k] = floats_zero();
-#define TYPED(bits, scaling) integer_add(sums, down, &w, bits, scaling)
+#define TYPED(c) integer_add(sums, down, &w, c)
     switch (down->type) {
-        FOR_INTEGER_TYPE
+        ROUNDED_WEIGHT_TYPES(TYPE_CASE)
     default:
         half_add(sums, down, &w);
     }

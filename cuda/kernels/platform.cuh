@@ -5,6 +5,7 @@
 #include "cuda/kernels/arguments.h"
 
 #define DEVICE static __device__ __forceinline__
+#define CODE_TABLE static __device__ const
 #define SHARED __shared__ __align__(16)
 #define UNROLLED _Pragma("unroll")
 #define UNROLLED_BY_4 _Pragma("unroll 4")

@@ -1,54 +1,71 @@
-/* Reading rows of weights. Callers that pass constant `bits` and `scaling` get code for that type
- * alone: see FOR_INTEGER_TYPE. */
+/* Reading rows of weights. Each type gets code of its own from a constant `struct coding`: see
+ * TYPE_CASE. */
 #pragma once
 
 #include "cuda/kernels/together.cuh"
 
-/* The cases of a switch over integer weight types, each doing TYPED(bits, scaling). */
-#define INTEGER_TYPE_CASE(type, name, bits, scaling)                                               \
-    case type:                                                                                     \
-        TYPED(bits, scaling);                                                                      \
-        break;
-#define FOR_INTEGER_TYPE INTEGER_WEIGHT_TYPES(INTEGER_TYPE_CASE)
+#define GROUP_STEP DEVICE
+#define GROUP_UNROLLED UNROLLED
+typedef uint32_t group_word;
+typedef float group_real;
+#include "engine/model/groups.h"
+
+/* A case of a switch over weight types, which does TYPED(its coding). */
+#define TYPE_CASE(type, name, ...)                                                                 \
+    case type: {                                                                                   \
+        const struct coding coding = {NULL, __VA_ARGS__};                                          \
+        TYPED(coding);                                                                             \
+        break;                                                                                     \
+    }
 
 DEVICE const uint8_t *row_start(const struct rows *rows, int row)
 {
     return rows->data + (size_t)row * rows->pitch;
 }
 
-/* The lines that hold the low and the high bits of quad `k`. */
-DEVICE int low_line(int bits, int k)
+/* Counting from the bits of 1.5 * 2^23 is faster than converting. */
+DEVICE float real_of_number(uint32_t number)
 {
-    return bits == 8 ? k : k % 4;
+    return as_float(0x4b400000U + number) - 0x1.8p23F;
 }
 
-DEVICE int high_line(int bits, int k)
+DEVICE float real_of_bits(uint32_t bits)
 {
-    return bits == 5 ? 4 : bits == 6 ? 4 + k / 4 : low_line(bits, k);
+    return as_float(bits);
 }
 
-/* The four unsigned codes of quad `k`, one to a byte. */
-DEVICE uint32_t quad_codes(int bits, int k, uint32_t low, uint32_t high)
+DEVICE uint32_t look_up_entries(const uint16_t *book, int size, uint32_t indices)
 {
-    if (bits == 8)
-        return low;
-    uint32_t codes = low >> (k / 4 * 4) & 0x0f0f0f0fU;
-    if (bits == 5)
-        codes |= (high >> k & 0x01010101U) << 4;
-    if (bits == 6)
-        codes |= (high >> (k % 4 * 2) & 0x03030303U) << 4;
-    return codes;
+    (void)size;
+    return book[indices & 0xffff] | (uint32_t)book[indices >> 16] << 16;
 }
 
-DEVICE uint32_t quad_load(const uint8_t *row, int groups, int bits, int group, int k)
+/* The levels that the low four nibbles stand for. */
+DEVICE uint32_t look_up_levels(uint32_t nibbles, struct coding c)
 {
-    return quad_codes(bits, k, load_32(row + 4 * (low_line(bits, k) * groups + group)),
-                      load_32(row + 4 * (high_line(bits, k) * groups + group)));
+    uint32_t levels[4] = {0, 0, 0, 0};
+    UNROLLED
+    for (int i = 0; i < 16; i++)
+        levels[i / 4] |= (uint32_t)(uint8_t)levels_of(c)[i] << (i % 4 * 8);
+    return permute_bytes(permute_bytes(levels[0], levels[1], nibbles),
+                         permute_bytes(levels[2], levels[3], nibbles),
+                         0x3210U | (nibbles >> 1 & 0x4444U));
 }
 
-DEVICE int code_zero(int bits, int scaling)
+/* The zero that is still to be taken from the bytes of quad_bytes. */
+DEVICE int bytes_zero(struct coding c)
 {
-    return scaling == SCALING_OFFSET ? 0 : 1 << (bits - 1);
+    return c.codes != CODES_PLAIN || c.bits == 8 ? 0 : code_zero(c);
+}
+
+/* Quad `k` as signed bytes, from lines that have been through look_up_lines. */
+DEVICE uint32_t quad_bytes(const uint32_t *lines, int k, struct coding c)
+{
+    if (c.codes == CODES_PLAIN)
+        return quad_codes(lines, k, c.bits) ^ (c.bits == 8 ? 0x80808080U : 0);
+    uint32_t line = lines[nibble_line(k, c)];
+    return permute_bytes(look_up_levels(line, c), look_up_levels(line >> 16, c),
+                         nibble_is_high(k, c) ? 0x7531U : 0x6420U);
 }
 
 /* Code `i` of a quad, less `zero`. Setting it in the mantissa of 2^23 is faster than converting. */
@@ -57,53 +74,47 @@ DEVICE float code_value(uint32_t codes, int i, int zero)
     return as_float(permute_bytes(codes, 0x4b000000U, 0x7440U + i)) - (0x1p23F + (float)zero);
 }
 
-/* The scales of four groups, as stored. */
-struct stored_scales {
-    uint32_t a, b, block;
+/* The runs and f16 factors of four groups, as stored. */
+struct quartet_scales {
+    uint32_t runs[MAX_RUNS];
+    uint64_t d, m;
 };
 
-DEVICE struct stored_scales scales_load(const uint8_t *row, int groups, int bits, int scaling,
-                                        int quartet)
+DEVICE struct quartet_scales scales_load(const uint8_t *row, int groups, int quartet,
+                                         struct coding c)
 {
-    const uint8_t *scales = row + 4 * bits * groups;
-    struct stored_scales s = {0, 0, 0};
-    if (scaling == SCALING_PLAIN) {
-        uint64_t halves = load_64(scales + 8 * quartet);
-        s.a = (uint32_t)halves;
-        s.b = (uint32_t)(halves >> 32);
-        return s;
-    }
-    s.a = load_32(scales + 4 * quartet);
-    s.b = load_32(scales + groups + 4 * quartet);
-    s.block = scaling == SCALING_OFFSET ? load_32(scales + 2 * groups + quartet / 2 * 4)
-                                        : load_16(scales + 2 * groups + quartet / 2 * 2);
+    const uint8_t *runs = row + 4 * c.lines * groups, *head = runs + c.runs * groups;
+    struct quartet_scales s = {{0, 0, 0}, 0, 0};
+    UNROLLED
+    for (int run = 0; run < MAX_RUNS; run++)
+        if (run < c.runs)
+            s.runs[run] = load_32(runs + run * groups + 4 * quartet);
+    if (c.scaling == SCALING_PLAIN || c.scaling == SCALING_AFFINE)
+        s.d = load_64(head + 8 * quartet);
+    else if (c.scaling == SCALING_PAIRED)
+        s.d = load_32(head + 4 * quartet);
+    else if (c.scaling != SCALING_EXPONENT)
+        s.d = has_minimums(c) ? load_32(head + quartet / 2 * 4) : load_16(head + quartet / 2 * 2);
+    if (c.scaling == SCALING_AFFINE)
+        s.m = load_64(head + 2 * groups + 8 * quartet);
     return s;
 }
-
-/* A weight is scale * (code - zero) - minimum, with one scale for each half of its group. */
-struct scales {
-    float first, second, minimum;
-};
 
 /* Of group `i` of the four. */
-DEVICE struct scales scales_decode(struct stored_scales stored, int scaling, int i)
+DEVICE struct stored_scales scales_pick(const struct quartet_scales *q, int i, uint32_t last_line,
+                                        struct coding c)
 {
-    struct scales s = {0, 0, 0};
-    if (scaling == SCALING_PLAIN) {
-        s.first = s.second = from_half((i < 2 ? stored.a : stored.b) >> (i % 2 * 16));
-    } else if (scaling == SCALING_OFFSET) {
-        s.first = s.second = from_half(stored.block) * code_value(stored.a, i, 0);
-        s.minimum = from_half(stored.block >> 16) * code_value(stored.b, i, 0);
-    } else {
-        s.first = from_half(stored.block) * code_value(stored.a ^ 0x80808080U, i, 128);
-        s.second = from_half(stored.block) * code_value(stored.b ^ 0x80808080U, i, 128);
+    struct stored_scales s = {{0, 0, 0}, last_line, 0, 0};
+    UNROLLED
+    for (int run = 0; run < MAX_RUNS; run++) {
+        uint8_t byte = (uint8_t)(q->runs[run] >> 8 * i);
+        s.runs[run] = run_is_signed(run, c) ? (uint32_t)(int8_t)byte : byte;
     }
+    bool has_own = c.scaling == SCALING_PLAIN || c.scaling == SCALING_AFFINE;
+    int shift = 16 * (has_own ? i : c.scaling == SCALING_PAIRED ? i / 2 : 0);
+    s.d = from_half((uint32_t)(q->d >> shift));
+    s.m = from_half((uint32_t)(has_own ? q->m >> shift : q->d >> 16));
     return s;
-}
-
-DEVICE struct scales group_scales(const uint8_t *row, int groups, int bits, int scaling, int group)
-{
-    return scales_decode(scales_load(row, groups, bits, scaling, group / 4), scaling, group % 4);
 }
 
 DEVICE struct floats floats_from_halves(uint32_t low, uint32_t high)
@@ -113,22 +124,43 @@ DEVICE struct floats floats_from_halves(uint32_t low, uint32_t high)
     return f;
 }
 
-/* Four weights of any type, from a column that is a multiple of 4. */
+/* Quad `k` of a group, in a rounded type. It is loaded and shifted to where quad 0 would be. */
+DEVICE struct floats quad_decode(const uint8_t *row, int groups, int group, int k, struct coding c)
+{
+    uint32_t lines[8] = {0};
+    if (c.bits == 8)
+        lines[0] = load_32(row + 4 * (k * groups + group));
+    else
+        lines[0] = load_32(row + 4 * (k % 4 * groups + group)) >> (k / 4 * 4);
+    if (c.bits == 5)
+        lines[4] = load_32(row + 4 * (4 * groups + group)) >> k;
+    if (c.bits == 6)
+        lines[4] = load_32(row + 4 * ((4 + k / 4) * groups + group)) >> (k % 4 * 2);
+    struct quartet_scales quartet = scales_load(row, groups, group / 4, c);
+    struct stored_scales s = scales_pick(&quartet, group % 4, 0, c);
+    float scale = k < 4 ? half_scale(&s, 0, c) : half_scale(&s, 1, c);
+    struct floats f;
+    UNROLLED
+    for (int i = 0; i < 4; i++)
+        f.at[i] = scale * code_value(quad_codes(lines, 0, c.bits), i, code_zero(c)) -
+                  (has_minimums(c) ? half_minimum(&s, 0, c) : 0);
+    return f;
+}
+
+/* Four weights of a record's down row, from a column that is a multiple of 4. */
 DEVICE struct floats weights_decode(const struct rows *rows, int row, int column)
 {
     const uint8_t *start = row_start(rows, row);
-    if (rows->type == WEIGHT_F16) {
-        uint64_t halves = load_64(start + 2 * column);
-        return floats_from_halves((uint32_t)halves, (uint32_t)(halves >> 32));
-    }
-    int groups = padded_groups(rows->width), group = column / GROUP_WEIGHTS, k = column / 4 % 8;
-    uint32_t codes = quad_load(start, groups, rows->bits, group, k);
-    struct scales s = group_scales(start, groups, rows->bits, rows->scaling, group);
+    int groups = padded_groups(rows->width);
     struct floats f;
-    UNROLLED
-    for (int i = 0; i < 4; i++) {
-        float code = code_value(codes, i, code_zero(rows->bits, rows->scaling));
-        f.at[i] = (k < 4 ? s.first : s.second) * code - s.minimum;
+#define TYPED(c) f = quad_decode(start, groups, column / GROUP_WEIGHTS, column / 4 % 8, c)
+    switch (rows->type) {
+        ROUNDED_WEIGHT_TYPES(TYPE_CASE)
+    default: {
+        uint64_t halves = load_64(start + 2 * column);
+        f = floats_from_halves((uint32_t)halves, (uint32_t)(halves >> 32));
     }
+    }
+#undef TYPED
     return f;
 }

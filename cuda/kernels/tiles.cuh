@@ -15,6 +15,7 @@ struct byte_panel {
     uint32_t codes[8][TILE + 8];     /* the 8 put a fragment's four quads on different banks */
     float first[TILE], second[TILE]; /* an input has only the first scale */
     float offset[TILE];              /* a row's minimum, or the sum of a token's values */
+    float first_offset[TILE];        /* what the first half's minimum has more, or its sum */
     float apart[8];                  /* puts neighbouring panels on different banks */
 };
 
@@ -116,20 +117,41 @@ DEVICE void half_tile(struct floats *sums, struct float_panels *p, const struct 
     }
 }
 
+DEVICE void group_unpack(struct byte_panel *p, int slot, const uint8_t *row, int groups, int group,
+                         struct coding c)
+{
+    uint32_t lines[8];
+    UNROLLED
+    for (int line = 0; line < 8; line++)
+        if (line < c.lines)
+            lines[line] = load_32(row + 4 * (line * groups + group));
+    struct quartet_scales quartet = scales_load(row, groups, group / 4, c);
+    struct stored_scales s = scales_pick(&quartet, group % 4, lines[c.lines - 1], c);
+    look_up_lines(lines, s.runs, c);
+    /* Adding 128 - zero to each byte cannot carry, and flipping its top bit takes 128 away. */
+    uint32_t shift = (uint32_t)(128 - bytes_zero(c)) * 0x01010101U;
+    UNROLLED
+    for (int k = 0; k < 8; k++) {
+        uint32_t bytes = quad_bytes(lines, k, c);
+        p->codes[k][slot] = bytes_zero(c) ? (bytes + shift) ^ 0x80808080U : bytes;
+    }
+    p->first[slot] = half_scale(&s, 0, c);
+    p->second[slot] = half_scale(&s, 1, c);
+    p->offset[slot] = has_minimums(c) ? half_minimum(&s, 1, c) : 0;
+    if (c.scaling == SCALING_SPLIT_OFFSET)
+        p->first_offset[slot] = half_minimum(&s, 0, c) - half_minimum(&s, 1, c);
+}
+
 DEVICE void weight_panel_fill(struct byte_panel *p, int slot, const struct rows *rows, int row,
                               int group)
 {
     const uint8_t *start = row_start(rows, row);
-    int groups = padded_groups(rows->width);
-    /* Adding 128 - zero to each byte cannot carry, and flipping its top bit takes 128 away. */
-    uint32_t shift = (uint32_t)(128 - code_zero(rows->bits, rows->scaling)) * 0x01010101U;
-    UNROLLED
-    for (int k = 0; k < 8; k++)
-        p->codes[k][slot] = (quad_load(start, groups, rows->bits, group, k) + shift) ^ 0x80808080U;
-    struct scales s = group_scales(start, groups, rows->bits, rows->scaling, group);
-    p->first[slot] = s.first;
-    p->second[slot] = s.second;
-    p->offset[slot] = s.minimum;
+    int groups = tied_to(padded_groups(rows->width), group);
+#define TYPED(c) group_unpack(p, slot, start, groups, group, c)
+    switch (rows->type) {
+        INTEGER_WEIGHT_TYPES(TYPE_CASE)
+    }
+#undef TYPED
 }
 
 DEVICE void input_panel_fill(struct byte_panel *p, int slot, const struct input *input, int group)
@@ -142,6 +164,7 @@ DEVICE void input_panel_fill(struct byte_panel *p, int slot, const struct input 
     float scale = input->scales[group];
     p->first[slot] = scale;
     p->offset[slot] = scale * (float)(input_first_sum(sums) + input_second_sum(sums));
+    p->first_offset[slot] = scale * (float)input_first_sum(sums);
 }
 
 /* Adds the products of some quads. Counting from the bits of 1.5 * 2^23 leaves a float, which is
@@ -170,15 +193,15 @@ DEVICE void quads_multiply(struct floats *sums, const struct byte_panel *weights
 }
 
 DEVICE void byte_panel_multiply(struct floats *sums, const struct byte_panel *weights,
-                                const struct byte_panel *inputs, int scaling)
+                                const struct byte_panel *inputs, struct coding c)
 {
-    if (scaling == SCALING_SPLIT) {
+    if (has_halves(c)) {
         quads_multiply(sums, weights, inputs, 0, 4);
         quads_multiply(sums, weights, inputs, 4, 8);
-        return;
+    } else {
+        quads_multiply(sums, weights, inputs, 0, 8);
     }
-    quads_multiply(sums, weights, inputs, 0, 8);
-    if (scaling == SCALING_OFFSET) {
+    if (has_minimums(c)) {
         struct floats minimums = load_floats(weights->offset + tile_output());
         struct floats totals = load_floats(inputs->offset + tile_token());
         UNROLLED
@@ -217,11 +240,22 @@ DEVICE void fragments_multiply(struct floats *sums, const struct byte_panel *wei
     }
 }
 
+DEVICE void first_offsets_take(struct floats *sums, const struct byte_panel *weights,
+                               const struct byte_panel *inputs, bool in_fragments)
+{
+    UNROLLED
+    for (int i = 0; i < 16; i++)
+        sums[i / 4].at[i % 4] -=
+            weights->first_offset[in_fragments ? fragment_output(i) : tile_output() + i % 4] *
+            inputs->first_offset[in_fragments ? fragment_token(i) : tile_token() + i / 4];
+}
+
 DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struct tile *t,
                          bool on_tensor_cores)
 {
     int slot = thread_number() / 4, panel = thread_number() % 4, row = tile_row(t, slot);
     struct input input = tile_input(t, slot);
+    const struct coding c = {NULL, 8, t->rows.scaling, CODES_PLAIN, 8, 0}; /* of the panels */
     bool busy = has_tokens(t->members);
     for (int group = 0; group < padded_groups(t->rows.width); group += 4) {
         weight_panel_fill(&p->weights[panel], slot, &t->rows, row, group + panel);
@@ -229,12 +263,14 @@ DEVICE void integer_tile(struct floats *sums, struct byte_panels *p, const struc
         block_sync();
         ROLLED
         for (int i = 0; i < 4; i++) {
-            if (on_tensor_cores && t->rows.scaling == SCALING_SPLIT)
+            if (on_tensor_cores && has_halves(c))
                 fragments_multiply(sums, &p->weights[i], &p->inputs[i], t->members, true);
             else if (on_tensor_cores)
                 fragments_multiply(sums, &p->weights[i], &p->inputs[i], t->members, false);
             else if (busy)
-                byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], t->rows.scaling);
+                byte_panel_multiply(sums, &p->weights[i], &p->inputs[i], c);
+            if (c.scaling == SCALING_SPLIT_OFFSET)
+                first_offsets_take(sums, &p->weights[i], &p->inputs[i], on_tensor_cores);
         }
         block_sync();
     }

@@ -15,18 +15,25 @@ static const struct {
     enum tensor_type type;
     const char *name;
 } types[] = {
-    [0] = {.type = TENSOR_F32},     [1] = {.type = TENSOR_F16},   [2] = {.type = TENSOR_Q4_0},
-    [3] = {.type = TENSOR_Q4_1},    [6] = {.type = TENSOR_Q5_0},  [7] = {.type = TENSOR_Q5_1},
-    [8] = {.type = TENSOR_Q8_0},    [9] = {.name = "Q8_1"},       [10] = {.type = TENSOR_Q2_K},
-    [11] = {.type = TENSOR_Q3_K},   [12] = {.type = TENSOR_Q4_K}, [13] = {.type = TENSOR_Q5_K},
-    [14] = {.type = TENSOR_Q6_K},   [15] = {.name = "Q8_K"},      [16] = {.name = "IQ2_XXS"},
-    [17] = {.name = "IQ2_XS"},      [18] = {.name = "IQ3_XXS"},   [19] = {.name = "IQ1_S"},
-    [20] = {.type = TENSOR_IQ4_NL}, [21] = {.name = "IQ3_S"},     [22] = {.name = "IQ2_S"},
-    [23] = {.type = TENSOR_IQ4_XS}, [24] = {.name = "I8"},        [25] = {.name = "I16"},
-    [26] = {.type = TENSOR_I32},    [27] = {.type = TENSOR_I64},  [28] = {.type = TENSOR_F64},
-    [29] = {.name = "IQ1_M"},       [30] = {.type = TENSOR_BF16}, [31] = {.name = "Q4_0_4_4"},
-    [32] = {.name = "Q4_0_4_8"},    [33] = {.name = "Q4_0_8_8"},  [34] = {.name = "TQ1_0"},
-    [35] = {.name = "TQ2_0"},       [39] = {.name = "MXFP4"},     [40] = {.name = "NVFP4"},
+    [0] = {.type = TENSOR_F32},      [1] = {.type = TENSOR_F16},
+    [2] = {.type = TENSOR_Q4_0},     [3] = {.type = TENSOR_Q4_1},
+    [6] = {.type = TENSOR_Q5_0},     [7] = {.type = TENSOR_Q5_1},
+    [8] = {.type = TENSOR_Q8_0},     [9] = {.name = "Q8_1"},
+    [10] = {.type = TENSOR_Q2_K},    [11] = {.type = TENSOR_Q3_K},
+    [12] = {.type = TENSOR_Q4_K},    [13] = {.type = TENSOR_Q5_K},
+    [14] = {.type = TENSOR_Q6_K},    [15] = {.name = "Q8_K"},
+    [16] = {.type = TENSOR_IQ2_XXS}, [17] = {.type = TENSOR_IQ2_XS},
+    [18] = {.type = TENSOR_IQ3_XXS}, [19] = {.type = TENSOR_IQ1_S},
+    [20] = {.type = TENSOR_IQ4_NL},  [21] = {.type = TENSOR_IQ3_S},
+    [22] = {.type = TENSOR_IQ2_S},   [23] = {.type = TENSOR_IQ4_XS},
+    [24] = {.name = "I8"},           [25] = {.name = "I16"},
+    [26] = {.type = TENSOR_I32},     [27] = {.type = TENSOR_I64},
+    [28] = {.type = TENSOR_F64},     [29] = {.type = TENSOR_IQ1_M},
+    [30] = {.type = TENSOR_BF16},    [31] = {.name = "Q4_0_4_4"},
+    [32] = {.name = "Q4_0_4_8"},     [33] = {.name = "Q4_0_8_8"},
+    [34] = {.name = "TQ1_0"},        [35] = {.name = "TQ2_0"},
+    [39] = {.type = TENSOR_MXFP4},   [40] = {.name = "NVFP4"},
+    [41] = {.name = "Q1_0"},         [42] = {.type = TENSOR_Q2_0},
 };
 
 static void set_type(struct tensor *t, const struct gguf *g, uint32_t number)

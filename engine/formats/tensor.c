@@ -6,16 +6,21 @@
 #include "engine/base/guard.h"
 
 const struct tensor_format tensor_formats[TENSOR_TYPE_COUNT] = {
-    [TENSOR_UNKNOWN] = {"unknown", 1, 0, 0},   [TENSOR_F32] = {"F32", 1, 4, 32},
-    [TENSOR_F16] = {"F16", 1, 2, 16},          [TENSOR_BF16] = {"BF16", 1, 2, 16},
-    [TENSOR_F64] = {"F64", 1, 8, 64},          [TENSOR_I32] = {"I32", 1, 4, 32},
-    [TENSOR_I64] = {"I64", 1, 8, 64},          [TENSOR_Q4_0] = {"Q4_0", 32, 18, 4},
-    [TENSOR_Q4_1] = {"Q4_1", 32, 20, 4},       [TENSOR_Q5_0] = {"Q5_0", 32, 22, 5},
-    [TENSOR_Q5_1] = {"Q5_1", 32, 24, 5},       [TENSOR_Q8_0] = {"Q8_0", 32, 34, 8},
-    [TENSOR_Q2_K] = {"Q2_K", 256, 84, 2},      [TENSOR_Q3_K] = {"Q3_K", 256, 110, 3},
-    [TENSOR_Q4_K] = {"Q4_K", 256, 144, 4},     [TENSOR_Q5_K] = {"Q5_K", 256, 176, 5},
-    [TENSOR_Q6_K] = {"Q6_K", 256, 210, 6},     [TENSOR_IQ4_NL] = {"IQ4_NL", 32, 18, 4},
-    [TENSOR_IQ4_XS] = {"IQ4_XS", 256, 136, 4},
+    [TENSOR_UNKNOWN] = {"unknown", 1, 0, 0},    [TENSOR_F32] = {"F32", 1, 4, 32},
+    [TENSOR_F16] = {"F16", 1, 2, 16},           [TENSOR_BF16] = {"BF16", 1, 2, 16},
+    [TENSOR_F64] = {"F64", 1, 8, 64},           [TENSOR_U8] = {"U8", 1, 1, 8},
+    [TENSOR_I32] = {"I32", 1, 4, 32},           [TENSOR_I64] = {"I64", 1, 8, 64},
+    [TENSOR_Q4_0] = {"Q4_0", 32, 18, 4},        [TENSOR_Q4_1] = {"Q4_1", 32, 20, 4},
+    [TENSOR_Q5_0] = {"Q5_0", 32, 22, 5},        [TENSOR_Q5_1] = {"Q5_1", 32, 24, 5},
+    [TENSOR_Q8_0] = {"Q8_0", 32, 34, 8},        [TENSOR_Q2_K] = {"Q2_K", 256, 84, 2},
+    [TENSOR_Q3_K] = {"Q3_K", 256, 110, 3},      [TENSOR_Q4_K] = {"Q4_K", 256, 144, 4},
+    [TENSOR_Q5_K] = {"Q5_K", 256, 176, 5},      [TENSOR_Q6_K] = {"Q6_K", 256, 210, 6},
+    [TENSOR_IQ4_NL] = {"IQ4_NL", 32, 18, 4},    [TENSOR_IQ4_XS] = {"IQ4_XS", 256, 136, 4},
+    [TENSOR_IQ3_S] = {"IQ3_S", 256, 110, 3},    [TENSOR_IQ3_XXS] = {"IQ3_XXS", 256, 98, 3},
+    [TENSOR_IQ2_S] = {"IQ2_S", 256, 82, 2},     [TENSOR_IQ2_XS] = {"IQ2_XS", 256, 74, 2},
+    [TENSOR_IQ2_XXS] = {"IQ2_XXS", 256, 66, 2}, [TENSOR_IQ1_S] = {"IQ1_S", 256, 50, 1},
+    [TENSOR_IQ1_M] = {"IQ1_M", 256, 56, 1},     [TENSOR_Q2_0] = {"Q2_0", 64, 18, 2},
+    [TENSOR_MXFP4] = {"MXFP4", 32, 17, 4},      [TENSOR_MXFP4_APART] = {"MXFP4", 32, 16, 4},
 };
 
 bool tensor_measure(struct tensor *t)

@@ -11,6 +11,7 @@ enum tensor_type {
     TENSOR_F16,
     TENSOR_BF16,
     TENSOR_F64,
+    TENSOR_U8,
     TENSOR_I32,
     TENSOR_I64,
     TENSOR_Q4_0,
@@ -25,6 +26,16 @@ enum tensor_type {
     TENSOR_Q6_K,
     TENSOR_IQ4_NL,
     TENSOR_IQ4_XS,
+    TENSOR_IQ3_S,
+    TENSOR_IQ3_XXS,
+    TENSOR_IQ2_S,
+    TENSOR_IQ2_XS,
+    TENSOR_IQ2_XXS,
+    TENSOR_IQ1_S,
+    TENSOR_IQ1_M,
+    TENSOR_Q2_0,
+    TENSOR_MXFP4,
+    TENSOR_MXFP4_APART, /* a folder's: neighbours share a byte, and the scales are elsewhere */
     TENSOR_TYPE_COUNT,
 };
 

@@ -40,8 +40,8 @@ static void print_sizes(struct buffer *text, struct sizes s)
 
 static bool check_type(const struct binder *b, const struct tensor *t, bool is_floats)
 {
-    if (t->type != TENSOR_UNKNOWN && t->type != TENSOR_I32 && t->type != TENSOR_I64 &&
-        !(is_floats && tensor_type_is_quantized(t->type)))
+    if (t->type != TENSOR_UNKNOWN && t->type != TENSOR_U8 && t->type != TENSOR_I32 &&
+        t->type != TENSOR_I64 && !(is_floats && tensor_type_is_quantized(t->type)))
         return true;
     return fail(b->err,
                 "%s: the tensor %s has the type %s, which Hearth does not read; get the model as "

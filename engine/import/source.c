@@ -10,9 +10,11 @@ enum { MAX_CONFIG_BYTES = 4 << 20, SAMPLE_BYTES = 4096, SMALL_PARAMETERS = 10000
 
 /* What users call a GGUF, by general.file_type, where that says more than its commonest type. */
 static const char *const mixture_names[] = {
-    [10] = "Q2_K",   [11] = "Q3_K_S", [12] = "Q3_K_M", [13] = "Q3_K_L",
-    [14] = "Q4_K_S", [15] = "Q4_K_M", [16] = "Q5_K_S", [17] = "Q5_K_M",
-    [18] = "Q6_K",   [21] = "Q2_K_S", [30] = "IQ4_XS",
+    [10] = "Q2_K",   [11] = "Q3_K_S", [12] = "Q3_K_M", [13] = "Q3_K_L",  [14] = "Q4_K_S",
+    [15] = "Q4_K_M", [16] = "Q5_K_S", [17] = "Q5_K_M", [18] = "Q6_K",    [19] = "IQ2_XXS",
+    [20] = "IQ2_XS", [21] = "Q2_K_S", [22] = "IQ3_XS", [23] = "IQ3_XXS", [24] = "IQ1_S",
+    [26] = "IQ3_S",  [27] = "IQ3_M",  [28] = "IQ2_S",  [29] = "IQ2_M",   [30] = "IQ4_XS",
+    [31] = "IQ1_M",
 };
 
 static bool read_gguf(struct source *s, struct buffer *evidence, struct error *err)

@@ -6,7 +6,7 @@
 #include "engine/import/source.h"
 
 /* Raise the number whenever the same source and settings would give other bytes. */
-#define PACK_KIND "pack 2"
+#define PACK_KIND "pack 3"
 
 struct source {
     struct source_info info;

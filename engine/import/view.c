@@ -2,6 +2,7 @@
 
 #include "engine/base/numbers.h"
 #include "engine/formats/blocks.h"
+#include "engine/formats/repack.h"
 
 enum { TILE_ROWS = 64, LINES_AT_ONCE = 16 };
 
@@ -21,9 +22,24 @@ static const uint8_t *value_at(const struct view *v, size_t line, size_t index)
     return v->data + tensor_type_bytes(v->type, line * v->line_values + index);
 }
 
-const uint8_t *view_row(const struct view *v, int row)
+static const uint8_t *exponent_at(const struct view *v, size_t line, size_t index)
 {
-    return value_at(v, stored_index(v, row), 0);
+    return v->exponents ? v->exponents + (line * v->line_values + index) / GROUP_WEIGHTS : NULL;
+}
+
+static void decode(const struct view *v, size_t line, size_t index, size_t count, float *values)
+{
+    tensor_decode(v->type, value_at(v, line, index), count, values);
+    const uint8_t *exponents = exponent_at(v, line, index);
+    for (size_t i = 0; exponents && i < count; i++)
+        values[i] *= float_from_bits((uint32_t)exponents[i / GROUP_WEIGHTS] << 23);
+}
+
+bool view_move_row(const struct view *v, int row, uint8_t *out)
+{
+    size_t line = stored_index(v, row);
+    return repack_row(v->type, value_at(v, line, 0), v->width, out) &&
+           (!v->exponents || repack_exponents(exponent_at(v, line, 0), v->width, out));
 }
 
 int view_tile_rows(const struct view *v)
@@ -47,7 +63,7 @@ static int read_across(const struct view *v, int first, int count, float *values
     for (int column = 0; column < v->width; column += LINES_AT_ONCE) {
         int taken = MIN(LINES_AT_ONCE, v->width - column);
         for (int i = 0; i < taken; i++)
-            tensor_decode(v->type, value_at(v, column + i, start), span, lines[i]);
+            decode(v, column + i, start, span, lines[i]);
         for (int row = 0; row < near; row++)
             for (int i = 0; i < taken; i++)
                 values[row * stride + column + i] = lines[i][places[row]];
@@ -64,7 +80,7 @@ void view_read(const struct view *v, int first, int count, float *values, size_t
         else if (v->transposed)
             step = read_across(v, first + done, count - done, row, stride);
         else
-            tensor_decode(v->type, view_row(v, first + done), v->width, row);
+            decode(v, stored_index(v, first + done), 0, v->width, row);
     }
 }
 
@@ -80,6 +96,7 @@ struct view view_transposed(struct view v)
 struct view view_of_columns(struct view v, int first, int count)
 {
     v.data = v.transposed ? value_at(&v, first, 0) : value_at(&v, 0, first);
+    v.exponents = v.transposed ? exponent_at(&v, first, 0) : exponent_at(&v, 0, first);
     v.width = count;
     return v;
 }

@@ -15,6 +15,7 @@ struct view {
     const char *name;    /* of the tensor; NULL if there is none */
     const uint8_t *data; /* NULL reads as zeros */
     enum tensor_type type;
+    const uint8_t *exponents; /* of TENSOR_MXFP4_APART: a scale for each block; or NULL */
     size_t line_values;
     int rows, width;
     bool transposed; /* a row runs across the lines, not along one */
@@ -29,8 +30,8 @@ int view_tile_rows(const struct view *v);
 /* Writes `count` rows, `stride` floats apart. `first` and `count` make at most one tile. */
 void view_read(const struct view *v, int first, int count, float *values, size_t stride);
 
-/* The stored bytes of a row, in a view that is not transposed. */
-const uint8_t *view_row(const struct view *v, int row);
+/* As repack_row, in a quantised view that is not transposed. */
+bool view_move_row(const struct view *v, int row, uint8_t *out);
 
 /* These take a view of a whole tensor's rows in their own order, or of one plane's. */
 struct view view_transposed(struct view v);

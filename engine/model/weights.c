@@ -2,49 +2,25 @@
 
 #include "engine/base/numbers.h"
 
-#define WEIGHT_FORMAT(type, name, bits, scaling) [type] = {#name, bits, scaling},
-const struct weight_format weight_formats[WEIGHT_TYPE_COUNT] = {
-    [WEIGHT_F16] = {"f16", 16, SCALING_PLAIN}, INTEGER_WEIGHT_TYPES(WEIGHT_FORMAT)};
+#define GROUP_STEP static inline
+#define GROUP_UNROLLED _Pragma("GCC unroll 8")
+typedef uint32_t group_word;
+typedef float group_real;
+#include "engine/model/groups.h"
+
+#define WEIGHT_FORMAT(type, name, ...) [type] = {#name, __VA_ARGS__},
+const struct coding weight_formats[WEIGHT_TYPE_COUNT] = {[WEIGHT_F16] = {.name = "f16", .bits = 16},
+                                                         INTEGER_WEIGHT_TYPES(WEIGHT_FORMAT)};
 
 enum { QUADS = GROUP_WEIGHTS / 4 };
-
-/* Where one block's parts lie in a row, in bytes. */
-struct block_place {
-    int groups;
-    size_t words, line_bytes;
-    size_t head;          /* its f16 values */
-    size_t first, second; /* its two runs of bytes, one for each group */
-};
-
-static size_t head_bytes(enum weight_scaling scaling, size_t groups)
-{
-    if (scaling == SCALING_PLAIN)
-        return groups * 2;
-    return divide_up(groups, BLOCK_GROUPS) * (scaling == SCALING_OFFSET ? 4 : 2);
-}
 
 size_t row_bytes(enum weight_type type, int width)
 {
     if (type == WEIGHT_F16)
         return (size_t)width * 2;
-    const struct weight_format *f = &weight_formats[type];
+    const struct coding *c = &weight_formats[type];
     size_t groups = (size_t)width / GROUP_WEIGHTS;
-    size_t runs = f->scaling == SCALING_PLAIN ? 0 : groups * 2;
-    return round_up(groups * 4 * f->bits + head_bytes(f->scaling, groups) + runs, 4);
-}
-
-static struct block_place place_block(const struct weight_format *f, int width, int index)
-{
-    size_t groups = (size_t)width / GROUP_WEIGHTS, before = (size_t)index * BLOCK_GROUPS;
-    size_t scales = groups * 4 * f->bits, runs = scales + head_bytes(f->scaling, groups);
-    return (struct block_place){
-        .groups = (int)MIN(groups - before, BLOCK_GROUPS),
-        .words = before * 4,
-        .line_bytes = groups * 4,
-        .head = scales + head_bytes(f->scaling, before),
-        .first = runs + before,
-        .second = runs + groups + before,
-    };
+    return round_up(groups * (4 * c->lines + c->runs) + head_bytes(c->scaling, groups), 4);
 }
 
 static void put_group(int bits, const uint8_t *codes, uint8_t *word, size_t line_bytes)
@@ -65,104 +41,119 @@ static void put_group(int bits, const uint8_t *codes, uint8_t *word, size_t line
         memcpy(word + line * line_bytes, &lines[line], 4);
 }
 
-static void get_group(int bits, const uint8_t *word, size_t line_bytes, uint8_t *codes)
-{
-    uint32_t quads[QUADS], lines[QUADS] = {0};
-    for (int line = 0; line < bits; line++)
-        memcpy(&lines[line], word + line * line_bytes, 4);
-    for (int k = 0; k < QUADS; k++) {
-        quads[k] = bits == 8 ? lines[k] : lines[k % 4] >> (k / 4 * 4) & 0x0f0f0f0fU;
-        if (bits == 5)
-            quads[k] |= (lines[4] >> k & 0x01010101U) << 4;
-        if (bits == 6)
-            quads[k] |= (lines[4 + k / 4] >> (k % 4 * 2) & 0x03030303U) << 4;
-    }
-    memcpy(codes, quads, sizeof quads);
-}
-
 void row_put_block(enum weight_type type, uint8_t *row, int width, int index,
                    const struct weight_block *block)
 {
-    const struct weight_format *f = &weight_formats[type];
-    struct block_place at = place_block(f, width, index);
-    for (int g = 0; g < at.groups; g++)
-        put_group(f->bits, block->codes + g * GROUP_WEIGHTS, row + at.words + g * 4, at.line_bytes);
+    const struct coding *c = &weight_formats[type];
+    size_t groups = (size_t)width / GROUP_WEIGHTS, before = (size_t)index * BLOCK_GROUPS;
+    size_t count = MIN(groups - before, BLOCK_GROUPS);
+    for (size_t g = 0; g < count; g++)
+        put_group(c->bits, block->codes + g * GROUP_WEIGHTS, row + (before + g) * 4, groups * 4);
 
-    size_t count = (size_t)at.groups, end = at.second + count;
-    if (f->scaling == SCALING_PLAIN) {
-        memcpy(row + at.head, block->plain, count * 2);
-        end = at.head + count * 2;
-    } else if (f->scaling == SCALING_OFFSET) {
-        memcpy(row + at.head, (uint16_t[]){block->d, block->m}, 4);
-        memcpy(row + at.first, block->scale, count);
-        memcpy(row + at.second, block->minimum, count);
+    uint8_t *head = row + groups * 4 * c->lines, *runs = head + head_bytes(c->scaling, groups);
+    head += head_bytes(c->scaling, before);
+    if (c->scaling == SCALING_PLAIN) {
+        memcpy(head, block->plain, count * 2);
+    } else if (c->scaling == SCALING_OFFSET) {
+        memcpy(head, (uint16_t[]){block->d, block->m}, 4);
+        memcpy(runs + before, block->scale, count);
+        memcpy(runs + groups + before, block->minimum, count);
     } else {
-        memcpy(row + at.head, &block->d, 2);
-        memcpy(row + at.first, block->first, count);
-        memcpy(row + at.second, block->second, count);
+        memcpy(head, &block->d, 2);
+        memcpy(runs + before, block->first, count);
+        memcpy(runs + groups + before, block->second, count);
     }
-    if (at.words + count * 4 == at.line_bytes)
-        memset(row + end, 0, round_up(end, 4) - end);
+    uint8_t *padding = runs + groups * c->runs;
+    memset(padding, 0, (size_t)(row + row_bytes(type, width) - padding));
 }
 
-void row_get_block(enum weight_type type, const uint8_t *row, int width, int index,
-                   struct weight_block *block)
+GROUP_STEP float real_of_number(uint32_t number)
 {
-    const struct weight_format *f = &weight_formats[type];
-    struct block_place at = place_block(f, width, index);
-    for (int g = 0; g < at.groups; g++)
-        get_group(f->bits, row + at.words + g * 4, at.line_bytes, block->codes + g * GROUP_WEIGHTS);
+    return (float)(int32_t)number;
+}
 
-    size_t count = (size_t)at.groups;
-    if (f->scaling == SCALING_PLAIN) {
-        memcpy(block->plain, row + at.head, count * 2);
+GROUP_STEP float real_of_bits(uint32_t bits)
+{
+    return float_from_bits(bits);
+}
+
+GROUP_STEP uint32_t look_up_entries(const uint16_t *book, int size, uint32_t indices)
+{
+    (void)size;
+    return book[indices & 0xffff] | (uint32_t)book[indices >> 16] << 16;
+}
+
+static float half_at(const uint8_t *bytes)
+{
+    return half_to_float((uint16_t)(bytes[0] | bytes[1] << 8));
+}
+
+static struct stored_scales get_scales(const uint8_t *row, size_t groups, size_t group,
+                                       struct coding c)
+{
+    const uint8_t *head = row + groups * 4 * c.lines, *runs = head + head_bytes(c.scaling, groups);
+    struct stored_scales s = {0};
+    for (int run = 0; run < c.runs; run++) {
+        uint8_t byte = runs[run * groups + group];
+        s.runs[run] = run_is_signed(run, c) ? (uint32_t)(int8_t)byte : byte;
+    }
+    memcpy(&s.last_line, head - (groups - group) * 4, 4);
+    const uint8_t *end = head + head_bytes(c.scaling, group + 1); /* of this group's factors */
+    if (c.scaling == SCALING_AFFINE) {
+        s.d = half_at(head + group * 2);
+        s.m = half_at(head + (groups + group) * 2);
+    } else if (has_minimums(c)) {
+        s.d = half_at(end - 4);
+        s.m = half_at(end - 2);
+    } else if (c.scaling != SCALING_EXPONENT) {
+        s.d = half_at(end - 2);
+    }
+    return s;
+}
+
+/* Less their zero. */
+static void get_codes(const uint8_t *word, size_t line_bytes, const uint32_t *runs, struct coding c,
+                      int8_t *codes)
+{
+    uint32_t lines[QUADS] = {0};
+    for (int line = 0; line < c.lines; line++)
+        memcpy(&lines[line], word + line * line_bytes, 4);
+    look_up_lines(lines, runs, c);
+    if (c.codes == CODES_PLAIN) {
+        uint32_t shift = (128U - code_zero(c)) * 0x01010101U; /* no byte carries */
+        GROUP_UNROLLED
+        for (int k = 0; k < QUADS; k++)
+            memcpy(codes + 4 * k, &(uint32_t){(quad_codes(lines, k, c.bits) + shift) ^ 0x80808080U},
+                   4);
         return;
     }
-    memcpy(&block->d, row + at.head, 2);
-    if (f->scaling == SCALING_OFFSET) {
-        memcpy(&block->m, row + at.head + 2, 2);
-        memcpy(block->scale, row + at.first, count);
-        memcpy(block->minimum, row + at.second, count);
-    } else {
-        memcpy(block->first, row + at.first, count);
-        memcpy(block->second, row + at.second, count);
+    const int8_t *levels = levels_of(c);
+    for (int k = 0; k < QUADS; k++) {
+        uint32_t nibbles = lines[nibble_line(k, c)] >> 4 * nibble_is_high(k, c);
+        for (int i = 0; i < 4; i++)
+            codes[4 * k + i] = levels[nibbles >> 8 * i & 15];
     }
-}
-
-/* Adds the first or second 16 weights of group `g`. */
-static void add_half(const struct weight_format *f, const struct weight_block *block, int g,
-                     int half, float *restrict values)
-{
-    int zero = 1 << (f->bits - 1);
-    float scale, minimum = 0;
-    if (f->scaling == SCALING_PLAIN) {
-        scale = half_to_float(block->plain[g]);
-    } else if (f->scaling == SCALING_SPLIT) {
-        scale = half_to_float(block->d) * (float)(half ? block->second[g] : block->first[g]);
-    } else {
-        zero = 0;
-        scale = half_to_float(block->d) * (float)block->scale[g];
-        minimum = half_to_float(block->m) * (float)block->minimum[g];
-    }
-    const uint8_t *codes = block->codes + g * GROUP_WEIGHTS + half * 16;
-    for (int i = 0; i < 16; i++)
-        values[i] += scale * (float)(codes[i] - zero) - minimum;
 }
 
 void row_add(enum weight_type type, const uint8_t *row, int width, float *values)
 {
     if (type == WEIGHT_F16) {
         for (int i = 0; i < width; i++)
-            values[i] += half_to_float((uint16_t)(row[2 * i] | row[2 * i + 1] << 8));
+            values[i] += half_at(row + 2 * i);
         return;
     }
-    struct weight_block block;
-    for (int g = 0; g < width / GROUP_WEIGHTS; g++) {
-        if (g % BLOCK_GROUPS == 0)
-            row_get_block(type, row, width, g / BLOCK_GROUPS, &block);
-        for (int half = 0; half < 2; half++)
-            add_half(&weight_formats[type], &block, g % BLOCK_GROUPS, half,
-                     values + g * GROUP_WEIGHTS + half * 16);
+    struct coding c = weight_formats[type];
+    size_t groups = (size_t)width / GROUP_WEIGHTS;
+    for (size_t group = 0; group < groups; group++) {
+        struct stored_scales s = get_scales(row, groups, group, c);
+        int8_t codes[2][GROUP_WEIGHTS / 2];
+        get_codes(row + group * 4, groups * 4, s.runs, c, (int8_t *)codes);
+        for (int half = 0; half < 2; half++, values += GROUP_WEIGHTS / 2) {
+            float scale = half_scale(&s, half, c);
+            float minimum = has_minimums(c) ? half_minimum(&s, half, c) : 0;
+            for (int i = 0; i < GROUP_WEIGHTS / 2; i++)
+                values[i] += scale * (float)codes[half][i] - minimum;
+        }
     }
 }
 

@@ -5,8 +5,8 @@
 
 #include "engine/base/numbers.h"
 #include "engine/formats/diagnosis.h"
+#include "engine/formats/repack.h"
 #include "engine/pack/quantize.h"
-#include "engine/pack/repack.h"
 
 static const float LARGEST_WEIGHT = 65504; /* that f16 holds */
 
@@ -19,7 +19,8 @@ struct job {
 
 enum weight_type convert_exact_type(const struct view *v)
 {
-    return v->transposed ? WEIGHT_TYPE_COUNT : repack_type(v->type);
+    return v->transposed || !tensor_type_is_quantized(v->type) ? WEIGHT_TYPE_COUNT
+                                                               : repack_type(v->type);
 }
 
 /* The row's length, or NAN if a weight is not a number or is too large. */
@@ -58,7 +59,7 @@ static bool convert_tile(const struct conversion *c, int first, int count, float
         if (place < 0)
             continue;
         uint8_t *out = c->out + (size_t)(place - c->first) * m->stride;
-        if (moves && !repack_row(v->type, view_row(v, row), v->width, out))
+        if (moves && !view_move_row(v, row, out))
             return false;
         if (moves && !c->lengths)
             continue;

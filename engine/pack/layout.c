@@ -34,10 +34,11 @@ static enum weight_type type_for_floats(enum precision precision, enum part part
 
 /* Rows that cannot be moved, above all the records' down rows, are rounded a second time, and so
  * into more bits. Turned rows get plain scales, with which they are summed faster. */
-static enum weight_type type_for_quantized(const struct view *v)
+static enum weight_type type_for_quantized(const struct view *v, bool may_import)
 {
-    if (convert_exact_type(v) != WEIGHT_TYPE_COUNT)
-        return convert_exact_type(v);
+    enum weight_type exact = convert_exact_type(v);
+    if (exact != WEIGHT_TYPE_COUNT && (may_import || !weight_type_is_imported(exact)))
+        return exact;
     int bits = tensor_formats[v->type].bits;
     if (v->transposed && bits > 2 && bits <= 6)
         return bits <= 4 ? WEIGHT_Q5 : WEIGHT_Q6;
@@ -48,15 +49,18 @@ static enum weight_type choose_type(const struct outliner *o, enum part part)
 {
     const struct bound_part *bound = source_part(o->source, o->layer, part);
     int finest = 0; /* experts share one type, whatever theirs were */
-    for (int i = 1; i < bound->piece_count; i++)
+    bool may_import = part != PART_DOWN || !ffn_has_records(&o->model->layers[o->layer].ffn);
+    for (int i = 1; i < bound->piece_count; i++) {
+        may_import &= bound->pieces[i].type == bound->pieces[0].type;
         if (tensor_formats[bound->pieces[i].type].bits >
             tensor_formats[bound->pieces[finest].type].bits)
             finest = i;
+    }
     struct view v = layout_view(o->source, &o->model->layers[o->layer], o->layer, part, finest);
     if (part == PART_ROUTER || part == PART_POSITIONS)
         return WEIGHT_F16;
     if (tensor_type_is_quantized(v.type))
-        return type_for_quantized(&v);
+        return type_for_quantized(&v, may_import);
     if (part == PART_RATE || part == PART_STRENGTH || part == PART_FFN_OUTPUT_GATE)
         return WEIGHT_F16; /* they are small, and each of their rows steers much */
     bool serves_as_head = part == PART_EMBEDDING && o->source->blueprint.tied_head;

@@ -175,8 +175,9 @@ static bool open_neurons(const struct archive *a, int layer, int width, struct l
                          struct error *err)
 {
     if (ffn_has_records(&l->ffn))
-        return l->experts.count ? fail_unsound(a, err)
-                                : open_records(a, layer, width, &l->ffn, err);
+        return l->experts.count || weight_type_is_imported(l->ffn.down.matrix.type)
+                   ? fail_unsound(a, err)
+                   : open_records(a, layer, width, &l->ffn, err);
     return (!l->ffn.neurons || open_slices(a, entry_name(layer, "ffn"), width, &l->ffn, err)) &&
            (!l->experts.count ||
             open_slices(a, entry_name(layer, "experts"), width, &l->experts.ffn, err));

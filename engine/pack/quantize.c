@@ -2,6 +2,8 @@
  * refits the grid to those codes by weighted least squares, and keeps the one that errs least. */
 #include "engine/pack/quantize.h"
 
+#include <assert.h>
+
 #include "engine/base/numbers.h"
 
 typedef float floats __attribute__((vector_size(16)));
@@ -218,7 +220,7 @@ static void weigh(const float *values, const float *importance, int count, float
     }
 }
 
-static void round_block(const struct weight_format *f, const float *values, const float *importance,
+static void round_block(const struct coding *f, const float *values, const float *importance,
                         int count, struct weight_block *block)
 {
     floats copy[BLOCK_WEIGHTS / 4], weights[BLOCK_WEIGHTS / 4];
@@ -242,6 +244,7 @@ static void round_block(const struct weight_format *f, const float *values, cons
 void row_quantize(enum weight_type type, const float *values, const float *importance, int width,
                   uint8_t *row)
 {
+    assert(!weight_type_is_imported(type));
     if (type == WEIGHT_F16) {
         for (int i = 0; i < width; i++)
             memcpy(row + 2 * (size_t)i, &(uint16_t){half_from_float(values[i])}, 2);

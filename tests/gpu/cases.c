@@ -30,6 +30,7 @@ static struct gpu_case of_width(enum weight_type type, int width)
     c.spec.heads = 2;
     c.spec.kv_heads = 1;
     c.spec.neurons = width > 2048 ? 64 : 160;
+    c.spec.slice_neurons = weight_type_is_imported(type) ? 96 : 0;
     c.spec.shape.vocabulary = 45;
     c.batch = 5;
     return c;

@@ -5,10 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "engine/model/random_row.h"
 #include "tests/kernels/checks.h"
 
 enum { ROWS = 32, WIDEST = 1120, MOST_TOKENS = 15 };
 
+#define UNUSED_RANGE 2
 #define FLOAT_ERROR 1e-5 /* of the sum of the terms' sizes */
 
 /* Each row is followed by its slack, full of what reads as NaN, and the last by a guard page. */
@@ -36,7 +38,7 @@ static void fill_block(struct check *c, const struct rows *r, struct weight_bloc
     }
 }
 
-static float group_peak(const struct weight_format *f, const struct weight_block *b, int g)
+static float group_peak(const struct coding *f, const struct weight_block *b, int g)
 {
     float codes = (float)(1 << f->bits);
     if (f->scaling == SCALING_OFFSET)
@@ -46,9 +48,31 @@ static float group_peak(const struct weight_format *f, const struct weight_block
     return fabsf(half_to_float(b->plain[g])) * codes / 2;
 }
 
+/* With these types no weight of a group need be near the largest that it could hold. */
+static void fill_imported_row(struct check *c, struct rows *r, int index, uint8_t *row)
+{
+    const struct coding *f = &weight_formats[r->list.type];
+    int width = r->list.width;
+    row_make_random(r->list.type, width, 1, &c->random, row);
+    if (r->extreme && index < 16)
+        memset(row, index * 0x11, (size_t)width / GROUP_WEIGHTS * 4 * f->lines);
+    row_decode(r->list.type, row, width, r->values[index]);
+    for (int g = 0; g < width / GROUP_WEIGHTS; g++) {
+        float peak = 0;
+        for (int i = 0; i < GROUP_WEIGHTS; i++)
+            peak = fmaxf(peak, fabsf(r->values[index][g * GROUP_WEIGHTS + i]));
+        r->peaks[index][g] = peak * UNUSED_RANGE;
+    }
+    r->starts[index] = row;
+}
+
 static void fill_row(struct check *c, struct rows *r, int index, uint8_t *row)
 {
     enum weight_type type = r->list.type;
+    if (weight_type_is_imported(type)) {
+        fill_imported_row(c, r, index, row);
+        return;
+    }
     struct weight_block block;
     for (int g = 0; g < r->list.width / GROUP_WEIGHTS; g++) {
         r->peaks[index][g] = 1;
@@ -66,7 +90,8 @@ static void fill_row(struct check *c, struct rows *r, int index, uint8_t *row)
     r->starts[index] = row;
 }
 
-static void for_each_case(struct check *c, void (*check)(struct check *c, struct rows *r))
+static void for_each_case(struct check *c, void (*check)(struct check *c, struct rows *r),
+                          bool with_imported)
 {
     static const int widths[] = {32, 96, 256, 576, WIDEST};
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -77,6 +102,8 @@ static void for_each_case(struct check *c, void (*check)(struct check *c, struct
     struct rows *r = malloc(sizeof *r);
     for (size_t i = 0; i < WEIGHT_TYPE_COUNT * COUNT_OF(widths); i++) {
         enum weight_type type = i / COUNT_OF(widths);
+        if (weight_type_is_imported(type) && !with_imported)
+            continue;
         int width = widths[i % COUNT_OF(widths)];
         size_t bytes = row_bytes(type, width);
         r->list = (struct row_list){r->starts, r->starts, bytes, type, ROWS, width};
@@ -214,7 +241,9 @@ static void rows_case(struct check *c, struct rows *r)
         c->kernels->unpack_rows(&r->list, p.first_group, b->panels);
         c->kernels->multiply(&p);
     }
-    bool split = weight_formats[p.type].scaling == SCALING_SPLIT;
+    enum weight_scaling scaling = weight_formats[p.type].scaling;
+    bool split =
+        scaling == SCALING_SPLIT || scaling == SCALING_SPLIT_OFFSET || scaling == SCALING_SPLIT_ODD;
     for (int token = 0; token < p.tokens; token++) {
         for (int row = 0; row < p.outputs; row++)
             expect_product(c, r, row, b->in.values[token], 0, r->list.width, b->out[token][row],
@@ -253,20 +282,20 @@ static void columns_case(struct check *c, struct rows *r)
 
 void check_dot(struct check *c)
 {
-    for_each_case(c, dot_case);
+    for_each_case(c, dot_case, true);
 }
 
 void check_add(struct check *c)
 {
-    for_each_case(c, add_case);
+    for_each_case(c, add_case, false);
 }
 
 void check_rows(struct check *c)
 {
-    for_each_case(c, rows_case);
+    for_each_case(c, rows_case, true);
 }
 
 void check_columns(struct check *c)
 {
-    for_each_case(c, columns_case);
+    for_each_case(c, columns_case, false);
 }

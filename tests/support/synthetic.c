@@ -6,6 +6,7 @@
 
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
+#include "engine/model/random_row.h"
 #include "engine/model/shape.h"
 #include "engine/pack/quantize.h"
 
@@ -154,6 +155,10 @@ static void place(struct builder *b, struct matrix *const *members, int count)
 static void draw_rows(struct builder *b, const struct matrix *m, float deviation)
 {
     for (int r = 0; r < m->rows; r++) {
+        if (weight_type_is_imported(m->type)) {
+            row_make_random(m->type, m->width, deviation, &b->random, (uint8_t *)matrix_row(m, r));
+            continue;
+        }
         for (int i = 0; i < m->width; i++)
             b->row[i] = draw(b, deviation);
         row_quantize(m->type, b->row, NULL, m->width, (uint8_t *)matrix_row(m, r));
@@ -329,6 +334,8 @@ static void make_records(struct builder *b, struct ffn *f, float down_deviation)
     struct matrix *record[] = {&f->gate.matrix, &f->up.matrix, &f->down.matrix};
     for (int i = !f->gated; i < 3; i++)
         *record[i] = describe(b, f->neurons, b->shape->width);
+    if (weight_type_is_imported(f->down.matrix.type))
+        f->down.matrix.type = WEIGHT_Q5; /* as in a pack */
     int first = ffn_has_gate_in_record(f) ? 0 : 1;
     if (f->gated && first)
         place(b, record, 1);

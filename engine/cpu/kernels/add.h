@@ -173,12 +173,12 @@ INLINE void add_halves(const struct row_list *list, const float *amounts, float 
 
 KERNEL void add(const struct row_list *list, const float *amounts, float *sum)
 {
-#define ADD_CASE(type, name, bits, scaling)                                                        \
+#define ADD_CASE(type, name, ...)                                                                  \
     case type:                                                                                     \
-        add_integers(list, amounts, sum, (struct coding){bits, scaling});                          \
+        add_integers(list, amounts, sum, CODING(__VA_ARGS__));                                     \
         break;
     switch (list->type) {
-        INTEGER_WEIGHT_TYPES(ADD_CASE)
+        ROUNDED_WEIGHT_TYPES(ADD_CASE)
     default:
         add_halves(list, amounts, sum);
     }

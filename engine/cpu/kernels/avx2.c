@@ -33,6 +33,31 @@ INLINE vfloat spread_halves(const uint8_t *halves, int stride)
     return _mm256_cvtph_ps(_mm_set1_epi16(half));
 }
 
+INLINE vword load_levels(const int8_t *levels)
+{
+    return (vword)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)levels));
+}
+
+INLINE vword look_up_bytes(vword levels, vword bytes)
+{
+    return (vword)_mm256_shuffle_epi8((__m256i)levels, (__m256i)bytes);
+}
+
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
+{
+    (void)size;
+    vshort entries = {0};
+    unrolled_for (int i = 0; i < 2 * LANES; i++) {
+        entries[i] = book[((vshort)indices)[i]];
+    }
+    return (vword)entries;
+}
+
+INLINE vfloat each_twice(vfloat v)
+{
+    return _mm256_permutevar8x32_ps(v, _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
+}
+
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
 {
     return _mm256_fmadd_ps(a, b, addend);
@@ -97,24 +122,24 @@ INLINE vword widen(__m256i pairs)
     return (vword)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-/* Products are summed in pairs into 16 bits. Sixteen with 4-bit codes fit there; with 8-bit codes
- * even two fit only once the code's sign has been moved to the other factor. */
+/* Products are summed in pairs into 16 bits. Sixteen with codes of up to 4 bits fit there; with
+ * 8-bit codes even two fit only once the code's sign has been moved to the other factor. */
 INLINE vword products(vword running, vword codes, vword bytes, int bits)
 {
     __m256i a = (__m256i)codes, b = (__m256i)bytes;
     __m256i pairs = bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(a), _mm256_sign_epi8(b, a))
                               : _mm256_maddubs_epi16(a, b);
-    return pinned(bits == 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
+    return pinned(bits <= 4 ? (vword)((vshort)running + (vshort)pairs) : running + widen(pairs));
 }
 
 INLINE vword products_joined(vword first, vword second, int bits)
 {
-    return bits == 4 ? (vword)((vshort)first + (vshort)second) : first + second;
+    return bits <= 4 ? (vword)((vshort)first + (vshort)second) : first + second;
 }
 
 INLINE vint products_total(vword running, int bits)
 {
-    return (vint)(bits == 4 ? widen((__m256i)running) : running);
+    return (vint)(bits <= 4 ? widen((__m256i)running) : running);
 }
 
 INLINE vword byte_products(vword sum, vword codes, vword bytes)

@@ -34,6 +34,52 @@ INLINE vfloat spread_halves(const uint8_t *halves, int stride)
     return (vfloat)_mm512_permutexvar_ps((__m512i)(eights * (unsigned)(stride / 2)), four);
 }
 
+INLINE vword load_levels(const int8_t *levels)
+{
+    return (vword)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)levels));
+}
+
+INLINE vword look_up_bytes(vword levels, vword bytes)
+{
+    return (vword)_mm512_shuffle_epi8((__m512i)levels, (__m512i)bytes);
+}
+
+INLINE __mmask32 have_bit(vword indices, int bit)
+{
+    return _mm512_test_epi16_mask((__m512i)indices, _mm512_set1_epi16((short)bit));
+}
+
+/* Those of the indices that are `chosen` become entries, from among 64. */
+INLINE __m512i look_up_some(const uint16_t *book, __m512i indices, __mmask32 chosen)
+{
+    return _mm512_mask2_permutex2var_epi16((__m512i)load_words(book), indices, chosen,
+                                           (__m512i)load_words(book + 32));
+}
+
+/* Trying every part of the book in registers is faster than gathering from it. */
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
+{
+    __mmask32 odd = have_bit(indices, 64), upper = have_bit(indices, 128);
+    __m512i entries = (__m512i)indices, page = (__m512i)((vshort)indices >> 8);
+    unrolled_for (int i = 0; i < size / 256; i++, book += 256) {
+        __m512i low = look_up_some(book + 64, look_up_some(book, (__m512i)indices, ~odd), odd);
+        __m512i high =
+            look_up_some(book + 192, look_up_some(book + 128, (__m512i)indices, ~odd), odd);
+        __m512i found = _mm512_mask_blend_epi16(upper, low, high);
+        entries =
+            i ? _mm512_mask_blend_epi16(_mm512_cmpeq_epi16_mask(page, _mm512_set1_epi16((short)i)),
+                                        entries, found)
+              : found;
+    }
+    return (vword)entries;
+}
+
+INLINE vfloat each_twice(vfloat v)
+{
+    const vword from = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
+    return (vfloat)_mm512_permutexvar_ps((__m512i)from, (__m512)v);
+}
+
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
 {
     return (vfloat)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)addend);

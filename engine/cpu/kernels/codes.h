@@ -3,15 +3,18 @@
 
 #include "engine/cpu/kernels/vector.h"
 
+#define GROUP_STEP INLINE
+#define GROUP_UNROLLED UNROLLED
+typedef vword group_word;
+typedef vfloat group_real;
+#include "engine/model/groups.h"
+
 enum { QUADS = GROUP_WEIGHTS / 4, VECTOR_BYTES = LANES * 4 };
 
-/* Always constant, so that each weight type gets its own code. */
-struct coding {
-    int bits;
-    enum weight_scaling scaling;
-};
+/* A kernel's `struct coding` is always constant, so that each weight type gets its own code. */
+#define CODING(...) ((struct coding){NULL, __VA_ARGS__})
 
-/* A weight is scale * code - offset. The halves of a group differ only with SCALING_SPLIT. */
+/* A weight is scale * code - offset. The two of each differ only if has_halves. */
 struct scales {
     vfloat scale[2], offset[2];
 };
@@ -26,30 +29,68 @@ struct rounded {
 };
 _Static_assert(sizeof(struct rounded) == ROUNDED_WORDS * sizeof(vfloat), "see kernels.h");
 
-/* Lanes past the row's last group read whatever follows, which must then go unused. */
-INLINE void load_lines(const uint8_t *row, size_t groups, size_t group, int bits, vword *lines)
+INLINE vfloat real_of_number(vword number)
 {
-    unrolled_for (int line = 0; line < bits; line++) {
+    return to_floats((vint)number);
+}
+
+INLINE vfloat real_of_bits(vword bits)
+{
+    return (vfloat)bits;
+}
+
+/* Lanes past the row's last group read whatever follows, which must then go unused. */
+INLINE struct stored_scales load_stored_scales(const uint8_t *row, size_t groups, size_t group,
+                                               struct coding c)
+{
+    const uint8_t *head = row + groups * 4 * c.lines;
+    const uint8_t *runs = head + head_bytes(c.scaling, groups) + group;
+    struct stored_scales s = {.last_line = load_words(head - (groups - group) * 4)};
+    unrolled_for (int run = 0; run < c.runs; run++) {
+        const uint8_t *bytes = runs + run * groups;
+        s.runs[run] = (vword)(run_is_signed(run, c) ? load_signed_bytes(bytes) : load_bytes(bytes));
+    }
+    if (c.scaling == SCALING_PLAIN || c.scaling == SCALING_AFFINE) {
+        s.d = load_halves(head + group * 2);
+        s.m = c.scaling == SCALING_AFFINE ? load_halves(head + (groups + group) * 2) : s.d;
+    } else if (c.scaling == SCALING_PAIRED) {
+        s.d = each_twice(load_halves(head + group));
+    } else if (c.scaling != SCALING_EXPONENT) {
+        int stride = has_minimums(c) ? 4 : 2;
+        s.d = spread_halves(head + group / BLOCK_GROUPS * stride, stride);
+        s.m = has_minimums(c) ? spread_halves(head + group / BLOCK_GROUPS * 4 + 2, 4) : s.d;
+    }
+    return s;
+}
+
+INLINE struct scales load_scales(const uint8_t *row, size_t groups, size_t group, struct coding c)
+{
+    struct stored_scales stored = load_stored_scales(row, groups, group, c);
+    struct scales s;
+    unrolled_for (int half = 0; half < 2; half++) {
+        s.scale[half] = half_scale(&stored, half, c);
+        s.offset[half] =
+            has_minimums(c) ? half_minimum(&stored, half, c) : s.scale[half] * (float)code_zero(c);
+    }
+    return s;
+}
+
+/* The lines that load_lines gives. */
+INLINE int loaded_lines(struct coding c)
+{
+    return has_book(c) ? 4 : c.lines;
+}
+
+INLINE void load_lines(const uint8_t *row, size_t groups, size_t group, struct coding c,
+                       vword *lines)
+{
+    unrolled_for (int line = 0; line < c.lines; line++) {
         lines[line] = load_words(row + (line * groups + group) * 4);
     }
-}
-
-INLINE vword move_bits(vword v, int from, int to)
-{
-    return from > to ? v >> (from - to) : v << (to - from);
-}
-
-/* Each byte of the result depends only on the same byte of the lines. */
-INLINE vword quad_codes(const vword *lines, int quad, int bits)
-{
-    if (bits == 8)
-        return lines[quad];
-    vword low = (lines[quad % 4] >> (quad / 4 * 4)) & 0x0f0f0f0fU;
-    if (bits == 5)
-        return low | (move_bits(lines[4], quad, 4) & 0x10101010U);
-    if (bits == 6)
-        return low | (move_bits(lines[4 + quad / 4], quad % 4 * 2, 4) & 0x30303030U);
-    return low;
+    if (has_book(c)) {
+        struct stored_scales stored = load_stored_scales(row, groups, group, c);
+        look_up_lines(lines, stored.runs, c);
+    }
 }
 
 /* What `products` needs taken from each code. */
@@ -63,28 +104,14 @@ INLINE vword biased(vword codes, int bits)
     return code_bias(bits) ? codes ^ 0x80808080U : codes;
 }
 
-INLINE struct scales load_scales(const uint8_t *row, size_t groups, size_t group, struct coding c)
+/* The codes of a quad, each less `bias`, which is 0 or 128. */
+INLINE vword expand_quad(const vword *lines, int quad, int bias, struct coding c)
 {
-    const uint8_t *head = row + groups * 4 * c.bits;
-    size_t blocks = divide_up(groups, BLOCK_GROUPS), block = group / BLOCK_GROUPS;
-    vfloat first, second;
-    if (c.scaling == SCALING_OFFSET) {
-        const uint8_t *runs = head + blocks * 4 + group;
-        vfloat scale = spread_halves(head + block * 4, 4) * to_floats(load_bytes(runs));
-        vfloat offset =
-            spread_halves(head + block * 4 + 2, 4) * to_floats(load_bytes(runs + groups));
-        return (struct scales){{scale, scale}, {offset, offset}};
-    }
-    if (c.scaling == SCALING_SPLIT) {
-        const uint8_t *runs = head + blocks * 2 + group;
-        vfloat unit = spread_halves(head + block * 2, 2);
-        first = unit * to_floats(load_signed_bytes(runs));
-        second = unit * to_floats(load_signed_bytes(runs + groups));
-    } else {
-        first = second = load_halves(head + group * 2);
-    }
-    float zero = (float)(1 << (c.bits - 1));
-    return (struct scales){{first, second}, {first * zero, second * zero}};
+    if (c.codes == CODES_PLAIN)
+        return quad_codes(lines, quad, c.bits) ^ 0x01010101U * (unsigned)bias;
+    vbyte levels = (vbyte)load_levels(levels_of(c)) + (uint8_t)(code_zero(c) - bias);
+    vword nibbles = lines[nibble_line(quad, c)] >> 4 * nibble_is_high(quad, c);
+    return look_up_bytes((vword)levels, nibbles & 0x0f0f0f0fU);
 }
 
 /* `top` / `peak`, or something finite where the peak is 0. */
@@ -98,7 +125,7 @@ INLINE vfloat steps_per_unit(vfloat peak, float top)
 INLINE vfloat centred_total(vword running, vword input_total, struct coding c)
 {
     vword total = (vword)products_total(running, c.bits);
-    if (c.scaling != SCALING_OFFSET && !code_bias(c.bits))
+    if (!has_minimums(c) && !code_bias(c.bits))
         total -= input_total << (c.bits - 1);
     return to_floats((vint)total);
 }

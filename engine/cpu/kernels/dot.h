@@ -15,12 +15,12 @@ INLINE struct expanded expand(const uint8_t *row, size_t groups, size_t group, v
 {
     struct expanded e = {.scales = load_scales(row, groups, group, c)};
     vword lines[QUADS];
-    load_lines(row, groups, group, c.bits, lines);
-    unrolled_for (int line = 0; line < c.bits; line++) {
+    load_lines(row, groups, group, c, lines);
+    unrolled_for (int line = 0; line < loaded_lines(c); line++) {
         lines[line] = pinned(lines[line]);
     }
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
-        e.quads[quad] = biased(quad_codes(lines, quad, c.bits), c.bits);
+        e.quads[quad] = expand_quad(lines, quad, code_bias(c.bits), c);
     }
     unrolled_for (int half = 0; half < 2; half++) {
         e.scales.scale[half] = keep_where(live, e.scales.scale[half]);
@@ -44,10 +44,12 @@ INLINE void add_products(const struct expanded *rows, const struct rounded *x, v
     unrolled_for (int r = 0; r < DOT_ROWS; r++) {
         const struct scales *s = &rows[r].scales;
         vfloat sum = sums[r];
-        if (c.scaling == SCALING_OFFSET)
-            sum = fused(-s->offset[0], x->sum, sum);
-        if (c.scaling == SCALING_SPLIT) {
+        if (has_minimums(c))
+            sum = fused(-s->offset[has_halves(c)], x->sum, sum);
+        if (has_halves(c)) {
             vfloat first = s->scale[0] * centred_total(running[r][0], x->first_total, c);
+            if (has_minimums(c))
+                first = fused(s->offset[1] - s->offset[0], to_floats((vint)x->first_total), first);
             vfloat second = centred_total(running[r][1], x->total - x->first_total, c);
             sums[r] = fused(fused(s->scale[1], second, first), x->scale, sum);
         } else {
@@ -94,7 +96,7 @@ INLINE void dot_rows(const struct row_list *list, int first, const void *const *
         for (size_t v = 0; v < vectors; v++) {
             struct expanded e[DOT_ROWS];
             unrolled_for (int r = 0; r < DOT_ROWS; r++) {
-                unrolled_for (int line = 0; line < lines_per_vector(c.bits); line++) {
+                unrolled_for (int line = 0; line < lines_per_vector(c); line++) {
                     fetch_line(ahead[r] + line * LINE_BYTES);
                 }
                 ahead[r] += step;
@@ -116,7 +118,7 @@ INLINE void dot_integers(const struct row_list *list, const void *const *inputs,
     for (int first = 0; first < list->count; first += LANES) {
         vfloat sums[MAX_DECODE_TOKENS][LANES];
         int count = MIN(LANES, list->count - first);
-        if (tokens == 1)
+        if (tokens == 1 && !has_book(c)) /* with a book, looking up is most of the work */
             dot_rows(list, first, inputs, 1, sums, c);
         else
             dot_rows(list, first, inputs, tokens, sums, c);
@@ -151,9 +153,9 @@ INLINE float dot_halves(const uint8_t *row, const float *input, int width, struc
 
 KERNEL void dot(const struct row_list *list, const void *const *inputs, int tokens, float *out)
 {
-#define DOT_CASE(type, name, bits, scaling)                                                        \
+#define DOT_CASE(type, name, ...)                                                                  \
     case type:                                                                                     \
-        dot_integers(list, inputs, tokens, out, (struct coding){bits, scaling});                   \
+        dot_integers(list, inputs, tokens, out, CODING(__VA_ARGS__));                              \
         break;
     switch (list->type) {
         INTEGER_WEIGHT_TYPES(DOT_CASE)

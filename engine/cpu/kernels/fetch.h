@@ -11,16 +11,17 @@ struct fetch {
     size_t step;
 };
 
-/* The lines that a vector of groups takes, with its scales. */
-INLINE int lines_per_vector(int bits)
+/* The cache lines that a vector of groups takes, with its scales. */
+INLINE int lines_per_vector(struct coding c)
 {
-    return (bits * VECTOR_BYTES + 3 * LANES + LINE_BYTES - 1) / LINE_BYTES;
+    int scale_bytes = c.scaling == SCALING_AFFINE ? 4 : MAX(c.runs + 1, 3);
+    return (c.lines * VECTOR_BYTES + scale_bytes * LANES + LINE_BYTES - 1) / LINE_BYTES;
 }
 
 /* Enough prefetches, for a vector of groups, to cover a somewhat wider type too. */
-INLINE int fetches_per_vector(int bits)
+INLINE int fetches_per_vector(int lines)
 {
-    return ((bits + 1) * VECTOR_BYTES + LINE_BYTES) / LINE_BYTES;
+    return ((lines + 1) * VECTOR_BYTES + LINE_BYTES) / LINE_BYTES;
 }
 
 INLINE size_t fetch_step(const struct row_list *list, size_t fetches)

@@ -124,20 +124,19 @@ INLINE void multiply_all(const struct panel_product *p, struct coding c)
 
 KERNEL void multiply(const struct panel_product *p)
 {
-    const struct weight_format *f = &weight_formats[p->type];
-    struct coding c = panel_coding((struct coding){f->bits, f->scaling}, p->from_columns);
+    struct coding c = panel_coding(weight_formats[p->type], p->from_columns);
     if (p->type == WEIGHT_F16)
-        multiply_all(p, (struct coding){FLOAT_BITS, SCALING_PLAIN});
+        multiply_all(p, panel_of(FLOAT_BITS, SCALING_PLAIN));
     else if (c.scaling == SCALING_OFFSET && c.bits == 4)
-        multiply_all(p, (struct coding){4, SCALING_OFFSET});
+        multiply_all(p, panel_of(4, SCALING_OFFSET));
     else if (c.scaling == SCALING_OFFSET)
-        multiply_all(p, (struct coding){5, SCALING_OFFSET});
+        multiply_all(p, panel_of(5, SCALING_OFFSET));
     else if (c.bits == 4)
-        multiply_all(p, (struct coding){4, SCALING_PLAIN});
+        multiply_all(p, panel_of(4, SCALING_PLAIN));
     else if (c.bits == 5)
-        multiply_all(p, (struct coding){5, SCALING_PLAIN});
+        multiply_all(p, panel_of(5, SCALING_PLAIN));
     else if (c.bits == 6)
-        multiply_all(p, (struct coding){6, SCALING_PLAIN});
+        multiply_all(p, panel_of(6, SCALING_PLAIN));
     else
-        multiply_all(p, (struct coding){8, SCALING_PLAIN});
+        multiply_all(p, panel_of(8, SCALING_PLAIN));
 }

@@ -40,6 +40,31 @@ INLINE vfloat spread_halves(const uint8_t *halves, int stride)
     return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(half)));
 }
 
+INLINE vword load_levels(const int8_t *levels)
+{
+    return load_words(levels);
+}
+
+INLINE vword look_up_bytes(vword levels, vword bytes)
+{
+    return (vword)vqtbl1q_u8((uint8x16_t)levels, (uint8x16_t)bytes);
+}
+
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
+{
+    (void)size;
+    vshort entries = {0};
+    unrolled_for (int i = 0; i < 2 * LANES; i++) {
+        entries[i] = book[((vshort)indices)[i]];
+    }
+    return (vword)entries;
+}
+
+INLINE vfloat each_twice(vfloat v)
+{
+    return vzip1q_f32(v, v);
+}
+
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
 {
     return vfmaq_f32(addend, a, b);

@@ -6,9 +6,17 @@
 
 #include "engine/cpu/kernels/codes.h"
 
+/* A panel has one scale for a group, perhaps an offset, and codes of at least 4 bits. */
+INLINE struct coding panel_of(int bits, enum weight_scaling scaling)
+{
+    return CODING(bits, scaling, CODES_PLAIN, bits, 0);
+}
+
 INLINE struct coding panel_coding(struct coding c, bool from_columns)
 {
-    return from_columns || c.scaling == SCALING_SPLIT ? (struct coding){8, SCALING_PLAIN} : c;
+    if (from_columns || has_halves(c))
+        return panel_of(8, SCALING_PLAIN);
+    return panel_of(MAX(c.bits, 4), has_minimums(c) ? SCALING_OFFSET : SCALING_PLAIN);
 }
 
 /* A code's new byte is the high half of code * slope + start, in 16 bits. */
@@ -61,17 +69,20 @@ INLINE void put_group(const vword *lines, struct scales s, struct panel *panel, 
                       int output, struct coding c)
 {
     vfloat peak = largest_weight(&s, c.bits), factor = steps_per_unit(peak, INT8_MAX * 256);
+    struct coding target = panel_coding(c, false);
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
-        vword codes = quad_codes(lines, quad, c.bits);
-        if (c.scaling == SCALING_SPLIT) {
+        vword codes = expand_quad(lines, quad, 0, c);
+        if (has_halves(c)) {
             struct regrid r = make_regrid(&s, quad / 4, factor, c.bits);
             codes = high_bytes(regrid_even(codes, r), regrid_odd(codes, r));
+        } else {
+            codes += 0x01010101U * (unsigned)(code_zero(target) - code_zero(c));
         }
-        store_words(&panel->quads[group][quad][output], biased(codes, panel_coding(c, false).bits));
+        store_words(&panel->quads[group][quad][output], biased(codes, target.bits));
     }
     store_floats(&panel->scales[group][output],
-                 c.scaling == SCALING_SPLIT ? peak * (1.0F / INT8_MAX) : s.scale[0]);
-    if (c.scaling == SCALING_OFFSET)
+                 has_halves(c) ? peak * (1.0F / INT8_MAX) : s.scale[0]);
+    if (has_minimums(target))
         store_floats(&panel->offsets[group][output], -s.offset[0]);
 }
 
@@ -99,28 +110,45 @@ INLINE void unpack_square(const struct row_list *list, int output, int group, in
                           struct panel *panel, struct coding c)
 {
     size_t groups = (size_t)list->width / GROUP_WEIGHTS;
-    vword lines[QUADS][LANES], first[LANES], second[LANES];
-    for (int line = 0; line < c.bits; line++)
-        gather_words(list->rows + output, (line * groups + group) * 4, lines[line]);
+    vword lines[QUADS][LANES], scales[2][LANES], offsets[2][LANES];
+    int halves = has_halves(c) ? 2 : 1;
     for (int i = 0; i < LANES; i++) {
         struct scales s = load_scales(list->rows[output + i], groups, (size_t)group, c);
-        first[i] = (vword)s.scale[0];
-        second[i] = (vword)(c.scaling == SCALING_OFFSET ? s.offset[0] : s.scale[1]);
+        unrolled_for (int half = 0; half < halves; half++) {
+            scales[half][i] = (vword)s.scale[half];
+            offsets[half][i] = (vword)s.offset[half];
+        }
+        if (has_book(c)) {
+            vword own[QUADS];
+            load_lines(list->rows[output + i], groups, (size_t)group, c, own);
+            unrolled_for (int line = 0; line < loaded_lines(c); line++) {
+                lines[line][i] = own[line];
+            }
+        }
     }
-    transpose_in_memory(first);
-    if (c.scaling != SCALING_PLAIN)
-        transpose_in_memory(second);
+    for (int line = 0; line < loaded_lines(c); line++) {
+        if (has_book(c))
+            transpose_in_memory(lines[line]);
+        else
+            gather_words(list->rows + output, (line * groups + group) * 4, lines[line]);
+    }
+    for (int half = 0; half < halves; half++) {
+        transpose_in_memory(scales[half]);
+        if (has_minimums(c))
+            transpose_in_memory(offsets[half]);
+    }
     for (int g = 0; g < MIN(LANES, (int)groups - group); g++) {
         vword own[QUADS];
-        unrolled_for (int line = 0; line < c.bits; line++) {
+        unrolled_for (int line = 0; line < loaded_lines(c); line++) {
             own[line] = lines[line][g];
         }
-        vfloat a = (vfloat)first[g], b = (vfloat)second[g];
-        float zero = (float)(1 << (c.bits - 1));
-        put_group(own,
-                  c.scaling == SCALING_OFFSET ? (struct scales){{a, a}, {b, b}}
-                                              : (struct scales){{a, b}, {a * zero, b * zero}},
-                  panel, place + g, output, c);
+        struct scales s;
+        unrolled_for (int half = 0; half < 2; half++) {
+            s.scale[half] = (vfloat)scales[half % halves][g];
+            s.offset[half] = has_minimums(c) ? (vfloat)offsets[half % halves][g]
+                                             : s.scale[half] * (float)code_zero(c);
+        }
+        put_group(own, s, panel, place + g, output, c);
     }
 }
 
@@ -156,11 +184,10 @@ INLINE void unpack_four(const uint8_t *const *rows, size_t groups, size_t group,
     vword lines[4][QUADS];
     struct regrid regrids[4][2];
     for (int i = 0; i < 4; i++) {
-        load_lines(rows[i], groups, group, c.bits, lines[i]);
+        load_lines(rows[i], groups, group, c, lines[i]);
         regrids[i][0] = make_regrid(&scales[i], 0, factor * factors[i], c.bits);
-        regrids[i][1] = c.scaling != SCALING_SPLIT
-                            ? regrids[i][0]
-                            : make_regrid(&scales[i], 1, factor * factors[i], c.bits);
+        regrids[i][1] = !has_halves(c) ? regrids[i][0]
+                                       : make_regrid(&scales[i], 1, factor * factors[i], c.bits);
     }
     unrolled_for (int quad = 0; quad < QUADS; quad++) {
         vshort columns[2][4];
@@ -214,9 +241,9 @@ INLINE void unpack_half_columns(const struct row_list *list, const float *factor
 
 KERNEL void unpack_rows(const struct row_list *list, int first_group, struct panel *panel)
 {
-#define ROWS_CASE(type, name, bits, scaling)                                                       \
+#define ROWS_CASE(type, name, ...)                                                                 \
     case type:                                                                                     \
-        unpack_integer_rows(list, first_group, panel, (struct coding){bits, scaling});             \
+        unpack_integer_rows(list, first_group, panel, CODING(__VA_ARGS__));                        \
         break;
     switch (list->type) {
         INTEGER_WEIGHT_TYPES(ROWS_CASE)
@@ -228,12 +255,12 @@ KERNEL void unpack_rows(const struct row_list *list, int first_group, struct pan
 KERNEL void unpack_columns(const struct row_list *list, const float *factors, int group,
                            struct panel *panels)
 {
-#define COLUMNS_CASE(type, name, bits, scaling)                                                    \
+#define COLUMNS_CASE(type, name, ...)                                                              \
     case type:                                                                                     \
-        unpack_integer_columns(list, factors, group, panels, (struct coding){bits, scaling});      \
+        unpack_integer_columns(list, factors, group, panels, CODING(__VA_ARGS__));                 \
         break;
     switch (list->type) {
-        INTEGER_WEIGHT_TYPES(COLUMNS_CASE)
+        ROUNDED_WEIGHT_TYPES(COLUMNS_CASE)
     default:
         unpack_half_columns(list, factors, group, panels);
     }

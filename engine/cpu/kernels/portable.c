@@ -49,6 +49,38 @@ INLINE vfloat spread_halves(const uint8_t *halves, int stride)
     return convert_halves(halves, 0);
 }
 
+INLINE vword load_levels(const int8_t *levels)
+{
+    return load_words(levels);
+}
+
+static __attribute__((noinline)) vword choose_bytes(vbyte from, vbyte numbers)
+{
+    for (int i = 0; i < 4 * LANES; i++)
+        numbers[i] = from[numbers[i]];
+    return (vword)numbers;
+}
+
+INLINE vword look_up_bytes(vword levels, vword bytes)
+{
+    return choose_bytes((vbyte)levels, (vbyte)bytes);
+}
+
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
+{
+    (void)size;
+    vshort entries = {0};
+    unrolled_for (int i = 0; i < 2 * LANES; i++) {
+        entries[i] = book[((vshort)indices)[i]];
+    }
+    return (vword)entries;
+}
+
+INLINE vfloat each_twice(vfloat v)
+{
+    return (vfloat){v[0], v[0], v[1], v[1]};
+}
+
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend)
 {
     return a * b + addend;

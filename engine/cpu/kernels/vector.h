@@ -15,16 +15,18 @@
 #define INLINE static inline TARGET __attribute__((always_inline))
 #define KERNEL static TARGET
 #ifdef KERNELS_ROLLED /* slower, but far quicker to compile */
-#define unrolled_for(...) for (__VA_ARGS__)
+#define UNROLLED
 #else
-#define unrolled_for(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
+#define unrolled_for(...) UNROLLED for (__VA_ARGS__)
 
 #define VECTOR_OF(type) type __attribute__((vector_size(LANES * 4)))
 typedef VECTOR_OF(float) vfloat;
 typedef VECTOR_OF(int32_t) vint;
 typedef VECTOR_OF(uint32_t) vword;
 typedef VECTOR_OF(uint16_t) vshort;
+typedef VECTOR_OF(uint8_t) vbyte;
 
 /* One value for each lane, from memory of any alignment. */
 INLINE vfloat load_halves(const uint8_t *halves);
@@ -32,6 +34,15 @@ INLINE vint load_bytes(const uint8_t *bytes);
 INLINE vint load_signed_bytes(const uint8_t *bytes);
 /* One f16 for each eight lanes; they are `stride` bytes apart, at most 6. */
 INLINE vfloat spread_halves(const uint8_t *halves, int stride);
+/* Sixteen bytes, as many times over as fit. */
+INLINE vword load_levels(const int8_t *levels);
+
+/* Each byte, which is under 16, is replaced by the one of such levels that it numbers. */
+INLINE vword look_up_bytes(vword levels, vword bytes);
+/* As groups.h describes it. */
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices);
+/* Lane i is lane i / 2 of `v`. */
+INLINE vfloat each_twice(vfloat v);
 
 INLINE vfloat fused(vfloat a, vfloat b, vfloat addend);
 INLINE vfloat larger(vfloat a, vfloat b);

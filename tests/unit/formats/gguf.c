@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "engine/formats/blocks.h"
+#include "engine/formats/repack.h"
 #include "engine/import/view.h"
-#include "engine/pack/repack.h"
 #include "tests/support/model_files.h"
 #include "tests/support/scratch.h"
 
@@ -89,7 +89,7 @@ static void assert_same(const float *values, const float *expected, size_t count
 Test(gguf, every_type_decodes_as_the_gguf_package_does)
 {
     cr_assert(open_file(TYPES_FILE), "%s", err.message);
-    for (enum tensor_type type = TENSOR_F16; type < TENSOR_TYPE_COUNT; type++) {
+    for (enum tensor_type type = TENSOR_F16; type <= TENSOR_MXFP4; type++) {
         if (type > TENSOR_BF16 && !tensor_type_is_quantized(type))
             continue;
         float values[MAX_VALUES], expected[MAX_VALUES];
@@ -99,34 +99,86 @@ Test(gguf, every_type_decodes_as_the_gguf_package_does)
     }
 }
 
-Test(gguf, seven_types_move_into_ours_without_rounding)
+/* The second row of two, from each of its blocks on. */
+static void assert_moves(struct view v, const float *expected)
+{
+    enum weight_type ours = repack_type(v.type);
+    for (int first = 0; first < v.width; first += tensor_formats[v.type].block_values) {
+        struct view rest = view_of_columns(v, first, v.width - first);
+        uint8_t row[MAX_VALUES];
+        float values[MAX_VALUES];
+        memset(row, 0x5a, sizeof row);
+        cr_assert(view_move_row(&rest, 1, row));
+        cr_assert_eq(row[row_bytes(ours, rest.width)], 0x5a);
+        row_decode(ours, row, rest.width, values);
+        assert_same(values, expected + v.width + first, rest.width, v.name);
+        view_read(&rest, 1, 1, values, 0);
+        assert_same(values, expected + v.width + first, rest.width, v.name);
+    }
+}
+
+static struct view two_rows(const struct tensor *t, int width)
+{
+    return (struct view){t->name,   t->data,       .type = t->type, .line_values = width,
+                         .rows = 2, .width = width};
+}
+
+Test(gguf, every_type_moves_into_ours_with_its_values_and_at_its_size)
 {
     cr_assert(open_file(TYPES_FILE), "%s", err.message);
-    int moved = 0;
-    for (enum tensor_type type = TENSOR_Q4_0; type < TENSOR_TYPE_COUNT; type++) {
-        float values[MAX_VALUES], expected[MAX_VALUES];
+    for (enum tensor_type type = TENSOR_Q4_0; type <= TENSOR_MXFP4; type++) {
+        float expected[MAX_VALUES];
         const struct tensor *t = sample_of(type, expected);
-        int width = (int)t->sizes[1];
-        struct view v = {
-            .data = t->data, .type = type, .line_values = width, .rows = 2, .width = width};
-        if (repack_type(type) == WEIGHT_TYPE_COUNT)
-            continue;
-        for (int first = 0; first < width; first += tensor_formats[type].block_values) {
-            struct view rest = view_of_columns(v, first, width - first);
-            _Alignas(4) uint8_t row[MAX_VALUES];
-            cr_assert(repack_row(type, view_row(&rest, 1), rest.width, row));
-            row_decode(repack_type(type), row, rest.width, values);
-            assert_same(values, expected + width + first, rest.width, t->name);
-        }
-        moved++;
+        assert_moves(two_rows(t, (int)t->sizes[1]), expected);
+        double growth = (double)row_bytes(repack_type(type), 512) / tensor_type_bytes(type, 512);
+        cr_expect_leq(growth, type == TENSOR_IQ1_S ? 1.17 : 1.04, "%s", t->name);
     }
-    cr_assert_eq(moved, 7);
+}
+
+Test(gguf, a_folders_mxfp4_is_read_as_transformers_reads_it)
+{
+    enum { WIDTH = 288 };
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    float expected[2 * WIDTH];
+    memcpy(expected, tensor_set_find(&set, "apart.decoded")->data, sizeof expected);
+    struct view v = two_rows(tensor_set_find(&set, "apart"), WIDTH);
+    v.type = TENSOR_MXFP4_APART;
+    v.exponents = v.data + WIDTH;
+    assert_moves(v, expected);
+
+    uint8_t row[WIDTH], exponents[WIDTH / 32] = {[8] = 255};
+    v.exponents = exponents;
+    cr_expect_not(view_move_row(&v, 0, row));
+}
+
+/* Two bytes of all ones are a NaN wherever they fall on a scale, and harmless anywhere else. */
+Test(gguf, a_row_is_refused_just_when_a_weight_is_not_a_number)
+{
+    cr_assert(open_file(TYPES_FILE), "%s", err.message);
+    for (enum tensor_type type = TENSOR_Q4_0; type <= TENSOR_MXFP4; type++) {
+        const struct tensor_format *f = &tensor_formats[type];
+        float values[MAX_VALUES];
+        const struct tensor *t = sample_of(type, values);
+        int refused = 0;
+        for (int at = 0; at < f->block_bytes; at += 2) {
+            uint8_t block[MAX_VALUES], row[MAX_VALUES];
+            memcpy(block, t->data, f->block_bytes);
+            memset(block + at, 0xff, 2);
+            bool moved = repack_row(type, block, f->block_values, row), finite = true;
+            row_decode(repack_type(type), row, f->block_values, values);
+            for (int i = 0; i < f->block_values; i++)
+                finite &= isfinite(values[i]) != 0;
+            cr_expect_eq(moved, finite, "%s, at %d", t->name, at);
+            refused += !moved;
+        }
+        cr_expect(refused || type == TENSOR_IQ1_M, "%s", t->name); /* whose f16 is scattered */
+    }
 }
 
 Test(gguf, quantised_matrices_are_read_by_columns_too)
 {
     cr_assert(open_file(TYPES_FILE), "%s", err.message);
-    for (enum tensor_type type = TENSOR_Q4_0; type < TENSOR_TYPE_COUNT; type++) {
+    for (enum tensor_type type = TENSOR_Q4_0; type <= TENSOR_MXFP4; type++) {
         float values[MAX_VALUES], expected[MAX_VALUES], turned[MAX_VALUES];
         const struct tensor *t = sample_of(type, expected);
         int rows = (int)t->sizes[1];

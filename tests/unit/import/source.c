@@ -166,8 +166,8 @@ Test(source, a_config_that_cannot_be_right_is_refused)
 Test(source, a_gguf_is_refused_by_its_architecture_or_type)
 {
     const char *path = scratch_copy(FAMILIES_FOLDER "llama.gguf", "model.gguf");
-    patch_after(path, "blk.1.attn_v.weight", 20, &(uint32_t){16}, 4);
-    assert_fails(reopen(path), "blk.1.attn_v.weight has the type IQ2_XXS");
+    patch_after(path, "blk.1.attn_v.weight", 20, &(uint32_t){41}, 4);
+    assert_fails(reopen(path), "blk.1.attn_v.weight has the type Q1_0");
     patch_text(path, "llama.block_count", "llama.block_cxxxx");
     assert_fails(reopen(path), "lacks llama.block_count");
     patch_text(path, "llama", "mamba");

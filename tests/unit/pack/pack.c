@@ -178,6 +178,54 @@ Test(pack, records_round_only_down_again)
     source_close(source);
 }
 
+/* Has a matrix of a GGUF's read as another type, of no more bytes. */
+static void retype(const char *path, const char *tensor, uint32_t number)
+{
+    patch_after(path, tensor, 20, &number, sizeof number);
+}
+
+enum { GGUF_Q4_0 = 2, GGUF_IQ4_NL = 20 };
+
+Test(pack, a_records_down_rows_are_never_of_an_imported_type)
+{
+    const char *path = scratch_copy(FAMILIES_FOLDER "powerinfer-llama/model.gguf", "model.gguf");
+    retype(path, "blk.0.ffn_up.weight", GGUF_IQ4_NL);
+    retype(path, "blk.0.ffn_down_t.weight", GGUF_IQ4_NL);
+    struct source *source = source_open(path, &err);
+    struct model *m = pack_and_open(path, &records, pool);
+    const struct ffn *f = &m->layers->ffn;
+    struct view down = view_transposed(*source_part(source, 0, PART_DOWN)->pieces);
+    cr_expect_eq(f->up.matrix.type, WEIGHT_IQ4_NL);
+    cr_expect_eq(relative_error(&f->up.matrix, source_part(source, 0, PART_UP)->pieces), 0);
+    cr_expect_eq(f->down.matrix.type, WEIGHT_Q5M);
+    cr_expect(relative_error(&f->down.matrix, &down) <= 0.045);
+    model_close(m);
+    source_close(source);
+}
+
+Test(pack, experts_keep_an_imported_type_only_if_all_have_it)
+{
+    const char *path = scratch_copy(FAMILIES_FOLDER "mixtral-early.gguf", "model.gguf");
+    for (int i = 0; i < 6; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "blk.0.ffn_%s.%d.weight", i < 3 ? "gate" : "up", i % 3);
+        retype(path, name, i == 5 ? GGUF_Q4_0 : GGUF_IQ4_NL);
+    }
+    struct source *source = source_open(path, &err);
+    struct model *m = pack_and_open(path, NULL, pool);
+    for (int i = 0; i < 3; i++) {
+        struct slice s = ffn_slice(&m->layers->experts.ffn, i);
+        cr_expect_eq(s.gate.matrix.type, WEIGHT_IQ4_NL);
+        cr_expect_eq(
+            relative_error(&s.gate.matrix, source_part(source, 0, PART_EXPERT_GATE)->pieces + i),
+            0);
+        cr_expect(relative_error(&s.up.matrix,
+                                 source_part(source, 0, PART_EXPERT_UP)->pieces + i) <= 0.045);
+    }
+    model_close(m);
+    source_close(source);
+}
+
 /* Only a layer of over 256 MiB is made in pieces. */
 Test(pack, shuffled_rows_made_in_pieces_equal_those_made_at_once)
 {

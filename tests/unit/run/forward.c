@@ -37,7 +37,8 @@ Test(forward, every_weight_type_matches_the_reference)
 {
     struct synthetic spec = synthetic_swiglu();
     for (spec.type = 0; spec.type < WEIGHT_TYPE_COUNT; spec.type++)
-        for (spec.slice_neurons = 0; spec.slice_neurons <= 256; spec.slice_neurons += 256)
+        for (spec.slice_neurons = weight_type_is_imported(spec.type) ? 256 : 0;
+             spec.slice_neurons <= 256; spec.slice_neurons += 256)
             check(spec.slice_neurons ? "slices" : "records", spec, KV_F16, 8);
     spec.type = WEIGHT_Q4;
     spec.slice_neurons = 96;
@@ -54,7 +55,8 @@ Test(forward, every_activation_matches_the_reference)
         spec.type = WEIGHT_F16;
         spec.activation = a;
         spec.activation_threshold = a == ACTIVATION_CLAMPED_SWIGLU;
-        for (spec.slice_neurons = 0; spec.slice_neurons <= 256; spec.slice_neurons += 256)
+        for (spec.slice_neurons = weight_type_is_imported(spec.type) ? 256 : 0;
+             spec.slice_neurons <= 256; spec.slice_neurons += 256)
             check("activation", spec, KV_F16, 3);
     }
 }

@@ -50,8 +50,8 @@ Test(weights, rounding_beats_one_grid_and_heeds_importance)
         values[i] = (float)(0.02 * radius * cos(2 * M_PI * random_unit(&random)));
         importance[i] = i % 16 ? 1 : 100;
     }
-    for (enum weight_type type = 0; type < WEIGHT_TYPE_COUNT; type++) {
-        const struct weight_format *f = &weight_formats[type];
+    for (enum weight_type type = 0; !weight_type_is_imported(type); type++) {
+        const struct coding *f = &weight_formats[type];
         cr_expect(rounding_error(type, values, NULL, NULL) < 0.9 * one_grid[f->bits], "%s",
                   f->name);
         if (f->bits < 8)
@@ -64,7 +64,7 @@ Test(weights, rounding_beats_one_grid_and_heeds_importance)
 Test(weights, flat_and_hostile_rows_stay_finite)
 {
     static const float flats[] = {0, 1, -3, 1e-3F}, hostile[] = {NAN, INFINITY, -3e38F, 1e-42F};
-    for (enum weight_type type = 0; type < WEIGHT_TYPE_COUNT; type++) {
+    for (enum weight_type type = 0; !weight_type_is_imported(type); type++) {
         for (int k = 0; k < 4; k++) {
             float values[WIDTH];
             uint8_t row[2 * WIDTH];
