@@ -42,6 +42,8 @@ static uint64_t sibling_bytes(const struct loaded_model *large, const char *name
                                 ? source_open(stored.source, &ignored)
                                 : NULL;
     uint64_t bytes = source ? pack_bytes(source, PRECISION_Q4, FORM_MATRICES) : 0;
+    for (int i = 0; source && i < source_info(source)->shape.layers; i++)
+        bytes = source_info(source)->layers[i].mixer.recurrence.heads ? 0 : bytes;
     struct tokenizer *tokenizer =
         bytes && bytes <= most ? tokenizer_open(source_info(source)->path, &ignored) : NULL;
     bool suits = tokenizer && share_vocabulary(tokenizer, large->tokenizer);

@@ -284,7 +284,7 @@ static bool start_within(struct runtime *r, uint64_t ram_limit, struct error *er
 }
 
 /* A plan that reads from disk fills all the RAM that it is given, so it is made again for less.
- * That changes no result, as another split with a GPU would. */
+ * With a GPU that could change the split, and so the reply. */
 static bool make_room_for_guesser(struct runtime *r, struct error *err)
 {
     uint64_t needed = r->guessing.ram_bytes, budget = r->planning.ram_budget;
@@ -336,7 +336,11 @@ bool runtime_gpu_failed(const struct runtime *r)
 bool runtime_leave_gpu(struct runtime *r, struct error *err)
 {
     give_up_gpu(r, gpu_last_fault(r->gpu), err);
-    return start(r, NULL, err);
+    if (!start(r, NULL, err))
+        return false;
+    bool is_short = r->guessing.ram_bytes && !r->ram_limit &&
+                    r->planning.ram_bytes + r->guessing.ram_bytes > r->planning.ram_budget;
+    return !is_short || open_guessing(r, "lookup", err);
 }
 
 bool runtime_preview(const struct runtime *r, const char *machine, struct planning *out,

@@ -9,6 +9,7 @@
 #include "engine/disk/queue.h"
 #include "engine/disk/tier.h"
 #include "engine/model/parts.h"
+#include "engine/run/expert_tiers.h"
 #include "engine/run/session.h"
 #include "planner/cost.h"
 
@@ -137,7 +138,7 @@ static void take_gpu_sizes(struct workload *w, const struct planning_request *re
     }
     w->head_bytes = gpu_head_bytes(&job);
     w->vram_scratch_bytes = gpu_scratch_bytes(&job);
-    w->ram_scratch_bytes += gpu_pinned_bytes(&job);
+    w->ram_scratch_bytes += gpu_pinned_bytes(&job) + expert_tiers_moving_bytes(job.model);
 }
 
 void workload_fill(struct workload *w, const struct planning_request *request,

@@ -167,11 +167,12 @@ static bool find_context(struct generation *g, struct error *err)
         return false;
     prompt_find_partings(&g->prompt, g->runtime->model, g->request);
     int shared = context_cache_find(g->tools->contexts, g->runtime, g->request, &g->prompt);
-    if (piece_end(g, 0)) {
-        int whole = 0;
-        while (piece_end(g, whole) <= MIN(shared, tokens->count - 1))
+    /* State that cannot be cut goes back further, to a snapshot, which may lie inside a piece. */
+    for (int whole = -1; piece_end(g, 0) && shared != whole;) {
+        for (whole = 0; piece_end(g, whole) <= MIN(shared, tokens->count - 1);)
             whole = piece_end(g, whole);
-        session_truncate(g->runtime->session, shared = whole);
+        session_truncate(g->runtime->session, whole);
+        session_tokens(g->runtime->session, &shared);
     }
     int count;
     const int32_t *cached = session_tokens(g->runtime->session, &count);

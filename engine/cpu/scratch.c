@@ -4,7 +4,7 @@
 /* The sizes that only scratch needs, over all layers. */
 struct needs {
     size_t tasks, rounded_bytes; /* of one FFN; the second for one token */
-    size_t queries, keys;        /* floats for one token, in `q` and `mix`, and in `k` */
+    size_t queries, keys;        /* floats for one token, in `q` and in `k` */
     size_t values, gates, mix;   /* and in the buffers so named */
     size_t record_neurons;
     bool parallel, shares, half_records;

@@ -7,11 +7,27 @@
 enum {
     ROUND_TOKENS = MAX_DECODE_TOKENS, /* from one round of moves to the next */
     ROUND_SWAPS = 2 * ROUND_TOKENS,   /* the most, at one boundary of one layer */
+    MOVING_BYTES = 64 << 20,          /* into VRAM in one round: about 3 ms of a PCIe 4 link */
 };
 
 #define DECAY 0.97857206F /* a half-life of 32 tokens */
 /* In uses for each token: a lead of more than two recent uses, so that chance moves little. */
 #define CLEAR_GAIN 0.05F
+
+static size_t expert_bytes(const struct layer *l)
+{
+    return ffn_stored_bytes(&l->experts.ffn, l->experts.ffn.slice_neurons);
+}
+
+size_t expert_tiers_moving_bytes(const struct model *model)
+{
+    size_t largest = 0, all = 0;
+    for (const struct layer *l = model->layers; l < model->layers + model->shape.layers; l++) {
+        largest = MAX(largest, expert_bytes(l));
+        all += expert_bytes(l) * MIN(l->experts.count / 2, ROUND_SWAPS);
+    }
+    return MIN(MAX(largest, MOVING_BYTES), all);
+}
 
 static void place_layer(struct expert_tiers *t, int layer, struct layer_placement place)
 {
@@ -116,16 +132,24 @@ bool expert_tiers_follow(struct expert_tiers *t, int position, struct tally *tal
     t->next_move = round_end(position);
     if (t->follows_in_vram && !finish_moves(t, err))
         return false;
-    for (int layer = 0; layer < t->model->shape.layers; layer++) {
-        for (int swaps = 0; swaps < ROUND_SWAPS && swap_into(t, layer, TIER_VRAM); swaps++)
-            tallies[layer].moves++;
-        for (int swaps = 0; swaps < ROUND_SWAPS && swap_into(t, layer, TIER_RAM); swaps++)
-            tallies[layer].moves++;
+    /* The layers take turns, so that each makes its best moves before the room runs out. */
+    size_t room = t->follows_in_vram ? expert_tiers_moving_bytes(t->model) : 0;
+    bool moved = true;
+    for (int turn = 0; moved && turn < ROUND_SWAPS; turn++) {
+        moved = false;
+        for (int layer = 0; layer < t->model->shape.layers; layer++) {
+            size_t bytes = expert_bytes(&t->model->layers[layer]);
+            bool into_vram = bytes <= room && swap_into(t, layer, TIER_VRAM);
+            bool into_ram = swap_into(t, layer, TIER_RAM);
+            room -= into_vram * bytes;
+            tallies[layer].moves += into_vram + into_ram;
+            moved |= into_vram || into_ram;
+        }
     }
     return true;
 }
 
 int expert_tiers_room(const struct expert_tiers *t, int position)
 {
-    return t->follows_in_vram ? round_end(position) - position : MAX_DECODE_TOKENS;
+    return t->follows && t->gpu ? round_end(position) - position : MAX_DECODE_TOKENS;
 }

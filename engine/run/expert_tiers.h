@@ -25,6 +25,10 @@ bool expert_tiers_open(struct expert_tiers *t, const struct model *model,
                        const struct session_options *options, struct error *err);
 void expert_tiers_close(struct expert_tiers *t);
 
+/* While an expert is on its way to VRAM, the one that it replaces is in RAM too. This is the most
+ * RAM that takes. */
+size_t expert_tiers_moving_bytes(const struct model *model);
+
 /* Counts one token's routes, [layers][extremes.experts_used]. */
 void expert_tiers_count(struct expert_tiers *t, const struct route *routes);
 /* Before a decoding step: makes the moves that are due, and adds them to `tallies` [layers]. */

@@ -137,6 +137,10 @@ uint64_t small_model_bytes(const struct model *model, int threads)
 struct guesser *small_model_open(const struct model *model, int vocabulary, struct pool *pool,
                                  struct error *err)
 {
+    if (model_extremes(model).recurrent) {
+        fail(err, "a recurrent model cannot take back a wrong guess; choose another guesser");
+        return NULL;
+    }
     struct state_size size = small_size(model);
     struct session_options options = {size.context, size.batch, size.kv, .pool = pool};
     struct small_model *m = calloc(1, sizeof *m);

@@ -102,18 +102,21 @@ static bool read_header(const struct session *s, const struct mapping *file, con
     return file->size == size || fail(err, "%s is damaged: it has the wrong length", path);
 }
 
-struct cursor {
-    const struct mapping *file;
-    size_t at;
-    uint64_t sum;
-};
-
-static const uint8_t *take(struct cursor *c, size_t size)
+/* All of it is checked before any is used: a NaN would spoil even the slots that nothing holds. */
+static bool is_intact(const struct mapping *file, uint64_t sum)
 {
-    const uint8_t *bytes = c->file->data + c->at;
-    c->sum += archive_sum(c->at, bytes, size);
-    c->at += size;
-    return bytes;
+    enum { PIECE_BYTES = 4 << 20 };
+    for (size_t at = offsetof(struct context_header, count); at < file->size; at += PIECE_BYTES) {
+        size_t size = MIN(PIECE_BYTES, file->size - at);
+        sum -= archive_sum(at, file->data + at, size);
+        mapping_release(file->data + at, size);
+    }
+    return sum == 0;
+}
+
+static const uint8_t *take(const uint8_t **next, size_t size)
+{
+    return (*next += size) - size;
 }
 
 static bool restore(struct session *s, const struct mapping *file, const char *path,
@@ -123,11 +126,13 @@ static bool restore(struct session *s, const struct mapping *file, const char *p
     if (!read_header(s, file, path, &header, err))
         return false;
     int count = (int)header.count;
-    struct cursor c = {file, sizeof header, sum_of_counts(&header)};
-    memcpy(s->tokens, take(&c, count * sizeof *s->tokens), count * sizeof *s->tokens);
+    const uint8_t *next = file->data + sizeof header;
+    if (!is_intact(file, header.sum))
+        return fail(err, "%s is damaged: its contents have changed", path);
+    memcpy(s->tokens, take(&next, count * sizeof *s->tokens), count * sizeof *s->tokens);
     for (int layer = 0; layer < s->model->shape.layers; layer++) {
         size_t size = layer_bytes(s, layer, count);
-        const uint8_t *bytes = take(&c, size);
+        const uint8_t *bytes = take(&next, size);
         if (size && !state_import(s, layer, count, bytes, err))
             return false;
         mapping_release(bytes, size);
@@ -138,10 +143,8 @@ static bool restore(struct session *s, const struct mapping *file, const char *p
         if (!bytes)
             return fail_memory(err);
         s->snapshots[s->snapshot_count++] =
-            (struct snapshot){(int)header.snapshots[i], memcpy(bytes, take(&c, size), size)};
+            (struct snapshot){(int)header.snapshots[i], memcpy(bytes, take(&next, size), size)};
     }
-    if (c.sum != header.sum)
-        return fail(err, "%s is damaged: its contents have changed", path);
     for (int i = 0; i < count; i++)
         if (s->tokens[i] < 0 || s->tokens[i] >= s->model->shape.vocabulary)
             return fail(err, "%s is damaged: it has a token that the model lacks", path);

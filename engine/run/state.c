@@ -54,10 +54,10 @@ void state_will_write(struct session *s, int end)
     }
 }
 
-/* The positions that are kept. A window keeps enough for the last token to be read again. */
+/* The first position that the next token will see. */
 static int first_kept(const struct attention *a, int count)
 {
-    return a->window ? MAX(count - a->window, 0) : 0;
+    return a->window ? MAX(count + 1 - a->window, 0) : 0;
 }
 
 static size_t kept_tiles(const struct attention *a, int count)
@@ -126,7 +126,7 @@ bool state_export(struct session *s, int layer, uint8_t *out, struct error *err)
 bool state_import(struct session *s, int layer, int count, const uint8_t *in, struct error *err)
 {
     if (first_kept(&s->model->layers[layer].mixer.attention, count))
-        s->earliest_cut = count - 1;
+        s->earliest_cut = count;
     return copy_layer(s, layer, count, (uint8_t *)in, false, err);
 }
 

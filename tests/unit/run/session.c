@@ -130,6 +130,15 @@ Test(session, a_damaged_or_stale_context_is_ignored)
         cr_expect_not(session_restore(r.session, path, &err), "cut at %zu", at);
         cr_expect_eq(cached(&r), 0);
     }
+    reused_by_sync(&other, 20);
+    cr_assert(session_save(other.session, path, NULL, &err));
+    buffer_truncate(&good, 0);
+    cr_assert(file_read(path, 1 << 24, &good, &err));
+    memset(good.data + 1000, 0xff, good.size - 1000); /* as f16, that is NaN */
+    cr_assert(file_write(path, good.data, good.size, &err));
+    cr_expect_not(session_restore(other.session, path, &err));
+    reused_by_sync(&other, 19);
+    expect_as_if_fresh(&other, 19);
     buffer_free(&good);
     rig_close(&r), rig_close(&other);
 }
