@@ -36,9 +36,44 @@ static double fetched_steps(const struct layer_load *load, struct layer_split sp
     return curve_total(&load->fetched) - curve_at(&load->fetched, load->steps - split.disk_steps);
 }
 
-double cost_layer_seconds(const struct layer_load *load, struct layer_split split,
-                          const struct machine *m)
+/* The next term of a binomial expansion of (a + b)^count: from that with `power` bs, less the as.
+ */
+static double next_term(double term, double b, int power, int count)
 {
+    return term * b * (count - power) / (power + 1);
+}
+
+/* Each of a token's experts is taken to fall in a tier by that tier's share of all routings. */
+static double routed_seconds(const struct layer_load *load, struct layer_split split,
+                             const struct machine *m)
+{
+    double all = curve_total(&load->chosen), seconds = 0;
+    double on_gpu = curve_at(&load->chosen, split.gpu_steps) / all;
+    double on_disk = fetched_steps(load, split) / all, in_ram = fmax(1 - on_gpu - on_disk, 0);
+    bool shared = split.gpu_attention && split.gpu_steps < load->steps;
+    double handoff = shared ? m->handoff_seconds : 0;
+    double gpu_each = split.gpu_steps ? load->chosen_bytes / m->vram_bytes_per_s : 0;
+    double cpu_each = load->chosen_bytes / m->ram_bytes_per_s;
+    double disk_each = split.disk_steps ? cost_fetch_seconds(load, m) : 0;
+    double disk_term = 1;
+    for (int disk = 0; disk <= load->routed && disk_term > 0; disk++) {
+        int rest = load->routed - disk;
+        double term = disk_term;
+        for (int gpu = 0; gpu <= rest && term > 0; gpu++) {
+            double cpu = fmax((load->routed - gpu) * cpu_each, disk * disk_each) + handoff;
+            seconds += term * pow(in_ram, rest - gpu) * fmax(gpu * gpu_each, cpu);
+            term = next_term(term, on_gpu, gpu, rest);
+        }
+        disk_term = next_term(disk_term, on_disk, disk, load->routed);
+    }
+    return seconds;
+}
+
+double cost_ffn_seconds(const struct layer_load *load, struct layer_split split,
+                        const struct machine *m)
+{
+    if (load->routed && (split.disk_steps || split.gpu_steps % load->steps))
+        return routed_seconds(load, split, m);
     double gpu_bytes = cost_read_bytes(load, split.gpu_steps);
     double gpu = split.gpu_steps ? gpu_bytes / m->vram_bytes_per_s : 0;
     double cpu = (cost_read_bytes(load, load->steps) - gpu_bytes) / m->ram_bytes_per_s;
@@ -46,7 +81,13 @@ double cost_layer_seconds(const struct layer_load *load, struct layer_split spli
         cpu = fmax(cpu, fetched_steps(load, split) * cost_fetch_seconds(load, m));
     if (split.gpu_attention && split.gpu_steps < load->steps)
         cpu += cost_handoff_seconds(load, m);
-    return cost_attention_seconds(load, split.gpu_attention, m) + fmax(gpu, cpu);
+    return fmax(gpu, cpu);
+}
+
+double cost_layer_seconds(const struct layer_load *load, struct layer_split split,
+                          const struct machine *m)
+{
+    return cost_attention_seconds(load, split.gpu_attention, m) + cost_ffn_seconds(load, split, m);
 }
 
 uint64_t cost_attention_bytes(const struct layer_load *load)

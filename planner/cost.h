@@ -12,8 +12,12 @@ double cost_head_seconds(const struct workload *w, bool on_gpu, const struct mac
 /* What sharing the layer between the devices takes. */
 double cost_handoff_seconds(const struct layer_load *load, const struct machine *m);
 
-/* Attention, then the slower of the GPU's neurons and the CPU's with their hand-off. The CPU's
- * take as long as computing them or fetching them, whichever is slower. */
+/* The slower of the GPU's neurons and the CPU's with their hand-off. The CPU's
+ * take as long as computing them or fetching them, whichever is slower. A token's few
+ * experts may fall anywhere, so for a mixture this is the mean over all the ways that they can. */
+double cost_ffn_seconds(const struct layer_load *load, struct layer_split split,
+                        const struct machine *m);
+/* The same with attention. */
 double cost_layer_seconds(const struct layer_load *load, struct layer_split split,
                           const struct machine *m);
 

@@ -5,6 +5,7 @@
 #include "planner/cost.h"
 
 #define NEARLY 1e-6
+enum { MOST_ROUTING_ROWS = 16 };
 
 /* GLPK counts columns from 1. Those of the whole plan come first, then each layer's. */
 enum { HEAD_ON_GPU = 1, DISK_IN_USE, FIRST_LAYER_COLUMN };
@@ -137,6 +138,25 @@ static void limit_by_gpu(const struct formulation *f, int layer)
         at_least(f->lp, 0, picked, count);
 }
 
+/* The rows above price an average token, which flatters a mixture. Its true time is convex for as
+ * long as it falls, so a line through two neighbouring points of that part lies below all of it. */
+static void limit_by_routing(const struct formulation *f, int layer)
+{
+    const struct layer_load *load = &f->problem->workload->layers[layer];
+    const struct machine *m = f->problem->machine;
+    int stride = (int)divide_up(load->steps, MOST_ROUTING_ROWS);
+    for (int at = 0; at + 1 < load->steps; at += stride) {
+        double here = cost_ffn_seconds(load, (struct layer_split){true, at, 0}, m);
+        double slope = cost_ffn_seconds(load, (struct layer_split){true, at + 1, 0}, m) - here;
+        if (slope >= 0)
+            break;
+        at_least(f->lp, 0,
+                 TERMS({column(layer, FFN_TIME), 1},
+                       {column(layer, SPLIT), (slope * at - here) / f->score_unit},
+                       {column(layer, GPU_STEPS), -slope / f->score_unit}));
+    }
+}
+
 /* Here FFN_TIME stands for the firings that stay on the CPU, and a split layer has GPU neurons. */
 static void limit_by_firings(const struct formulation *f, int layer)
 {
@@ -205,6 +225,8 @@ static void add_layer_score(const struct formulation *f, int layer)
     add_to_score(f, column(layer, ATTENTION), cost_attention_seconds(load, true, m) - on_cpu);
     add_to_score(f, column(layer, WHOLE), cost_read_bytes(load, load->steps) / m->vram_bytes_per_s);
     limit_by_gpu(f, layer);
+    if (load->routed)
+        limit_by_routing(f, layer);
 }
 
 /* The bytes that go to the GPU, which are also the bytes that RAM is spared. */
@@ -313,8 +335,7 @@ static double ffn_score(const struct formulation *f, int layer, struct layer_spl
                f->all_firings;
     if (f->problem->goal != GOAL_TIME || split.gpu_steps == load->steps)
         return 0;
-    return cost_layer_seconds(load, split, m) -
-           cost_attention_seconds(load, split.gpu_attention, m);
+    return cost_ffn_seconds(load, split, m);
 }
 
 static void encode_layer(const struct formulation *f, int layer, struct layer_split split,

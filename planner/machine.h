@@ -28,7 +28,11 @@ struct rating {
 
 /* No memory at all, with the disk and the delays of an ordinary recent computer. */
 struct rating rating_default(void);
-/* pc-high, pc-low or a100. False for any other name. */
+/* A card in a typical computer, or one of PowerInfer's. Case, spaces and dashes do not count. */
 bool rating_preset(const char *name, struct rating *out);
+/* The presets' names in turn, and then NULL. */
+const char *rating_preset_name(int index);
+/* The rated speed of the slowest common card with this much memory, or else of the largest. */
+double rating_card_gb_per_s(uint64_t vram_bytes);
 /* What is left for a model once the system and the driver have had their part. */
 struct machine machine_from_rating(const struct rating *r);

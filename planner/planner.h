@@ -25,6 +25,7 @@ struct layer_load {
     double attention_read_bytes; /* of the three, for one token */
 
     int steps;
+    int routed;            /* in a mixture, the steps that each token uses; otherwise 0 */
     uint64_t step_bytes;   /* what a step of neurons takes in RAM or VRAM */
     uint64_t pinned_bytes; /* the part of that which stays in RAM when the step is on disk */
     uint64_t short_bytes;  /* how much less the last step takes, though not in VRAM */

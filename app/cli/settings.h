@@ -21,7 +21,13 @@
 /* As a seed: a new one for every reply. */
 #define SEED_RANDOM UINT64_MAX
 
-enum { DEFAULT_CONTEXT = 8192, MAX_STOPS = 16, GPU_OFF = -1, OPTION_LIMIT = 128 };
+enum {
+    DEFAULT_CONTEXT = 8192,
+    LONGEST_DEFAULT_CONTEXT = 32768,
+    MAX_STOPS = 16,
+    GPU_OFF = -1,
+    OPTION_LIMIT = 128
+};
 
 struct stop_list {
     const char *texts[MAX_STOPS];

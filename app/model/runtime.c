@@ -55,7 +55,6 @@ static struct planning_request request_for(const struct runtime *r)
         .selectors = r->held,
         .sparsity = r->selectors ? r->budget : 0,
         .context = r->context,
-        .batch = MIN(session_usual_batch(r->model->model), r->context),
         .kv = r->kv,
         .method = method_named(r->settings.placement),
         .vram_bytes = BUDGET_AUTOMATIC,
@@ -68,6 +67,8 @@ static struct planning_request request_within_budgets(const struct runtime *r)
 {
     struct planning_request request = request_for(r);
     request.context_may_shrink = !r->settings.context;
+    if (!r->settings.context)
+        request.longest_context = MIN(request.model->shape.max_positions, LONGEST_DEFAULT_CONTEXT);
     request.vram_bytes = budget_of(r->settings.vram);
     request.ram_bytes = r->ram_limit ? r->ram_limit : budget_of(r->settings.ram);
     return request;

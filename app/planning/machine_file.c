@@ -103,7 +103,7 @@ static bool set_like(struct parser *p, const char *value, struct error *err)
         return fail(err, "like must come before the figures that it would replace");
     struct rating named = *p->rating;
     if (!rating_preset(value, p->rating))
-        return fail(err, "like takes pc-high, pc-low or a100, not '%s'", value);
+        return fail(err, "like takes a name such as pc-high or rtx3060, not '%s'", value);
     memcpy(p->rating->name, named.name, sizeof named.name);
     return true;
 }
@@ -183,13 +183,27 @@ bool machine_file_parse(const void *bytes, size_t size, const char *path, struct
     return ok && is_complete(out, path, err);
 }
 
+static bool refuse_name(const char *name, struct error *err)
+{
+    struct suggestion nearest = suggestion_for(name, strlen(name));
+    struct buffer all = {0};
+    for (int i = 0; rating_preset_name(i); i++) {
+        suggestion_offer(&nearest, rating_preset_name(i));
+        buffer_printf(&all, " %s", rating_preset_name(i));
+    }
+    fail_usage(err, "there is no machine '%s'%s%s%s\nGive a file, or one of:%s", name,
+               nearest.word ? "; did you mean " : "", nearest.word ? nearest.word : "",
+               nearest.word ? "?" : "", buffer_text(&all));
+    buffer_free(&all);
+    return false;
+}
+
 bool machine_file_find(const char *name_or_path, struct rating *out, struct error *err)
 {
     if (rating_preset(name_or_path, out))
         return true;
     if (!file_exists(name_or_path))
-        return fail_usage(err, "there is no machine '%s'; give pc-high, pc-low, a100 or a file",
-                          name_or_path);
+        return refuse_name(name_or_path, err);
     struct buffer bytes = {0};
     bool ok = file_read(name_or_path, MACHINE_FILE_LIMIT_BYTES, &bytes, err) &&
               machine_file_parse(buffer_text(&bytes), bytes.size, name_or_path, out, err);

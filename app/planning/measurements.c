@@ -131,7 +131,7 @@ bool measurements_take(const struct planning_request *request, bool with_disk, s
             return false;
     }
 
-    if (!m->vram_bytes)
+    if (!m->vram_bytes || !request->gpu)
         return true;
     struct subject gpu = {.figures = {{"bytes_per_s", &m->vram_bytes_per_s},
                                       {"handoff_seconds", &m->handoff_seconds},

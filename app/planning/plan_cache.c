@@ -26,8 +26,9 @@ static void describe_curve(struct buffer *b, const struct curve *c)
 
 static void describe_layer(struct buffer *b, const struct layer_load *l)
 {
-    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes, l->kv_bytes,    (uint64_t)l->steps,
-                        l->short_bytes,     l->step_bytes,      l->pinned_bytes};
+    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes, l->kv_bytes,
+                        (uint64_t)l->steps, l->short_bytes,     l->step_bytes,
+                        l->pinned_bytes,    (uint64_t)l->routed};
     double reads[] = {l->attention_read_bytes, l->always_bytes, l->chosen_bytes, l->disk_bytes,
                       l->disk_reads};
     ADD(b, sizes);

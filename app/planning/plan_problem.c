@@ -14,13 +14,18 @@
 #include "engine/run/session.h"
 #include "planner/cost.h"
 
+/* A split that is predicted to gain less than this is not worth its hand-offs' uncertainty. */
+#define LEAST_SPLIT_GAIN 1.15
 #define USUAL_RAM_GB_PER_S 20
 enum {
     SHORT_CONTEXT = 512,
     LEAST_CONTEXT = 256,
     RAM_PER_KV = 8,
     LEAST_BATCH = 64,
-    RAM_PER_BATCH = 64
+    RAM_PER_BATCH = 64,
+    MEMORY_PER_LONG_KV = 10,
+    STREAMING_BATCH = 2048, /* weights that are not on the card cross to it once for each batch */
+    MEMORY_PER_STREAMING = 12,
 };
 
 /* Keeps the leading bits, so that a cached plan outlives small changes in what is free. */
@@ -57,6 +62,12 @@ static bool find_this_machine(struct plan_problem *s, struct error *err)
                                ? request->ram_bytes
                                : steadied(memory_available("") / 20 * 19);
     snprintf(s->machine_name, sizeof s->machine_name, "this computer");
+    if (!request->gpu && request->supposes_gpu) {
+        s->machine.vram_bytes = request->vram_bytes;
+        s->machine.vram_bytes_per_s =
+            rating_card_gb_per_s(request->vram_bytes) * 1e9 * MACHINE_VRAM_EFFICIENCY;
+        snprintf(s->machine_name, sizeof s->machine_name, "this computer, if it had a card");
+    }
     if (!request->gpu)
         return true;
     snprintf(s->machine_name, sizeof s->machine_name, "this computer (%.72s)",
@@ -121,12 +132,61 @@ static bool shrink(struct plan_problem *s)
     return true;
 }
 
+static bool fits_on_card(const struct plan_problem *s)
+{
+    const struct workload *w = &s->workload;
+    uint64_t bytes = w->head_bytes + w->vram_scratch_bytes;
+    for (const struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++)
+        bytes += cost_layer_vram(l, (struct layer_split){true, l->steps, 0});
+    return bytes <= s->machine.vram_bytes;
+}
+
+enum fit { FIT_NOWHERE, FIT_WITH_DISK, FIT_IN_MEMORY, FIT_ON_CARD };
+
+static enum fit find_fit(struct plan_problem *s)
+{
+    fill_workload(s);
+    if (fits_on_card(s))
+        return FIT_ON_CARD;
+    if (workload_bytes(&s->workload) <= room_bytes(s))
+        return FIT_IN_MEMORY;
+    return workload_core_bytes(&s->workload) <= room_bytes(s) ? FIT_WITH_DISK : FIT_NOWHERE;
+}
+
+/* It must cost little of the memory that it lies in, and push no weights into a slower tier. */
+static void grow_context(struct plan_problem *s, enum fit fit)
+{
+    struct planning_request *request = &s->request;
+    uint64_t memory = s->machine.vram_bytes ? s->machine.vram_bytes : s->machine.ram_bytes;
+    int least = request->context;
+    for (request->context = request->longest_context; request->context > least;
+         request->context /= 2)
+        if (find_fit(s) == fit && workload_kv_bytes(&s->workload) < memory / MEMORY_PER_LONG_KV)
+            return;
+    request->context = least;
+}
+
+static void grow_batch(struct plan_problem *s)
+{
+    struct planning_request *request = &s->request;
+    const struct workload *w = &s->workload;
+    int least = request->batch;
+    fill_workload(s);
+    uint64_t most_ram = w->ram_scratch_bytes + s->machine.ram_bytes / MEMORY_PER_STREAMING;
+    for (request->batch = MIN(STREAMING_BATCH, request->context); request->batch > least;
+         request->batch /= 2)
+        if (find_fit(s) == FIT_IN_MEMORY && w->ram_scratch_bytes <= most_ram &&
+            w->vram_scratch_bytes <= s->machine.vram_bytes / MEMORY_PER_STREAMING)
+            return;
+    request->batch = least;
+}
+
 bool plan_problem_open(struct plan_problem *s, const struct planning_request *request,
                        struct error *err)
 {
     *s = (struct plan_problem){.request = *request};
     if (!request->batch)
-        s->request.batch = SESSION_DEFAULT_BATCH;
+        s->request.batch = MIN(session_usual_batch(request->model), request->context);
     if (!(request->machine ? find_other_machine(s, err) : find_this_machine(s, err)))
         return false;
     s->workload.layers = calloc((size_t)request->model->shape.layers, sizeof(struct layer_load));
@@ -137,6 +197,12 @@ bool plan_problem_open(struct plan_problem *s, const struct planning_request *re
         s->machine.vram_bytes = 0;
     for (fill_workload(s); shrink(s); fill_workload(s))
         continue;
+    enum fit fit = find_fit(s);
+    if (fit >= FIT_IN_MEMORY && s->request.context == request->context)
+        grow_context(s, fit);
+    if (fit == FIT_IN_MEMORY && s->machine.vram_bytes && !request->batch)
+        grow_batch(s);
+    fill_workload(s);
     return true;
 }
 
@@ -151,6 +217,19 @@ void plan_problem_close(struct plan_problem *s)
 bool plan_problem_fits_in_ram(const struct plan_problem *s)
 {
     return workload_bytes(&s->workload) <= s->machine.ram_bytes;
+}
+
+int plan_problem_longest_context(struct plan_problem *s, const struct plan *p)
+{
+    enum fit wanted = p->disk.neurons ? FIT_WITH_DISK : find_fit(s);
+    int planned = s->request.context, enough = planned;
+    for (int too_long = s->request.model->shape.max_positions + 1; enough + 1 < too_long;) {
+        s->request.context = enough + (too_long - enough) / 2;
+        *(find_fit(s) >= wanted ? &enough : &too_long) = s->request.context;
+    }
+    s->request.context = planned;
+    fill_workload(s);
+    return enough;
 }
 
 bool plan_problem_measure(struct plan_problem *s, struct error *err)
@@ -176,6 +255,23 @@ static bool refuse(const struct plan_problem *s, uint64_t least, struct error *e
     return fail(err, "%s; free some memory, or choose a smaller model or --context", err->message);
 }
 
+static bool keep_whole(const struct plan_problem *s, const struct machine *m, struct plan *p,
+                       struct error *err)
+{
+    const struct workload *w = &s->workload;
+    struct plan whole;
+    if (!plan_open(&whole, w))
+        return fail_memory(err);
+    whole.gpu_head = true;
+    for (int i = 0; i < w->layer_count; i++)
+        whole.layers[i] = (struct layer_split){true, w->layers[i].steps, 0};
+    plan_evaluate(&whole, w, m);
+    if (plan_fits(&whole, m) && whole.seconds < LEAST_SPLIT_GAIN * p->seconds)
+        plan_copy(p, &whole, w);
+    plan_close(&whole);
+    return true;
+}
+
 bool plan_problem_solve(const struct plan_problem *s, enum plan_method method, struct plan *p,
                         struct error *err)
 {
@@ -184,7 +280,7 @@ bool plan_problem_solve(const struct plan_problem *s, enum plan_method method, s
     struct machine machine = s->machine;
     machine.ram_bytes = MIN(machine.ram_bytes, workload_bytes(&s->workload)); /* the rest is moot */
     if (plan_cache_solve(s->request.cache_folder, p, &s->workload, &machine, method, err))
-        return true;
+        return method != PLAN_BEST || !fits_on_card(s) || keep_whole(s, &machine, p, err);
     uint64_t least = plan_least_ram(&s->workload, &machine, method);
     return least != UINT64_MAX && least > machine.ram_bytes && refuse(s, least, err);
 }
@@ -198,8 +294,9 @@ bool plan_problem_placement(const struct plan_problem *s, const struct plan *p,
         struct layer_split split = p->layers[i];
         const struct ffn *ffn = layer_divisible(&s->request.model->layers[i]);
         int step = ffn_cut_neurons(ffn), resident = s->workload.layers[i].steps - split.disk_steps;
-        out->layers[i] = (struct layer_placement){split.gpu_attention, MIN(split.gpu_steps * step, ffn->neurons),
-                                                  MAX(ffn->neurons - resident * step, 0)};
+        out->layers[i] =
+            (struct layer_placement){split.gpu_attention, MIN(split.gpu_steps * step, ffn->neurons),
+                                     MAX(ffn->neurons - resident * step, 0)};
     }
     return out->layers || fail_memory(err);
 }

@@ -20,6 +20,9 @@ void plan_problem_close(struct plan_problem *s);
 
 /* Whether RAM alone would hold everything. */
 bool plan_problem_fits_in_ram(const struct plan_problem *s);
+/* The longest context, up to the model's own, that leaves the weights in the tiers that `p` uses.
+ */
+int plan_problem_longest_context(struct plan_problem *s, const struct plan *p);
 bool plan_problem_measure(struct plan_problem *s, struct error *err);
 
 /* Opens `p`, which needs plan_close() even on failure. */

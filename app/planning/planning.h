@@ -17,8 +17,9 @@ struct planning_request {
     double sparsity;                       /* the KL budget in use; 0 is dense. Only records skip */
     bool foresee_selectors; /* if there are none yet, plan as if typical ones were fitted */
 
-    int context, batch;
+    int context, batch;      /* a batch of 0 is left to the plan */
     bool context_may_shrink; /* the user did not choose it, and RAM may be short */
+    int longest_context;     /* if it is more, the context grows toward it while that is cheap */
     enum kv_type kv;
     enum plan_method method;
     uint64_t vram_bytes, ram_bytes; /* budgets; BUDGET_AUTOMATIC takes what is free */
@@ -26,13 +27,14 @@ struct planning_request {
     /* A preset's name or a file, to preview another computer. NULL plans for this one. */
     const char *machine;
     struct gpu *gpu;          /* this computer's, holding no model yet; NULL if there is none */
+    bool supposes_gpu;        /* with none, plan for a common card that has `vram_bytes` */
     struct pool *pool;        /* for measuring */
     const char *cache_folder; /* for measurements and plans; NULL keeps none */
 };
 
 struct planning {
     struct placement placement;
-    int context, batch;             /* the request's, unless they shrank */
+    int context, batch;             /* the request's, or what the plan made of them */
     uint64_t vram_bytes, ram_bytes; /* what the placement takes; 0 VRAM leaves the GPU unused */
     uint64_t disk_bytes;            /* the weights that are not resident */
     uint64_t vram_budget, ram_budget;

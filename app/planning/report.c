@@ -36,6 +36,42 @@ static double dense_gain(const struct report *r)
     return 1 / r->plan.seconds / fmax(dense[PLAN_LAYERS], dense[PLAN_TENSORS]);
 }
 
+static uint64_t weight_bytes(const struct account *a)
+{
+    return account_total(a) - a->kv - a->scratch;
+}
+
+double report_share(const struct plan *p, const struct account *tier)
+{
+    return (double)weight_bytes(tier) /
+           (double)(weight_bytes(&p->vram) + weight_bytes(&p->ram) + weight_bytes(&p->disk));
+}
+
+static void print_verdict(const struct report *r)
+{
+    const struct plan *p = &r->plan;
+    const struct planning_request *request = &r->problem.request;
+    double on_gpu = report_share(p, &p->vram), on_disk = report_share(p, &p->disk);
+    if (on_disk > 0)
+        printf("It runs, but does not fit in memory: %s of its weights stay on disk.\n",
+               format_share(on_disk).text);
+    else if (on_gpu == 1)
+        puts("It fits, whole on the GPU.");
+    else
+        puts(on_gpu > 0 ? "It fits, between the GPU and RAM."
+                        : "It fits in RAM, with no GPU in use.");
+    if (on_gpu > 0 && on_gpu < 1)
+        printf("%s of its weights are on the GPU.\n", format_share(on_gpu).text);
+    printf("Predicted, not measured: %.3g tokens/s", 1 / p->seconds);
+    if (dense_gain(r) >= 1.005)
+        printf(", %.2f times the better dense baseline", dense_gain(r));
+    printf(".\nThe context is %d tokens", request->context);
+    if (r->longest_context > request->context)
+        printf("; up to %d would fit too", r->longest_context);
+    puts(r->longest_context == request->model->shape.max_positions ? ", all that the model has."
+                                                                   : ".");
+}
+
 static void print_machine(const struct report *r)
 {
     const struct machine *m = &r->problem.machine;
@@ -48,7 +84,9 @@ static void print_machine(const struct report *r)
     if (m->vram_bytes)
         printf("  VRAM  %7.1f GB/s, %.0f us for each layer, %.0f us for a hand-off\n",
                m->vram_bytes_per_s / 1e9, m->launch_seconds * 1e6, m->handoff_seconds * 1e6);
-    else
+    if (m->vram_bytes && r->problem.request.supposes_gpu)
+        puts("        (assumed, as for the slowest common card of that size)");
+    if (!m->vram_bytes)
         printf("  VRAM  none%s%s\n", r->gpu_note ? ": " : "", r->gpu_note ? r->gpu_note : "");
     if (account_total(&r->plan.disk))
         printf("  disk  %7.1f GB/s, %.0f small reads a second%s\n", m->disk_bytes_per_s / 1e9,
@@ -76,34 +114,85 @@ static void print_assumptions(const struct report *r)
                format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.mean).text);
 }
 
-static void print_layer(const struct report *r, int layer)
+/* Sums over a run of layers. */
+struct row {
+    int first, count, with_ffn;
+    bool gpu_attention;
+    double gpu, ram, disk; /* neurons or experts */
+    double gpu_work, seconds;
+};
+
+static struct row row_of(const struct report *r, int index)
 {
-    const struct layer_load *load = &r->problem.workload.layers[layer];
-    struct layer_placement place = r->placement.layers[layer];
-    int neurons = layer_divisible(&r->problem.request.model->layers[layer])->neurons;
-    char bar[BAR_CELLS + 1] = "";
-    for (int cell = 0; cell < BAR_CELLS && neurons; cell++) {
-        double neuron = (cell + 0.5) / BAR_CELLS * neurons;
-        bar[cell] = "#=."[(neuron >= place.gpu_neurons) + (neuron >= neurons - place.disk_neurons)];
+    const struct layer_load *load = &r->problem.workload.layers[index];
+    const struct layer *layer = &r->problem.request.model->layers[index];
+    struct layer_placement place = r->placement.layers[index];
+    struct layer_split split = r->plan.layers[index];
+    struct row row = {index, 1, .gpu_attention = place.gpu_attention,
+                      .seconds = cost_layer_seconds(load, split, &r->problem.machine)};
+    if (layer_units(layer)) {
+        double per_neuron = (double)layer_units(layer) / layer_divisible(layer)->neurons;
+        row.with_ffn = 1;
+        row.gpu = place.gpu_neurons * per_neuron;
+        row.disk = place.disk_neurons * per_neuron;
+        row.ram = layer_units(layer) - row.gpu - row.disk;
+        row.gpu_work = curve_at(&load->chosen, split.gpu_steps) / curve_total(&load->chosen);
     }
-    struct layer_split split = r->plan.layers[layer];
-    double on_gpu = curve_at(&load->chosen, split.gpu_steps) / curve_total(&load->chosen);
-    printf("%5d  %-9s  %-20s %7d %7d %7d %8s %8.3f\n", layer, place.gpu_attention ? "GPU" : "CPU", bar,
-           place.gpu_neurons, neurons - place.gpu_neurons - place.disk_neurons, place.disk_neurons,
-           format_share(on_gpu).text, cost_layer_seconds(load, split, &r->problem.machine) * 1e3);
+    return row;
+}
+
+/* Whether their bars would differ by less than two cells. */
+static bool are_alike(const struct row *run, const struct row *next)
+{
+    if (run->gpu_attention != next->gpu_attention || !run->with_ffn || !next->with_ffn)
+        return run->gpu_attention == next->gpu_attention;
+    double apart = fabs(run->gpu / run->with_ffn - next->gpu) +
+                   fabs(run->ram / run->with_ffn - next->ram) +
+                   fabs(run->disk / run->with_ffn - next->disk);
+    return apart / 2 < 2 * (next->gpu + next->ram + next->disk) / BAR_CELLS;
+}
+
+static void print_row(const struct row *row)
+{
+    char bar[BAR_CELLS + 1] = "", layers[24];
+    for (int cell = 0; cell < BAR_CELLS && row->with_ffn; cell++) {
+        double unit = (cell + 0.5) / BAR_CELLS * (row->gpu + row->ram + row->disk);
+        bar[cell] = "#=."[(unit >= row->gpu) + (unit >= row->gpu + row->ram)];
+    }
+    snprintf(layers, sizeof layers, row->count > 1 ? "%d-%d" : "%d", row->first,
+             row->first + row->count - 1);
+    double count = fmax(row->with_ffn, 1);
+    printf("%7s  %-9s  %-*s %7.0f %7.0f %7.0f %8s %7.3f\n", layers,
+           row->gpu_attention ? "GPU" : "CPU", BAR_CELLS, bar, row->gpu / count, row->ram / count,
+           row->disk / count, format_share(row->gpu_work / count).text,
+           row->seconds / row->count * 1e3);
 }
 
 static void print_layers(const struct report *r)
 {
-    printf("\nlayer  attention  %-*s %7s %7s %7s %8s %8s\n", BAR_CELLS, "# GPU  = RAM  . disk",
+    printf("\nThe %s of an average layer, and its time for a token\n",
+           typical_of(r->problem.request.model)->experts.count ? "experts" : "neurons");
+    printf(" layers  attention  %-*s %7s %7s %7s %8s %7s\n", BAR_CELLS, "# GPU  = RAM  . disk",
            "GPU", "RAM", "disk", "GPU work", "ms");
-    for (int i = 0; i < r->problem.workload.layer_count; i++)
-        print_layer(r, i);
+    struct row run = row_of(r, 0);
+    for (int i = 1; i < r->problem.workload.layer_count; i++) {
+        struct row next = row_of(r, i);
+        if (!are_alike(&run, &next)) {
+            print_row(&run);
+            run = (struct row){i, .gpu_attention = next.gpu_attention};
+        }
+        run.count++;
+        run.with_ffn += next.with_ffn;
+        run.gpu += next.gpu;
+        run.ram += next.ram;
+        run.disk += next.disk;
+        run.gpu_work += next.gpu_work;
+        run.seconds += next.seconds;
+    }
+    print_row(&run);
     const struct plan *p = &r->plan;
     double seconds = cost_head_seconds(&r->problem.workload, p->gpu_head, &r->problem.machine);
-    printf(" head  %-*s %8.3f\n", BAR_CELLS + 44,
-           p->gpu_head ? "GPU" : "CPU",
-           seconds * 1e3);
+    printf("   head  %-*s %7.3f\n", BAR_CELLS + 44, p->gpu_head ? "GPU" : "CPU", seconds * 1e3);
 }
 
 static void print_sizes(const char *label, uint64_t vram, uint64_t ram, uint64_t disk)
@@ -143,12 +232,8 @@ static void print_speeds(const struct report *r)
             print_speed(r->dense_tokens_per_s[method]);
         puts(method == chosen ? "   <- this plan" : "");
     }
-    printf("\nPredicted, not measured: %.3g tokens/s", 1 / r->plan.seconds);
-    if (isfinite(dense_gain(r)))
-        printf(", %.2f times the better dense baseline", dense_gain(r));
-    puts(".");
     if (account_total(&r->plan.disk))
-        printf("Each token is predicted to read %s from disk.\n",
+        printf("\nEach token is predicted to read %s from disk.\n",
                format_bytes((uint64_t)r->plan.disk_read_bytes).text);
 }
 
@@ -160,11 +245,13 @@ void report_print(const struct report *r)
     printf(" (%s) on ", r->weights);
     console_write(stdout, r->problem.machine_name);
     const char *level = sparsity_name(r->sparsity);
-    printf("\nContext %d, sparsity ", request->context);
+    printf("\n\n");
+    print_verdict(r);
+    printf("\nSparsity is ");
     if (level)
-        puts(level);
+        printf("%s.\n", level);
     else
-        printf("%g\n", request->sparsity);
+        printf("%g.\n", request->sparsity);
     if (r->from_shape)
         printf("Planned from the model's shape alone. Its pack will take %s of disk.\n",
                format_bytes(request->model->file.size).text);
@@ -198,8 +285,9 @@ static json_t *placements_object(const struct report *r)
 static json_t *layers_array(const struct report *r)
 {
     const struct planning_request *request = &r->problem.request;
-    json_t *layers = output_layers(request->model, &r->placement,
-                                   activity_skips_neurons(&r->problem.request) ? request->selectors : NULL, NULL);
+    json_t *layers = output_layers(
+        request->model, &r->placement,
+        activity_skips_neurons(&r->problem.request) ? request->selectors : NULL, NULL);
     for (int i = 0; layers && i < r->problem.workload.layer_count; i++) {
         double seconds = cost_layer_seconds(&r->problem.workload.layers[i], r->plan.layers[i],
                                             &r->problem.machine);
@@ -214,11 +302,14 @@ bool report_print_json(const struct report *r, struct error *err)
     const struct planning_request *request = &r->problem.request;
     const struct plan *p = &r->plan;
     /* clang-format off */
-    return output_print(json_pack("{so so ss si sb sI sI sI sI sI s{sososo} sb so so so so so}",
+    return output_print(json_pack("{so so ss si si si sf sb sI sI sI sI sI s{sososo} sb so so so so so}",
         "machine", output_string(r->problem.machine_name),
         "weights", output_string(r->weights),
         "placement", plan_method_names[request->method],
         "context", request->context,
+        "batch", request->batch,
+        "longest_context", r->longest_context,
+        "gpu_share", report_share(p, &p->vram),
         "assumed_activity", activity_is_assumed(request),
         "vram_bytes", (json_int_t)account_total(&p->vram),
         "ram_bytes", (json_int_t)account_total(&p->ram),

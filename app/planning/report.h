@@ -11,9 +11,13 @@ struct report {
     struct plan_problem problem;
     struct plan plan;
     struct placement placement;
+    int longest_context;
     /* Predicted for each method, with the selectors and without; NAN where it does not fit. */
     double tokens_per_s[PLAN_METHOD_COUNT], dense_tokens_per_s[PLAN_METHOD_COUNT];
 };
+
+/* Of the weights, the share that a tier's account holds. */
+double report_share(const struct plan *p, const struct account *tier);
 
 void report_print(const struct report *r);
 bool report_print_json(const struct report *r, struct error *err);

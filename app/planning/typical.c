@@ -3,13 +3,14 @@
 #include "app/cli/settings.h"
 #include "engine/base/numbers.h"
 
-#define HOT_EXPERTS 0.45
+#define HOT_EXPERTS 0.59 /* measured on Granite 3.1 1B, over chat, code and two languages */
 enum { WIDTH_PER_RANK = 16 };
 
 /* 80% of a smooth layer's neurons at `safe` and 61% at `fast`, as in docs/sparsity.md. */
 static double smooth_share(double sparsity)
 {
-    double towards_fast = sparsity > 0 ? log(sparsity / SPARSITY_SAFE) / log(SPARSITY_FAST / SPARSITY_SAFE) : 0;
+    double towards_fast =
+        sparsity > 0 ? log(sparsity / SPARSITY_SAFE) / log(SPARSITY_FAST / SPARSITY_SAFE) : 0;
     return fmin(0.95, fmax(0.3, 0.8 - 0.19 * towards_fast));
 }
 
@@ -56,7 +57,8 @@ struct selector typical_selector(const struct layer *l, double sparsity)
     const struct ffn *ffn = &l->ffn;
     const float *anywhere = ffn->norm.weight;
     int width = ffn->up.matrix.width;
-    struct selector s = {.kind = ffn_has_records(ffn) ? typical_layer(l, sparsity).selector : SELECTOR_DENSE};
+    struct selector s = {.kind = ffn_has_records(ffn) ? typical_layer(l, sparsity).selector
+                                                      : SELECTOR_DENSE};
     if (s.kind == SELECTOR_GATE)
         s.gate_weight = anywhere;
     if (s.kind == SELECTOR_PREDICTOR) {

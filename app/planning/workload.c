@@ -98,6 +98,7 @@ static void fill_neurons(struct layer_load *load, const struct layer *layer,
 {
     const struct ffn *ffn = layer_divisible(layer);
     load->steps = activity_steps(layer);
+    load->routed = layer->experts.used;
     load->firing = activity->firing;
     load->chosen = load->fetched = activity->chosen;
     if (ffn_has_records(ffn))

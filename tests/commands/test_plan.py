@@ -56,6 +56,51 @@ class Plan(harness.CommandTest):
         self.assertEqual({layer["gpu_neurons"] % 768 for layer in plan["layers"]}, {0})
         self.assertGreater(plan["predicted_gain"], 1.2)
 
+    def test_the_verdict_comes_first_and_like_layers_share_a_row(self):
+        words = ["plan", SHAPES / "llama-2-13b.json", "--machine"]
+        lines = self.hearth(*words, "RTX 4090")[0].splitlines()
+        self.assertEqual(lines[2], "It fits, whole on the GPU.")
+        self.assertRegex(lines[3], r"^Predicted, not measured: [\d.]+ tokens/s")
+        self.assertEqual(lines[4], "The context is 4096 tokens, all that the model has.")
+        self.assertEqual([line.split()[0] for line in lines if "####" in line], ["0-39"])
+        self.assertRegex(self.hearth(*words, "rtx4060")[0], r"\n\d\d% of its weights are on the GPU")
+        self.assertIn("stay on disk", self.hearth(*words, "rtx4060", "--vram", 0, "--ram", "6G")[0])
+        self.assertIn("mean rtx3060?", self.refusal(*words, "rtx306", status=2))
+
+    def test_a_model_that_fits_on_the_card_is_split_only_for_a_clear_gain(self):
+        def share(vram_speed):
+            card = f"like = pc-high\nvram-speed = {vram_speed}\n"
+            return self.plan("llama-2-13b", machine=self.write("box", card))["gpu_share"]
+
+        self.assertEqual(share(600), 1)  # the CPU could add a tenth to the FFNs' speed
+        self.assertLess(share(120), 0.9)
+
+    def test_the_longest_context_fits_and_a_longer_one_does_not(self):
+        def plan(*words):
+            return self.plan("bamboo-7b", "--vram", "6G", *words)
+
+        longest = plan()["longest_context"]
+        self.assertEqual(plan("--context", longest)["gpu_share"], 1)
+        self.assertLess(plan("--context", longest + 64)["gpu_share"], 1)
+
+    def test_the_default_context_is_as_long_as_a_tenth_of_the_memory_allows(self):
+        kv_bytes = 48 * 4 * 128 * 2 * 34 / 32  # of one token
+        for context in 8192, 16384, 32768:
+            words = ["--vram", 0, "--ram", int(10.5 * context * kv_bytes + 0.5)]
+            config = json.loads((SHAPES / "qwen3-30b-a3b.json").read_text()) | {"num_experts": 16}
+            shape = self.write("fewer.json", json.dumps(config))
+            plan = self.json("plan", shape, "--machine", "pc-low", *words)
+            self.assertEqual(plan["context"], context)
+
+    def test_batches_are_long_only_where_weights_are_streamed_to_the_card(self):
+        plans = [self.plan("qwen3-30b-a3b", machine=card) for card in ("rtx3060", "rtx5090")]
+        self.assertEqual([plan["batch"] for plan in plans], [2048, 256])
+
+    def test_vram_with_no_card_plans_for_one(self):
+        words = ["plan", SHAPES / "llama-2-13b.json", "--ram", "16G", "--vram", "6G"]
+        self.assertTrue(5e9 < self.json(*words)["vram_bytes"] <= 6e9)
+        self.assertIn("assumed, as for the slowest common card", self.hearth(*words)[0])
+
     def test_a_cached_plan_is_never_stale_and_may_be_damaged(self):
         small = self.plan("bamboo-7b", "--vram", "2G")
         large = self.plan("bamboo-7b", "--vram", "3G")

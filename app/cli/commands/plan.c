@@ -94,8 +94,8 @@ static struct gpu *open_gpu(const struct settings *settings, struct report *repo
     if (gpu)
         return gpu;
     report->gpu_note = gpu_fault_note(fault);
-    if (fault != GPU_ABSENT || settings_origin(settings, "vram") == ORIGIN_USER)
-        console_notice("Planning for the CPU alone: %s", cause.message);
+    if (fault != GPU_ABSENT)
+        console_notice("This computer's card is left out: %s", cause.message);
     return NULL;
 }
 
@@ -116,6 +116,7 @@ static bool predict_dense(struct report *report, struct error *err)
     request.selectors = NULL;
     request.sparsity = 0;
     request.context_may_shrink = false;
+    request.longest_context = 0;
     struct plan_problem dense;
     bool ok = plan_problem_open(&dense, &request, err);
     if (ok) {
@@ -134,6 +135,7 @@ static bool fill_report(struct report *report, const struct planning_request *re
         !plan_problem_solve(problem, request->method, &report->plan, err) ||
         !plan_problem_placement(problem, &report->plan, &report->placement, err))
         return false;
+    report->longest_context = plan_problem_longest_context(problem, &report->plan);
     predict_all(problem, report->tokens_per_s);
     return predict_dense(report, err);
 }
@@ -157,6 +159,8 @@ bool command_plan(const struct settings *settings, struct error *err)
     request.gpu = open_gpu(settings, &report);
     if (settings->gpu == GPU_OFF)
         request.vram_bytes = 0;
+    request.supposes_gpu = !request.gpu && !request.machine && settings->gpu != GPU_OFF &&
+                           settings->vram > 0 && settings_origin(settings, "vram") == ORIGIN_USER;
 
     struct model *records = NULL; /* that a budget would have made */
     if (form_of(m, settings) == FORM_RECORDS && !ffn_has_records(&typical_of(m->model)->ffn))

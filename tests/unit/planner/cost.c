@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
+#include "engine/base/random.h"
 #include "planner/cost.h"
 
 Test(cost, a_split_layer_by_hand)
@@ -71,4 +72,36 @@ Test(cost, reproduces_a_published_offload_series)
         cr_expect(fabs(1 / p.seconds / published[point] - 1) <= 0.15, "%d layers", 8 * point);
     }
     plan_close(&p);
+}
+
+Test(cost, a_mixture_pays_for_the_slower_device_on_each_token)
+{
+    enum { EXPERTS = 64, ROUTED = 8, ON_GPU = 40, ON_DISK = 4, TOKENS = 200000 };
+    struct layer_load load = {.steps = EXPERTS,
+                              .routed = ROUTED,
+                              .step_bytes = 1e6,
+                              .chosen_bytes = 1e6,
+                              .disk_bytes = 1e6};
+    load.chosen = load.fetched = curve_level((double)ROUTED / EXPERTS, EXPERTS);
+    struct machine m = {.ram_bytes_per_s = 40e9,
+                        .vram_bytes_per_s = 80e9,
+                        .disk_bytes_per_s = 8e9,
+                        .disk_reads_per_s = 1,
+                        .handoff_seconds = 5e-6};
+    uint64_t random = 1;
+    double drawn = 0;
+    for (int token = 0; token < TOKENS; token++) {
+        double gpu = 0, cpu = 0, disk = 0;
+        for (int i = 0; i < ROUTED; i++) {
+            uint64_t expert = random_next(&random) % EXPERTS;
+            gpu += expert < ON_GPU ? 1e6 / 80e9 : 0;
+            cpu += expert < ON_GPU ? 0 : 1e6 / 40e9;
+            disk += expert >= EXPERTS - ON_DISK ? 1e6 / 8e9 : 0;
+        }
+        drawn += fmax(gpu, fmax(cpu, disk) + 5e-6) / TOKENS;
+    }
+    struct layer_split split = {true, ON_GPU, ON_DISK};
+    cr_assert_float_eq(cost_ffn_seconds(&load, split, &m) / drawn, 1, 0.01);
+    load.routed = 0;
+    cr_assert_lt(cost_ffn_seconds(&load, split, &m), 0.8 * drawn, "the average token is cheaper");
 }

@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
+#include "planner/skew.h"
 #include "tests/unit/planner/cases.h"
 
 /* Tries every placement. `rule`, if there is one, fixes attention and the head, and has each layer
@@ -91,8 +92,7 @@ Test(solver, best_equals_brute_force)
         refused += !solved;
         plan_close(&p);
     }
-    cr_assert(on_disk >= 15 && split >= 50 && refused >= 5, "%d %d %d", on_disk,
-              split, refused);
+    cr_assert(on_disk >= 15 && split >= 50 && refused >= 5, "%d %d %d", on_disk, split, refused);
 }
 
 Test(solver, impact_equals_brute_force)
@@ -154,6 +154,28 @@ static void check_nothing_is_left_out(struct plan *p, const struct planning_case
             }
         }
         p->layers[i] = kept;
+    }
+}
+
+Test(solver, best_gives_mixtures_the_slots_that_brute_force_does)
+{
+    for (uint64_t seed = 5000; seed < 5100; seed++) {
+        struct planning_case c;
+        case_random(&c, seed, 2, 12);
+        c.machine.ram_bytes = UINT64_MAX;
+        for (struct layer_load *l = c.layers; l < c.layers + 2; l++) {
+            if (l->steps < 4)
+                continue;
+            double rates[12];
+            l->routed = l->steps / 4;
+            skew_rates((struct skew){(double)l->routed / l->steps, 0.59}, rates, l->steps);
+            l->chosen = l->fetched = curve_fit(rates, l->steps);
+            l->always_bytes = 0;
+        }
+        struct plan p;
+        cr_assert(solve(&p, &c, PLAN_BEST));
+        cr_assert_float_eq(p.seconds / exhaust(&c, NULL).least_seconds, 1, 1e-5, "seed %lu", seed);
+        plan_close(&p);
     }
 }
 
