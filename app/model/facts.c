@@ -45,15 +45,18 @@ static struct model_facts describe_model(const struct runtime *r, const struct p
 }
 
 /* `rates` is room for one layer's units. */
-static void describe_firing(const struct loaded_model *m, int layer, float *rates,
+static void describe_firing(const struct runtime *r, int layer, float *rates,
                             struct layer_facts *facts)
 {
+    const struct loaded_model *m = r->model;
     const struct profile *profile = preparation_profile(m->preparation);
     const struct layer *l = &m->model->layers[layer];
     int units = layer_units(l);
     facts->hot_neurons =
         (int)lroundf(profile->layers[layer].summary.hot_share * (float)layer_divisible(l)->neurons);
-    profile_firing_rates(profile, layer, l->ffn.source_index, rates);
+    size_t first_unit = (size_t)layer * model_extremes(m->model).units;
+    profile_firing_rates(profile, layer,
+                         r->heat_order ? r->heat_order + first_unit : l->ffn.source_index, rates);
     for (int point = 0; units && point < CURVE_POINTS; point++) {
         int first = point * units / CURVE_POINTS;
         int count = MAX((point + 1) * units / CURVE_POINTS - first, 1);
@@ -74,6 +77,8 @@ static void describe_layer(const struct runtime *r, const struct planning *plan,
         .gpu_neurons = place.gpu_neurons,
         .cpu_neurons = layer_divisible(l)->neurons - place.gpu_neurons - place.disk_neurons,
         .disk_neurons = place.disk_neurons,
+        .experts = l->experts.count,
+        .watching = selector.watching,
         .gpu_attention = place.gpu_attention,
         .selector = selector.kind,
         .exact = selector_is_exact(&selector, l),
@@ -92,7 +97,7 @@ static bool tell(const struct runtime *r, const struct planning *plan, struct ev
     for (int i = 0; ok && i < event.model->layers; i++) {
         describe_layer(r, plan, i, &layers[i]);
         if (r->model->preparation)
-            describe_firing(r->model, i, rates, &layers[i]);
+            describe_firing(r, i, rates, &layers[i]);
     }
     event.layer_count = event.model->layers;
     event.layers = layers;
@@ -151,7 +156,7 @@ static struct heat_cell measure_run(const uint8_t *marks, uint32_t units, struct
         fired += (word / MARK_FIRED & wanted) * ones >> 56;
     }
     return (struct heat_cell){(chosen * run.weight + 0xffff) >> 16,
-                              (fired * run.weight + 0xffff) >> 16};
+                              (fired * run.weight + 0xffff) >> 16, TIER_RAM};
 }
 
 static void cut_into_runs(size_t units, struct run *runs)
@@ -163,17 +168,55 @@ static void cut_into_runs(size_t units, struct run *runs)
     }
 }
 
-void facts_heat(const struct model *model, const uint8_t *marks, struct heat_cell *cells)
+/* Matrices compute every neuron. */
+static struct heat_cell measure_ordered_run(const uint8_t *marks, const int32_t *order,
+                                            struct run run)
 {
-    int stride = model_extremes(model).units, cut_for = -1;
+    uint32_t fired = 0;
+    for (const int32_t *n = order + run.first; n < order + run.first + run.count; n++)
+        fired += marks[*n] / MARK_FIRED & 1;
+    return (struct heat_cell){255, (fired * run.weight + 0xffff) >> 16, TIER_RAM};
+}
+
+/* Where a run has several experts, one that was routed speaks for it. */
+static enum tier tier_of_run(const uint8_t *marks, struct run run)
+{
+    uint8_t mark = marks[run.first];
+    for (uint32_t at = run.first; at < run.first + run.count; at++)
+        mark = marks[at] & MARK_CHOSEN ? marks[at] : mark;
+    return mark & MARK_IN_VRAM ? TIER_VRAM : mark & MARK_ON_DISK ? TIER_DISK : TIER_RAM;
+}
+
+void facts_heat(const struct model *model, const int32_t *order, const uint8_t *marks,
+                struct heat_cell *cells)
+{
+    size_t stride = model_extremes(model).units;
     struct run runs[HEAT_CELLS];
-    for (int layer = 0; layer < model->shape.layers; layer++, marks += stride) {
+    for (int layer = 0, cut_for = -1; layer < model->shape.layers; layer++, marks += stride) {
         int units = layer_units(&model->layers[layer]);
         if (units != cut_for)
             cut_into_runs(cut_for = units, runs);
-        for (size_t cell = 0; cell < HEAT_CELLS; cell++)
-            *cells++ = measure_run(marks, units, runs[cell]);
+        for (size_t cell = 0; cell < HEAT_CELLS; cell++, cells++) {
+            *cells = order && units ? measure_ordered_run(marks, order + layer * stride, runs[cell])
+                                    : measure_run(marks, units, runs[cell]);
+            if (model->layers[layer].experts.count)
+                cells->tier = tier_of_run(marks, runs[cell]);
+        }
     }
+}
+
+double facts_expert_hit_rate(const struct runtime *r, const struct tally *tallies)
+{
+    const struct model *model = r->model->model;
+    struct tally all = {0};
+    bool in_vram = false;
+    for (int l = 0; l < model->shape.layers; l++)
+        if (model->layers[l].experts.count) {
+            tally_add(&all, &tallies[l]);
+            in_vram |= r->placement && r->placement->layers[l].gpu_neurons > 0;
+        }
+    uint64_t hits = in_vram ? all.gpu_chosen : all.chosen - all.disk_chosen;
+    return all.chosen ? (double)hits / (double)all.chosen : NAN;
 }
 
 uint64_t facts_resident_bytes(void)

@@ -92,6 +92,8 @@ static void unplace(struct runtime *r)
     if (r->device)
         r->device->ops->close(r->device);
     planning_close(&r->planning);
+    free(r->heat_order);
+    r->heat_order = NULL;
     r->session = NULL;
     r->device = NULL;
     r->placement = NULL;
@@ -170,11 +172,35 @@ static bool place(struct runtime *r, struct planning_request *request, struct er
     }
 }
 
+/* Matrices keep the source's order, in which a map would show nothing but noise. */
+static bool order_by_heat(struct runtime *r, struct error *err)
+{
+    const struct model *model = r->model->model;
+    if (!r->model->preparation || r->model->kind != MODEL_SMOOTH ||
+        r->model->prepared == PREPARED_SELECTORS)
+        return true;
+    size_t stride = model_extremes(model).units, layers = model->shape.layers;
+    if (!(r->heat_order = calloc((layers + 1) * stride, sizeof *r->heat_order)))
+        return fail_memory(err);
+    int32_t *hottest = r->heat_order + layers * stride;
+    for (size_t l = 0; l < layers; l++) {
+        const struct layer_profile *seen = &preparation_profile(r->model->preparation)->layers[l];
+        struct layer_placement place = r->planning.placement.layers[l];
+        int first_on_disk = seen->units - place.disk_neurons;
+        int next[] = {0, place.gpu_neurons, first_on_disk};
+        profile_order(seen, hottest);
+        for (const int32_t *n = hottest; n < hottest + seen->units; n++)
+            r->heat_order[l * stride + next[(*n >= place.gpu_neurons) + (*n >= first_on_disk)]++] =
+                *n;
+    }
+    return true;
+}
+
 static bool start(struct runtime *r, const char *cache_folder, struct error *err)
 {
     struct planning_request request = request_within_budgets(r);
     request.cache_folder = cache_folder;
-    if (!place(r, &request, err))
+    if (!place(r, &request, err) || !order_by_heat(r, err))
         return false;
     if (r->planning.context < r->context)
         listener_notice(r->listener, "RAM is short, so the context is %d tokens instead of %d.",

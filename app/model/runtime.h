@@ -19,6 +19,8 @@ struct runtime {
     char gpu_note[96]; /* then why not */
     struct planning planning;
     struct guessing guessing;
+    /* [layers][extremes.units]: each tier's neurons hottest first, where matrices were profiled. */
+    int32_t *heat_order;
 
     /* The rest is its own. */
     struct settings settings;

@@ -35,6 +35,7 @@ void event_walk(struct parcel *p, void *event)
     parcel_items(p, &e->layers, e->layer_count, sizeof *e->layers);
     parcel_items(p, &e->tallies, e->layer_count, sizeof *e->tallies);
     parcel_items(p, &e->heat, e->layer_count, HEAT_CELLS * sizeof *e->heat);
+    parcel_items(p, &e->strongest, e->layer_count, STRONGEST_UNITS * sizeof *e->strongest);
     parcel_items(p, &e->error, 1, sizeof *e->error);
 }
 
@@ -69,5 +70,6 @@ struct reply_figures reply_figures_empty(void)
                                   .tokens_per_s = NAN,
                                   .gb_per_s = NAN,
                                   .computed = NAN,
-                                  .recall = NAN};
+                                  .recall = NAN,
+                                  .expert_hit_rate = NAN};
 }

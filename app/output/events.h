@@ -3,16 +3,18 @@
 
 #include "app/output/parcel.h"
 #include "engine/base/progress.h"
-#include "engine/model/tally.h"
+#include "engine/device/device.h"
 
-enum { CURVE_POINTS = 32, HEAT_CELLS = 256 };
+enum { CURVE_POINTS = 32, HEAT_CELLS = 256, STRONGEST_UNITS = 4 };
 
 struct layer_facts {
-    int gpu_neurons, cpu_neurons, disk_neurons; /* in that order, hottest first */
+    int gpu_neurons, cpu_neurons, disk_neurons; /* in that order */
+    int experts;                                /* that they make up; 0 in a dense layer */
     bool gpu_attention;
     int hot_neurons; /* the fewest that give 80% of the firings; 0 until profiled */
     enum selector_kind selector;
-    bool exact; /* the selector cannot miss */
+    bool exact;    /* the selector cannot miss */
+    bool watching; /* it is not applied */
     int predictor_width;
     float firing_curve[CURVE_POINTS]; /* mean firing rate of each equal run of neurons, or all 0 */
 };
@@ -40,10 +42,16 @@ struct model_facts {
     double predicted_tokens_per_s; /* NAN if no plan was needed */
 };
 
-/* One of HEAT_CELLS equal runs of a layer's neurons, hottest first. Shares are out of 255, and
- * only none at all is 0. */
+/* One of HEAT_CELLS equal runs of a layer's neurons, hottest first, or of its experts. Shares are
+ * out of 255, and only none at all is 0. */
 struct heat_cell {
     uint8_t computed, fired;
+    uint8_t tier; /* where the run's experts lay at the time: an enum tier */
+};
+
+struct strong_unit {
+    int32_t number; /* of a neuron or an expert, in the source */
+    float size;     /* or an expert's weight; 0 if no more fired */
 };
 
 enum reply_stop { STOP_END, STOP_TEXT, STOP_LENGTH, STOP_CONTEXT, STOP_CANCELLED, STOP_ERROR };
@@ -68,6 +76,7 @@ struct reply_figures {
     double prompt_tokens_per_s, first_token_s, tokens_per_s;
     double gb_per_s;         /* weights and KV cache read while decoding */
     double computed, recall; /* over all layers; recall is NAN where no selector can miss */
+    double expert_hit_rate;  /* of the routings, those that met the fastest tier in use */
     uint64_t resident_bytes; /* of the process */
     enum reply_stop stop;    /* once it has ended */
     int stop_index;          /* for STOP_TEXT, among the request's */
@@ -82,6 +91,7 @@ enum event_kind {
     EVENT_PREVIEW,   /* model and layers, as predicted for the machine named in text */
     EVENT_PROMPT,    /* figures: once when the prompt is fitted, and again when it has been read */
     EVENT_TOKEN,     /* text, thinking, token, seconds, figures; tallies and heat, or no layers */
+    EVENT_REPLAYED,  /* text, tallies, heat and strongest of token `count` of `total` */
     EVENT_DONE,      /* from the service only: ends a request, with error, and figures or count */
 };
 
@@ -104,10 +114,11 @@ struct event {
     struct reply_figures figures;
     const struct model_facts *model;
     int layer_count;
-    const struct layer_facts *layers; /* [layer_count] */
-    const struct tally *tallies;      /* [layer_count], for this token alone; see tally_add */
-    const struct heat_cell *heat;     /* [layer_count][HEAT_CELLS] */
-    const struct error *error;        /* NULL on success */
+    const struct layer_facts *layers;    /* [layer_count] */
+    const struct tally *tallies;         /* [layer_count], for this token alone; see tally_add */
+    const struct heat_cell *heat;        /* [layer_count][HEAT_CELLS] */
+    const struct strong_unit *strongest; /* [layer_count][STRONGEST_UNITS], strongest first */
+    const struct error *error;           /* NULL on success */
     int count;
     int64_t message; /* of the token that has all of a reply so far, for one who joins it */
     bool stored;     /* the reply that has ended is in the database */

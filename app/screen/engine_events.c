@@ -33,7 +33,7 @@ static void hear_others_end(struct screen *s, const struct event *event)
 
 static void hear_done(struct screen *s, const struct event *event)
 {
-    if (event->request == s->vram_request || !event->request)
+    if (event->request == s->vram_request || event->request == s->replay_request || !event->request)
         activity_set(&s->foreground, "", 0, 0);
     if (!event->request)
         hear_others_end(s, event);
@@ -78,6 +78,16 @@ void hear_event(struct screen *s, struct event *event)
         else if (!others || s->neurons.frozen)
             break;
         meter_add_token(&s->meter, event);
+        return;
+    case EVENT_REPLAYED:
+        if (event->request != s->replay_request)
+            break;
+        activity_set(&s->foreground, "reading again", event->count, event->total);
+        if (event->count == 1) {
+            s->neurons.frozen = true;
+            s->neurons.token = 0;
+        }
+        meter_add_replayed(&s->meter, event);
         return;
     case EVENT_PROMPT:
         if (awaited)

@@ -15,22 +15,43 @@ static double ratio(double part, double whole)
     return whole > 0 ? part / whole : NAN;
 }
 
-static struct layer_view describe_layer(const struct layer_facts *facts, const struct tally *tally)
+static bool has_experts_in_vram(const struct event *model)
 {
-    double computed = tally_computed(tally);
+    for (int i = 0; i < model->layer_count; i++)
+        if (model->layers[i].experts && model->layers[i].gpu_neurons)
+            return true;
+    return false;
+}
+
+static struct layer_view describe_layer(const struct event *model, int layer,
+                                        const struct tally *tally)
+{
+    const struct layer_facts *facts = &model->layers[layer];
+    double computed = tally_computed(tally), recall = tally_recall(tally);
+    bool watching = facts->watching;
+    if (watching)
+        recall = tally_watched_recall(tally);
+    if (facts->experts)
+        recall = ratio((double)(has_experts_in_vram(model) ? tally->gpu_chosen
+                                                           : tally->chosen - tally->disk_chosen),
+                       (double)tally->chosen);
     return (struct layer_view){
         .gpu_neurons = facts->gpu_neurons,
         .cpu_neurons = facts->cpu_neurons,
         .disk_neurons = facts->disk_neurons,
         .hot_neurons = facts->hot_neurons,
         .dense = facts->selector == SELECTOR_DENSE && !(computed < 1),
-        .exact = facts->exact,
+        .exact = facts->exact && !watching && !facts->experts,
+        .watching = watching,
+        .experts = facts->experts,
+        .watched = tally_watched(tally),
         .computed = computed,
         .firing = tally_firing(tally),
         .seen_firing = ratio((double)(tally->hits + tally->dropped + tally->audited_fired),
                              (double)tally->offered),
-        .recall = tally_recall(tally),
-        .precision = tally_precision(tally),
+        .recall = recall,
+        .precision = watching ? ratio((double)tally->watched_hits, (double)tally->watched)
+                              : tally_precision(tally),
         .cpu_seconds = ratio(tally->cpu_seconds, (double)tally->tokens),
         .gpu_seconds = ratio(tally->gpu_seconds, (double)tally->tokens),
         .selector = selector_name(facts->selector),
@@ -68,10 +89,12 @@ static void describe_model(struct engine_view *view, const struct event *event,
 static void update_view(struct meter *m)
 {
     struct engine_view *view = &m->real;
-    struct tally all = {0};
+    struct tally all = {0}, routed = {0};
     for (int i = 0; i < view->layer_count; i++) {
-        m->layers[i] = describe_layer(&m->model->layers[i], &m->sums[i]);
+        m->layers[i] = describe_layer(m->model, i, &m->sums[i]);
         tally_add(&all, &m->sums[i]);
+        if (m->layers[i].experts)
+            tally_add(&routed, &m->sums[i]);
     }
     view->tokens_per_s = m->figures.tokens_per_s;
     view->prompt_tokens_per_s = m->figures.prompt_tokens_per_s;
@@ -84,7 +107,14 @@ static void update_view(struct meter *m)
     view->cached_tokens = m->figures.cached_tokens;
     view->computed = all.tokens ? m->figures.computed : NAN;
     view->recall = all.tokens ? m->figures.recall : NAN;
-    view->gpu_neuron_share = ratio((double)all.gpu_chosen, (double)all.chosen);
+    const struct tally *shared = view->has_experts ? &routed : &all;
+    view->gpu_neuron_share = ratio((double)shared->gpu_chosen, (double)shared->chosen);
+    view->ram_neuron_share =
+        ratio((double)(shared->chosen - shared->gpu_chosen - shared->disk_chosen),
+              (double)shared->chosen);
+    view->disk_neuron_share = ratio((double)shared->disk_chosen, (double)shared->chosen);
+    view->moves_per_s =
+        ratio((double)all.moves * view->layer_count, (double)all.tokens) * view->tokens_per_s;
     view->gpu_time_share = ratio(all.gpu_seconds, all.gpu_seconds + all.cpu_seconds);
     view->disk_bytes_per_token =
         ratio((double)all.disk_bytes * view->layer_count, (double)all.tokens);
@@ -106,6 +136,7 @@ static void free_model(struct meter *m)
     free(m->sums);
     free(m->token_layers);
     free(m->heat);
+    free(m->tiers);
 }
 
 void meter_set_model(struct meter *m, struct event *event)
@@ -124,8 +155,9 @@ void meter_set_model(struct meter *m, struct event *event)
     m->sums = calloc(count, sizeof *m->sums);
     m->token_layers = calloc(count, sizeof *m->token_layers);
     m->heat = calloc(count, HEAT_CELLS);
+    m->tiers = calloc(count, HEAT_CELLS);
     describe_model(&m->real, event, m->layers);
-    if (!m->layers || !m->sums || !m->token_layers || !m->heat)
+    if (!m->layers || !m->sums || !m->token_layers || !m->heat || !m->tiers)
         m->real.layer_count = 0;
     update_view(m);
 }
@@ -141,7 +173,7 @@ void meter_set_preview(struct meter *m, struct event *event)
         return;
     }
     for (int i = 0; i < event->layer_count; i++)
-        m->predicted_layers[i] = describe_layer(&event->layers[i], &(struct tally){0});
+        m->predicted_layers[i] = describe_layer(event, i, &(struct tally){0});
     describe_model(&m->predicted, event, m->predicted_layers);
     m->predicted.ram_bytes = event->model->ram_bytes;
     m->predicted.predicted = true;
@@ -207,13 +239,25 @@ void meter_add_token(struct meter *m, struct event *event)
     }
 }
 
+void meter_add_replayed(struct meter *m, struct event *event)
+{
+    if (event->count == 1)
+        forget_tokens(m);
+    if (!keep_token(m, event))
+        free(event);
+}
+
 void meter_read_token(struct meter *m, size_t index, bool computed)
 {
     const struct event *event = m->tokens[index].event;
     for (int i = 0; i < event->layer_count; i++)
-        m->token_layers[i] = describe_layer(&m->model->layers[i], &event->tallies[i]);
-    for (int i = 0; i < event->layer_count * HEAT_CELLS; i++)
+        m->token_layers[i] = describe_layer(m->model, i, &event->tallies[i]);
+    for (int i = 0; i < event->layer_count * HEAT_CELLS; i++) {
         m->heat[i] = computed ? event->heat[i].computed : event->heat[i].fired;
+        m->tiers[i] = event->heat[i].tier == TIER_VRAM   ? HOME_GPU
+                      : event->heat[i].tier == TIER_DISK ? HOME_DISK
+                                                         : HOME_RAM;
+    }
 }
 
 const struct model_facts *meter_model(const struct meter *m)

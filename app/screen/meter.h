@@ -25,19 +25,21 @@ struct meter {
     size_t token_count, token_capacity;
     size_t first_kept; /* older tokens have lost their events, to save memory */
     struct layer_view *token_layers;
-    uint8_t *heat;
+    uint8_t *heat, *tiers;
 };
 
-/* The three take the event. */
+/* These take the event. */
 void meter_set_model(struct meter *m, struct event *event);
 /* NULL goes back to the real split. */
 void meter_set_preview(struct meter *m, struct event *event);
 void meter_add_token(struct meter *m, struct event *event);
+/* The first replaces the tokens that are kept. The panel's figures stay those of the reply. */
+void meter_add_replayed(struct meter *m, struct event *event);
 
 void meter_begin_reply(struct meter *m);
 /* Brings the view up to date at once. Tokens do so only a few times a second. */
 void meter_set_figures(struct meter *m, const struct reply_figures *figures);
-/* Fills `token_layers` and `heat` for a token from `first_kept` on. */
+/* Fills `token_layers`, `heat` and `tiers` for a token from `first_kept` on. */
 void meter_read_token(struct meter *m, size_t index, bool computed);
 /* The facts of the loaded model, or NULL. */
 const struct model_facts *meter_model(const struct meter *m);

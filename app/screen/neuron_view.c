@@ -51,6 +51,17 @@ bool neuron_view_act(struct screen *s, enum action action)
     case ACTION_MEASURE:
         v->shows_computed = !v->shows_computed;
         return true;
+    case ACTION_REPLAY:
+        if (s->reply.request) {
+            notify(s, TONE_PLAIN, "The prompt can be shown once this reply ends.");
+            return true;
+        }
+        if (s->replay_request)
+            client_cancel(s->client, s->replay_request);
+        s->replay_request = client_send(
+            s->client,
+            &(struct request){REQUEST_REPLAY, .chat = s->settings.no_save ? 0 : s->chat.stored.id});
+        return true;
     default:
         return false;
     }
@@ -70,9 +81,16 @@ struct neuron_view neuron_view_describe(struct screen *s)
     meter_read_token(m, (size_t)v.token, v.shows_computed);
     v.heat = m->heat;
     v.layers = m->token_layers;
-    v.number = token->event->figures.tokens;
-    v.last_number = m->tokens[m->token_count - 1].event->figures.tokens;
-    v.seconds = token->event->seconds;
+    v.tiers = m->tiers;
+    v.replayed = token->event->kind == EVENT_REPLAYED;
+    const struct event *last = m->tokens[m->token_count - 1].event;
+    v.number = v.replayed ? token->event->count : token->event->figures.tokens;
+    v.last_number = v.replayed ? last->count : last->figures.tokens;
+    v.seconds = v.replayed ? NAN : token->event->seconds;
+    for (int i = 0; v.replayed && i < STRONGEST_UNITS && i < (int)COUNT_OF(v.strongest); i++) {
+        struct strong_unit unit = token->event->strongest[v.layer * STRONGEST_UNITS + i];
+        v.strongest[i] = (struct strong_view){unit.number, unit.size};
+    }
     v.reply = buffer_text(&m->text);
     v.start = token->start;
     v.end = v.start + strlen(token->event->text);

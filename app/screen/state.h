@@ -114,7 +114,7 @@ struct screen {
     struct model_choice model;
     struct meter meter;
     struct neuron_view neurons; /* neuron_view.c keeps the user's choices here */
-    int vram_request;
+    int vram_request, replay_request;
     bool planning_context; /* that request is for another context */
 
     int64_t copied_chat;  /* the stored one that --no-save continues, or 0 */

@@ -270,7 +270,8 @@ static void measure(struct generation *g, struct event *event)
     event->layer_count = shape->layers;
     event->tallies = session_tallies(runtime->session);
     event->heat = g->heat;
-    facts_heat(runtime->model->model, session_marks(runtime->session), g->heat);
+    facts_heat(runtime->model->model, runtime->heat_order, session_marks(runtime->session),
+               g->heat);
 
     struct tally all = {0};
     bool can_miss = false;
@@ -290,6 +291,7 @@ static void measure(struct generation *g, struct event *event)
     g->figures->tokens_per_s = g->decoded / g->decoded_seconds;
     g->figures->gb_per_s = g->decoded_bytes / g->decoded_seconds * 1e-9;
     g->figures->computed = tally_computed(&all);
+    g->figures->expert_hit_rate = facts_expert_hit_rate(runtime, g->tallies);
     if (can_miss)
         g->figures->recall = tally_recall(&all);
     if (g->decoded % TOKENS_PER_MEMORY_CHECK == 1)

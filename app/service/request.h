@@ -13,6 +13,7 @@ enum request_kind {
     REQUEST_LOAD,
     REQUEST_SET_VRAM,    /* plans again for `amount` bytes, where -1 is what is free */
     REQUEST_SET_CONTEXT, /* plans again for `amount` tokens */
+    REQUEST_REPLAY,      /* tells EVENT_REPLAYED for the last prompt and reply of `chat` */
 
     /* These are quick: they are also answered in the middle of a reply. */
     REQUEST_DESCRIBE,     /* tells EVENT_MODEL */

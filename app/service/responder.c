@@ -12,6 +12,7 @@
 #include "app/output/json.h"
 #include "app/service/generation.h"
 #include "app/service/prompt.h"
+#include "app/service/replay.h"
 #include "engine/base/clock.h"
 #include "engine/base/numbers.h"
 
@@ -36,7 +37,7 @@ struct responder {
     struct prepare_child preparer;
     bool prepares;          /* in the background, so that loading never waits for selectors */
     bool may_prepare;       /* once for each load and sparsity: a failure is not repeated */
-    struct token_list lost; /* what the session held before its pack was replaced */
+    struct token_list lost; /* what the session held before a new pack, or a replay */
     int always_ready;       /* a descriptor, for when there is more to do at once */
 };
 
@@ -192,6 +193,18 @@ static bool reply(struct responder *r, const struct request *request, struct eve
     return ok;
 }
 
+/* Whatever follows the replayed tokens is read again when there is time. */
+static bool replay(struct responder *r, const struct request *request, struct error *err)
+{
+    const struct context_label *held = &r->contexts.held;
+    int count;
+    const int32_t *tokens = session_tokens(r->runtime->session, &count);
+    if (!held->local || held->chat != request->chat || count + r->lost.count == 0)
+        return fail(err, "The model has not read this chat yet. Send a message first.");
+    return (r->lost.count || token_list_add(&r->lost, tokens, count, err)) &&
+           replay_run(r->runtime, &r->lost, held->reply_start, err);
+}
+
 static void tell_preparing(struct responder *r, const char *stage)
 {
     listener_tell(r->listener, &(struct event){.kind = EVENT_PREPARING, .text = stage});
@@ -219,6 +232,8 @@ bool responder_run(struct responder *r, const struct request *request, struct ev
         return place_again(r, "vram", request->amount, err);
     case REQUEST_SET_CONTEXT:
         return place_again(r, "context", request->amount, err);
+    case REQUEST_REPLAY:
+        return make_ready(r, err) && replay(r, request, err);
     case REQUEST_DESCRIBE:
         return make_ready(r, err) && facts_tell_model(r->runtime, err);
     case REQUEST_COUNT:

@@ -56,6 +56,8 @@ struct service {
 static bool post(struct caller *c, struct event event, int number)
 {
     bool behind = mailbox_count(c->events) >= BACKLOG_EVENTS;
+    if (number == 0 && event.kind == EVENT_REPLAYED)
+        return true;
     if (behind && number == 0 && event.kind != EVENT_MODEL && event.kind != EVENT_PREPARING)
         return true;
     if (event.kind == EVENT_TOKEN && (behind || !c->watches))

@@ -75,6 +75,8 @@ static void describe_layers(const struct model_facts *model, struct layer_facts 
         layers[i] = (struct layer_facts){.gpu_neurons = on_gpu,
                                          .cpu_neurons = NEURONS - on_gpu - on_disk,
                                          .disk_neurons = on_disk,
+                                         .experts = model->experts,
+                                         .watching = strstr(model->name, "smooth") != NULL,
                                          .hot_neurons = model->profiled ? 250 + 5 * i : 0,
                                          .selector = model->experts ? SELECTOR_ROUTER
                                                      : sparse       ? SELECTOR_GATE
@@ -200,13 +202,26 @@ static void fire_neurons(struct responder *s)
                                        .added = chosen,
                                        .hits = 360,
                                        .dropped = s->layers[i].exact ? 0 : 40,
+                                       .watched = 600,
+                                       .watched_hits = 380,
+                                       .disk_chosen = s->model.disk_bytes ? chosen / 20 : 0,
+                                       .moves = s->model.experts && i == 0,
                                        .gpu_chosen = s->model.vram_bytes ? chosen * 4 / 5 : 0,
                                        .disk_bytes = s->model.disk_bytes ? 250000 : 0,
                                        .cpu_seconds = 0.0006,
                                        .gpu_seconds = s->model.vram_bytes ? 0.0002 : 0};
         for (int cell = 0; cell < HEAT_CELLS; cell++) {
             double fired = 255 * fmin(1, 2 * random_unit(&s->random) / (1 + cell / 32.0));
-            s->heat[i][cell] = (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired};
+            s->heat[i][cell] =
+                (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired, TIER_RAM};
+            if (s->model.experts) { /* the first four are in VRAM, and the last on disk */
+                int expert = cell * s->model.experts / HEAT_CELLS;
+                uint8_t routed = expert == i % s->model.experts ? 255 : 0;
+                s->heat[i][cell] = (struct heat_cell){routed, routed,
+                                                      expert < 4   ? TIER_VRAM
+                                                      : expert < 7 ? TIER_RAM
+                                                                   : TIER_DISK};
+            }
         }
     }
 }

@@ -180,10 +180,26 @@ class Panel(ScreenTest):
 
     def test_experts(self):
         t = self.t
-        t.start(model="gpu-moe")
+        t.start(model="gpu-disk-moe", size=(100, 40))
         t.say("Hi")
-        t.match(r"GPU experts +80%")
-        t.match(r"computed +53%\n.*hit rate +exact")
+        for row in "hit rate +80.0%", "GPU experts +80%", "RAM experts +15%", "disk experts +5%":
+            t.match(row)
+        t.match(r"moves/s +42.5")
+        t.press("F4")
+        t.see("Experts", "■G on the GPU", "·D on disk")
+        t.match(r" 1 ■ G ■ ■ □ □ □ · +80%$")
+        t.match(r" 7 ■ ■ ■ ■ □ □ □ D +80%$")
+
+    def test_a_selector_that_only_watches_is_marked(self):
+        t = self.t
+        t.start(model="smooth", size=(140, 40))
+        t.say("Hi")
+        for row in "selector +watching", "computed +dense", "firing +40%", "hit rate +95.0%":
+            t.match(row)
+        t.match(r" 0 ■+□+ │ +40% +95.0%$")
+        t.press("F4", "Enter")
+        t.see("gate, only watching")
+        t.match(r"chosen +60% +60%")
 
     def test_a_preview_is_labelled(self):
         t = self.t

@@ -14,7 +14,8 @@ struct session *__wrap_session_open(const struct model *model,
     return session;
 }
 
-void __wrap_facts_heat(const struct model *model, const uint8_t *marks, struct heat_cell *cells)
+void __wrap_facts_heat(const struct model *model, const int32_t *order, const uint8_t *marks,
+                       struct heat_cell *cells)
 {
-    (void)model, (void)marks, (void)cells;
+    (void)model, (void)order, (void)marks, (void)cells;
 }

@@ -107,6 +107,7 @@ const struct binding bindings[] = {
     {ACTION_RIGHT, MODE_NEURONS, "Right l", NULL, NULL, "Step forward a token"},
     {ACTION_CHOOSE, MODE_NEURONS, "Enter", NULL, NULL, "Open the layer that Up and Down chose"},
     {ACTION_MEASURE, MODE_NEURONS, "m", NULL, NULL, "Map what fired, or what was computed"},
+    {ACTION_REPLAY, MODE_NEURONS, "p", NULL, NULL, "Map the prompt too, and name the strongest"},
     {ACTION_SPARSITY, MODE_NEURONS, "s", NULL, NULL, "Step through the levels of sparsity"},
     {ACTION_RETRY, MODE_NEURONS, "r F5", NULL, NULL, "Reply again"},
     {ACTION_PAGE_DOWN, MODE_HELP | MODE_LEGEND, "Space", NULL, NULL, NULL},

@@ -71,6 +71,7 @@ enum action {
     ACTION_BACK,
     ACTION_FREEZE,
     ACTION_MEASURE,
+    ACTION_REPLAY,
     ACTION_COUNT,
 };
 

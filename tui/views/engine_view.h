@@ -10,12 +10,18 @@ struct figure {
     char text[24];
 };
 
+enum home { HOME_GPU, HOME_RAM, HOME_DISK };
+
 struct layer_view {
     int gpu_neurons, cpu_neurons, disk_neurons;
     int hot_neurons; /* 0 until profiled */
     bool dense;      /* every neuron is computed */
     bool exact;      /* its selector cannot miss */
-    double computed, firing, recall, precision;
+    bool watching;   /* its selector is not applied */
+    int experts;     /* 0 in a dense layer */
+    double computed, firing, precision;
+    double recall;  /* the hit rate: of the selector, or of the fastest memory that has experts */
+    double watched; /* what a selector that is watching would have computed */
     double seen_firing;              /* without the part of `firing` that audits scale up to */
     double cpu_seconds, gpu_seconds; /* a token */
     const char *selector;
@@ -44,6 +50,7 @@ struct engine_view {
     double tokens_per_pass, accepted_share;
     double computed, recall;
     double gpu_neuron_share, gpu_time_share; /* of the active neurons, and of the time */
+    double ram_neuron_share, disk_neuron_share, moves_per_s;
     double disk_bytes_per_token;
     uint64_t ram_bytes; /* 0 until measured */
     uint64_t vram_bytes, vram_budget_bytes, disk_bytes;

@@ -68,20 +68,26 @@ struct figure figure_hit(const struct layer_view *layer)
 
 struct figure figure_computed(const struct layer_view *layer)
 {
-    return layer->dense ? (struct figure){"dense"} : figure_share(layer->computed);
+    return layer->dense || layer->watching ? (struct figure){"dense"}
+                                           : figure_share(layer->computed);
 }
 
 struct layer_view layers_merge(const struct layer_view *layers, int count)
 {
     struct layer_view all = {.dense = true, .exact = true};
-    double caught = 0, firing = 0;
+    double caught = 0, firing = 0, present = 0;
     for (const struct layer_view *layer = layers; layer < layers + count; layer++) {
+        if (!layer_neurons(layer))
+            continue;
+        present++;
+        all.experts += layer->experts;
+        all.watching |= layer->watching;
         all.gpu_neurons += layer->gpu_neurons;
         all.cpu_neurons += layer->cpu_neurons;
         all.disk_neurons += layer->disk_neurons;
         all.hot_neurons += layer->hot_neurons;
-        all.computed += layer->computed / count;
-        all.seen_firing += layer->seen_firing / count;
+        all.computed += layer->computed;
+        all.seen_firing += layer->seen_firing;
         all.dense &= layer->dense;
         all.exact &= layer->dense || layer->exact;
         if (!layer->dense && !layer->exact && !isnan(layer->recall)) {
@@ -89,6 +95,8 @@ struct layer_view layers_merge(const struct layer_view *layers, int count)
             firing += layer->firing;
         }
     }
+    all.computed /= present;
+    all.seen_firing /= present;
     all.recall = firing > 0 ? caught / firing : NAN;
     return all;
 }
@@ -100,7 +108,7 @@ int layer_neurons(const struct layer_view *layer)
 
 int layer_boundary(const struct layer_view *layer, bool has_gpu)
 {
-    return has_gpu ? layer->gpu_neurons : layer->hot_neurons;
+    return has_gpu || layer->experts ? layer->gpu_neurons : layer->hot_neurons;
 }
 
 const char *rising_block(double share)

@@ -3,6 +3,10 @@
 
 #include "tui/views/engine_view.h"
 
+#define HOT_MARK "■"
+#define COLD_MARK "□"
+#define DISK_MARK "·"
+
 /* Each is a dash for NAN. A share is 0% or 100% only if it is exactly that. */
 struct figure figure_share(double share);
 struct figure figure_recall(double share); /* to a tenth, since it is so often near 100% */
@@ -16,7 +20,7 @@ struct figure figure_layers(int first, int count);
 struct figure figure_hit(const struct layer_view *layer);
 struct figure figure_computed(const struct layer_view *layer);
 
-/* Neurons are summed, and shares pooled. */
+/* Layers with no FFN do not count. Neurons are summed, and shares pooled. */
 struct layer_view layers_merge(const struct layer_view *layers, int count);
 int layer_neurons(const struct layer_view *layer);
 /* The neurons before the hot/cold boundary: those on the GPU if there is one. */

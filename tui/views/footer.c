@@ -81,6 +81,7 @@ static void hint_view(struct hints *h, const struct page_view *v)
         hint(h, ACTION_LEFT, "token");
         hint(h, ACTION_UP, "layer");
         hint(h, ACTION_CHOOSE, v->neurons.opened ? "close" : "open");
+        hint(h, ACTION_REPLAY, "prompt");
         hint(h, ACTION_SPARSITY, "sparsity");
         hint(h, ACTION_MEASURE, "fired/computed");
         hint(h, ACTION_LEGEND, "legend");

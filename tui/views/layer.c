@@ -21,11 +21,17 @@ static void draw_facts(struct area area, const struct layer_view *reply,
     struct area line = cut_top(&area, 1), label = cut_left(&line, NAME_CELLS);
     put(&label, INK(FAINT), "selector");
     put(&line, PLAIN, reply->selector);
+    if (reply->watching)
+        put(&line, INK(FAINT), ", only watching");
     if (reply->predictor_width)
         put_format(&line, INK(FAINT), " %d wide", reply->predictor_width);
     cut_top(&area, area.height > 8);
     draw_fact(&area, "", INK(FAINT), (struct figure){"token"}, (struct figure){"reply"});
-    draw_fact(&area, "computed", PLAIN, figure_computed(token), figure_computed(reply));
+    if (reply->watching)
+        draw_fact(&area, "chosen", PLAIN, figure_share(token->watched),
+                  figure_share(reply->watched));
+    else
+        draw_fact(&area, "computed", PLAIN, figure_computed(token), figure_computed(reply));
     draw_fact(&area, "firing", PLAIN, figure_share(token->firing), figure_share(reply->firing));
     draw_fact(&area, "hit rate", PLAIN, figure_hit(token), figure_hit(reply));
     draw_fact(&area, "precision", PLAIN, figure_share(token->precision),
@@ -76,16 +82,23 @@ void layer_draw(struct area area, const struct engine_view *e, int index,
     const struct layer_view *layer = &e->layers[index];
     struct area line = cut_top(&area, 1);
     put_format(&line, STRONG(PLAIN), "Layer %d  ", index);
-    put_format(&line, INK(FAINT), "%d neurons: ", layer_neurons(layer));
+    if (!layer_neurons(layer)) {
+        put(&line, INK(FAINT), "It has no feed-forward neurons.");
+        return;
+    }
+    int each = layer->experts ? layer_neurons(layer) / layer->experts : 1;
+    put_format(&line, INK(FAINT), "%d %s: ", layer_neurons(layer) / each,
+               layer->experts ? "experts" : "neurons");
     if (*e->gpu)
-        put_format(&line, INK(FAINT), "%d on the GPU, ", layer->gpu_neurons);
-    put_format(&line, INK(FAINT), "%d on the CPU", layer->cpu_neurons);
+        put_format(&line, INK(FAINT), "%d on the GPU, ", layer->gpu_neurons / each);
+    put_format(&line, INK(FAINT), "%d on the CPU", layer->cpu_neurons / each);
     if (layer->disk_neurons)
-        put_format(&line, INK(FAINT), ", %d on disk", layer->disk_neurons);
+        put_format(&line, INK(FAINT), ", %d on disk", layer->disk_neurons / each);
     if (layer->hot_neurons)
-        put_format(&line, INK(FAINT), "; %d give 80%% of the firings", layer->hot_neurons);
+        put_format(&line, INK(FAINT), "; %d give 80%% of the firings", layer->hot_neurons / each);
     cut_top(&area, area.height > 9);
     draw_facts(cut_left(&area, FACTS_CELLS), layer, token ? token : layer, *e->gpu);
     cut_left(&area, 2);
-    draw_curve(area, e, layer);
+    if (!layer->experts)
+        draw_curve(area, e, layer);
 }

@@ -1,6 +1,7 @@
 #include "tui/views/neurons.h"
 
 #include "engine/base/numbers.h"
+#include "tui/views/experts.h"
 #include "tui/views/figures.h"
 #include "tui/views/layer.h"
 
@@ -66,7 +67,10 @@ static void draw_labels(struct area label, struct area share, const struct neuro
     if (v->layers) {
         struct layer_view group = layers_merge(v->layers + first, count);
         put_right(&share, style, "%s",
-                  figure_share(v->shows_computed ? group.computed : group.seen_firing).text);
+                  figure_share(group.experts       ? group.recall
+                               : v->shows_computed ? group.computed
+                                                   : group.seen_firing)
+                      .text);
     }
 }
 
@@ -96,7 +100,7 @@ static void draw_legend(struct area line, const struct neuron_view *v)
     for (int level = 0; level < HEAT_LEVELS; level++)
         put_heat(&scale, level, level);
     put_right(&line, INK(FAINT), " none ");
-    if (!*e->gpu && !e->layers[0].hot_neurons) {
+    if (!*e->gpu && !layers_merge(e->layers, e->layer_count).hot_neurons) {
         put(&line, INK(FAINT), "not profiled yet, so in no order");
         return;
     }
@@ -116,6 +120,35 @@ static void draw_map(struct area area, const struct neuron_view *v)
 
     cut_top(&area, area.height > 1);
     draw_legend(cut_top(&area, 1), v);
+}
+
+/* Experts of different layers have nothing in common, so each layer has a row, and the rows scroll.
+ */
+static void draw_expert_map(struct area area, const struct neuron_view *v)
+{
+    int layers = v->engine->layer_count, rows = MIN(area.height - 1, layers);
+    int first = MAX(0, MIN(v->layer - rows / 2, layers - rows));
+    for (int layer = first; layer < first + rows; layer++) {
+        struct area line = cut_top(&area, 1), label = cut_left(&line, LABEL_CELLS);
+        draw_labels(label, cut_right(&line, SHARE_CELLS), v, layer, 1);
+        experts_draw_layer(line, v, layer);
+    }
+    cut_top(&area, area.height > 1);
+    struct area legend = cut_top(&area, 1);
+    cut_left(&legend, LABEL_CELLS);
+    experts_draw_legend(legend, v->engine);
+}
+
+static void draw_strongest(struct area line, const struct neuron_view *v)
+{
+    bool experts = v->engine->layers[v->layer].experts;
+    put_format(&line, INK(FAINT), "Layer %d's strongest %s:", v->layer,
+               experts ? "experts (weight)" : "neurons (size)");
+    for (const struct strong_view *s = v->strongest;
+         s < v->strongest + COUNT_OF(v->strongest) && s->size > 0; s++) {
+        put_format(&line, STRONG(PLAIN), " %d", s->number);
+        put_format(&line, INK(FAINT), " (%.*f)", s->size < 1 ? 2 : s->size < 10, s->size);
+    }
 }
 
 /* The reply on one line, with the token marked two thirds of the way along. */
@@ -141,11 +174,12 @@ static void draw_reply(struct area line, const struct neuron_view *v)
 static void draw_heading(struct area line, const struct neuron_view *v)
 {
     const struct engine_view *e = v->engine;
-    put(&line, STRONG(ACCENT), "Neurons  ");
+    put(&line, STRONG(ACCENT), e->has_experts ? "Experts  " : "Neurons  ");
     if (v->heat) {
         put(&line, v->frozen ? STRONG(USER) : INK(GOOD), v->frozen ? "frozen  " : "live  ");
         put_format(&line, PLAIN, "token %d of %d", v->number, v->last_number);
-        put_format(&line, INK(FAINT), " · %s", figure_seconds(v->seconds).text);
+        put_format(&line, INK(FAINT), " · %s",
+                   v->replayed ? "read again" : figure_seconds(v->seconds).text);
     }
     if (e->layer_count)
         put_right(&line, INK(FAINT), " sparsity %s · %s tok/s", e->sparsity.text,
@@ -164,7 +198,9 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         put(&reply, INK(FAINT), "The map lights up with the next reply.");
     if (!layers)
         return;
-    int map_rows = area.height > layers ? layers : (layers + 1) / 2;
+    if (v->replayed)
+        draw_strongest(cut_top(&area, 1), v);
+    int map_rows = area.height > layers || v->engine->has_experts ? layers : (layers + 1) / 2;
     int spare = area.height - map_rows - 1; /* the legend has a row too */
     bool both_fit = spare >= DETAIL_ROWS || area.height > DETAIL_ROWS + MIN(layers, 16);
     if (v->opened || spare >= DETAIL_ROWS) {
@@ -173,7 +209,9 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         cut_top(&detail, both_fit);
         layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
     }
-    if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
+    if (v->engine->has_experts)
+        draw_expert_map(area, v);
+    else if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
         put_paragraph(
             &area, INK(FAINT),
             "The map appears with the first reply after this model has been prepared. Its "

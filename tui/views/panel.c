@@ -8,10 +8,6 @@
 enum { READING_CELLS = 18, COLUMN_GAP = 3, COMPUTED_CELLS = 9, HIT_CELLS = 10, WIDE_CELLS = 34 };
 enum { HEADING_ROWS = 2, FEWEST_LAYER_ROWS = 4 };
 
-#define HOT_MARK "■"
-#define COLD_MARK "□"
-#define DISK_MARK "·"
-
 static void draw_heading(struct area *area, const struct engine_view *e)
 {
     struct area line = cut_top(area, 1);
@@ -120,7 +116,7 @@ static struct columns cut_columns(struct area *area, const struct engine_view *e
 static void draw_key(struct area line, const struct engine_view *e)
 {
     struct layer_view all = layers_merge(e->layers, e->layer_count);
-    bool has_gpu = *e->gpu, profiled = all.hot_neurons > 0;
+    bool has_gpu = *e->gpu, profiled = all.hot_neurons > 0 && !all.experts;
     if (has_gpu || profiled) {
         put(&line, INK(HOT), HOT_MARK);
         put(&line, INK(FAINT), has_gpu ? "GPU " : "hot ");
@@ -144,7 +140,7 @@ static void draw_column_headings(struct area *area, const struct engine_view *e)
     draw_key(above, e);
     put_right(&c.layer, INK(FAINT), "layer ");
     put(&c.split, INK(FAINT), "split");
-    put_right(&c.computed, INK(FAINT), "computed");
+    put_right(&c.computed, INK(FAINT), "%s", readings_overall(e).watching ? "firing" : "computed");
 }
 
 static void draw_layer(struct columns c, const struct engine_view *e, int first, int count)
@@ -155,8 +151,11 @@ static void draw_layer(struct columns c, const struct engine_view *e, int first,
     if (!e->predicted && group.dense && !c.computed.width)
         last = figure_computed(&group);
     put_right(&c.layer, INK(FAINT), "%s ", figure_layers(first, count).text);
+    if (!layer_neurons(&group))
+        return;
     draw_split(c.split, &group, *e->gpu);
-    put_right(&c.computed, PLAIN, "%s", figure_computed(&group).text);
+    put_right(&c.computed, PLAIN, "%s",
+              (group.watching ? figure_share(group.seen_firing) : figure_computed(&group)).text);
     put_right(&c.last, PLAIN, "%s", last.text);
 }
 
@@ -188,6 +187,8 @@ void panel_draw_line(struct area line, const struct engine_view *e)
         return;
     if (all.dense)
         put(&line, INK(FAINT), " · dense");
+    else if (all.watching)
+        put_format(&line, INK(FAINT), " · watching · hit rate %s", figure_hit(&all).text);
     else
         put_format(&line, INK(FAINT), " · computed %s · hit rate %s", figure_computed(&all).text,
                    figure_hit(&all).text);

@@ -12,7 +12,8 @@ struct layer_view readings_overall(const struct engine_view *e)
 {
     struct layer_view all = layers_merge(e->layers, e->layer_count);
     all.computed = e->computed;
-    all.recall = e->recall;
+    if (!all.watching && !all.experts)
+        all.recall = e->recall;
     return all;
 }
 
@@ -61,6 +62,37 @@ static struct figure hit_rate(const struct engine_view *e)
 {
     struct layer_view all = readings_overall(e);
     return figure_hit(&all);
+}
+
+static struct figure selector(const struct engine_view *e)
+{
+    return readings_overall(e).watching ? (struct figure){"watching"} : ABSENT;
+}
+
+static struct figure firing(const struct engine_view *e)
+{
+    struct layer_view all = readings_overall(e);
+    return all.watching ? figure_share(all.seen_firing) : ABSENT;
+}
+
+static bool has_tiers(const struct engine_view *e)
+{
+    return e->has_experts && (*e->gpu || e->disk_bytes);
+}
+
+static struct figure ram_experts(const struct engine_view *e)
+{
+    return has_tiers(e) ? figure_share(e->ram_neuron_share) : ABSENT;
+}
+
+static struct figure disk_experts(const struct engine_view *e)
+{
+    return e->has_experts && e->disk_bytes ? figure_share(e->disk_neuron_share) : ABSENT;
+}
+
+static struct figure moves(const struct engine_view *e)
+{
+    return has_tiers(e) ? figure_rate(e->moves_per_s) : ABSENT;
 }
 
 static struct figure gpu_neurons(const struct engine_view *e)
@@ -129,16 +161,24 @@ const struct reading readings[] = {
      "past."},
     {"sparsity", sparsity, true,
      "How freely neurons that seem idle are skipped; /sparsity changes it."},
+    {"selector", selector, false,
+     "What chooses the neurons to compute. One that is \"watching\" only shows what it would "
+     "choose."},
     {"computed", computed, false,
      "The share of neurons that were not skipped; \"dense\" is all of them."},
+    {"firing", firing, false, "The share of neurons that had something to add."},
     {"hit rate", hit_rate, false,
      "The share of firing neurons that were chosen, found by checking about 1% of the others; "
-     "\"exact\" cannot miss.\nIt is not a measure of quality; see hearth eval."},
+     "\"exact\" cannot miss. Of experts, the share found in the fastest memory.\nIt is not a "
+     "measure of quality; see hearth eval."},
     {"tokens/pass", tokens_per_pass, false,
      "Tokens made by one read of the weights, which also checks guesses; /speculate changes how."},
     {"accepted", accepted, false, "The share of guesses that were right. None changes the reply."},
     {"GPU neurons", gpu_neurons, false, "The GPU's share of the neurons computed."},
     {"GPU experts", gpu_experts, false, "The GPU's share of the experts that tokens were sent to."},
+    {"RAM experts", ram_experts, false, "The share that was found in RAM."},
+    {"disk experts", disk_experts, false, "The share that was read from disk."},
+    {"moves/s", moves, false, "Busy experts moved to a faster memory, a second."},
     {"GPU time", gpu_time, false, "The GPU's share of the time spent in layers."},
     {"VRAM", vram, true, "The GPU's memory that is in use."},
     {"VRAM limit", vram_budget, true, "The most VRAM that may be used; /vram changes it."},
@@ -157,8 +197,6 @@ const struct reading readings[] = {
          "Where a layer's neurons are kept, whatever is computed: ■ on the GPU, □ on the CPU, · on "
          "disk. With no GPU, ■ is the hot ones: the fewest that give 80% of the firings."},
     {"on GPU", .sentence = "Under /plan, the share of a layer's neurons that the GPU would hold."},
-    {"firing", .sentence = "In the neuron view, the share of neurons that had something to add."},
-    {"selector", .sentence = "What chooses the neurons to compute in a layer."},
     {"precision", .sentence = "The share of chosen neurons that did fire."},
 };
 

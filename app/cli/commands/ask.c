@@ -187,7 +187,7 @@ static bool print_json(const struct asking *a, int64_t chat, struct error *err)
     const struct reply_figures *f = &r->figures;
     const struct model_facts *model = a->model->model;
     /* clang-format off */
-    return output_print(json_pack("{so so so so ss so so so si si si so so so si si si so so so so}",
+    return output_print(json_pack("{so so so so ss so so so si si si so so so si si si so so so so so}",
         "text", tagged_text(r),
         "thinking", output_string(r->thinking.size ? r->thinking.data : NULL),
         "answer", output_string(buffer_text(&r->text)),
@@ -207,6 +207,7 @@ static bool print_json(const struct asking *a, int64_t chat, struct error *err)
         "accepted_tokens", f->accepted_tokens,
         "computed", output_number(f->computed),
         "recall", output_number(f->recall),
+        "expert_hit_rate", output_number(f->expert_hit_rate),
         "resident_bytes", json_integer((json_int_t)f->resident_bytes),
         "layers", json_loads(a->done->text, 0, NULL)), err);
     /* clang-format on */

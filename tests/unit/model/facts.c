@@ -30,7 +30,7 @@ Test(facts, heat_cells_are_the_shares_of_their_runs)
             marks[2 * neurons + n] = MARK_CHOSEN;
         }
         struct heat_cell cells[4][HEAT_CELLS];
-        facts_heat(&model, marks, (struct heat_cell *)cells);
+        facts_heat(&model, NULL, marks, (struct heat_cell *)cells);
         for (int layer = 0; layer < 3; layer++)
             for (int cell = 0; cell < HEAT_CELLS; cell++) {
                 int first = cell * neurons / HEAT_CELLS;
@@ -42,4 +42,25 @@ Test(facts, heat_cells_are_the_shares_of_their_runs)
         cr_assert_eq(cells[3][0].computed, 0, "a layer with no FFN");
         free(marks);
     }
+}
+
+Test(facts, matrices_are_mapped_in_the_order_given_and_experts_with_their_tiers)
+{
+    struct layer layer = {.ffn.neurons = HEAT_CELLS};
+    struct model model = {.shape.layers = 1, .layers = &layer};
+    uint8_t marks[HEAT_CELLS] = {[7] = MARK_FIRED};
+    int32_t order[HEAT_CELLS];
+    for (int i = 0; i < HEAT_CELLS; i++)
+        order[i] = HEAT_CELLS - 1 - i;
+    struct heat_cell cells[HEAT_CELLS];
+    facts_heat(&model, order, marks, cells);
+    cr_assert(cells[HEAT_CELLS - 8].fired == 255 && cells[7].fired == 0);
+
+    layer.experts.count = 4;
+    uint8_t experts[] = {MARK_IN_VRAM, MARK_USED | MARK_ON_DISK, 0, MARK_USED | MARK_IN_VRAM};
+    facts_heat(&model, NULL, experts, cells);
+    static const uint8_t tiers[] = {TIER_VRAM, TIER_DISK, TIER_RAM, TIER_VRAM};
+    for (int cell = 0; cell < HEAT_CELLS; cell++)
+        cr_assert(cells[cell].tier == tiers[cell / 64] &&
+                  cells[cell].computed == cell / 64 % 2 * 255);
 }
