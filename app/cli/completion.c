@@ -58,7 +58,8 @@ static void offer_values(const struct offers *o, const struct option_row *row)
         offer_models(o);
     else if (row->kind == OPTION_ROLE)
         offer_roles(o);
-    else if (row->kind == OPTION_FILE || row->kind == OPTION_PATHS || row->kind == OPTION_FOLDER)
+    else if (row->kind == OPTION_FILE || row->kind == OPTION_FILES || row->kind == OPTION_PATHS ||
+             row->kind == OPTION_FOLDER)
         fputs(row->kind == OPTION_FOLDER ? ":folders\n" : ":files\n", o->out);
 }
 

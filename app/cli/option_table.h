@@ -22,6 +22,7 @@ enum option_kind {
     OPTION_SPARSITY, /* double */
     OPTION_GPU,      /* int */
     OPTION_STOP,     /* struct stop_list; each use adds one */
+    OPTION_FILES,    /* struct file_list; each use adds one */
     OPTION_CHAT,     /* continue_chat or chat_name; the value is optional */
 };
 

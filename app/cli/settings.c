@@ -167,6 +167,14 @@ static bool add_stop(struct stop_list *stops, const char *value, struct error *e
     return true;
 }
 
+static bool add_file(struct file_list *files, const char *value, struct error *err)
+{
+    if (!*value || files->count == MAX_TEXTS)
+        return fail(err, "a file, at most %d times", MAX_TEXTS);
+    files->paths[files->count++] = value;
+    return true;
+}
+
 static bool set_chat(struct settings *s, const char *value, struct error *err)
 {
     uint64_t id = 0;
@@ -215,6 +223,8 @@ static bool set_field(const struct option_row *row, const char *value, struct se
         *(int *)field = GPU_OFF;
         return special || read_integer(value, 0, row->most, field) ||
                fail(err, "a card's number, from 0, or off");
+    case OPTION_FILES:
+        return add_file(field, value, err);
     case OPTION_STOP:
         return add_stop(field, value, err);
     case OPTION_CHAT:

@@ -34,6 +34,13 @@ struct stop_list {
     int count;
 };
 
+enum { MAX_TEXTS = 6 };
+
+struct file_list {
+    const char *paths[MAX_TEXTS];
+    int count;
+};
+
 /* Strings are borrowed, and outlive every command; so a copy may be changed and passed on. NULL or
  * 0 leaves the choice to the code that uses the field. A word is one of those listed. */
 struct settings {
@@ -82,9 +89,10 @@ struct settings {
     int chunks, limit;                                /* eval, compare; chats too */
     const char *against;                              /* dense, f16 */
     bool per_token;
-    const char *text_path, *tasks_path; /* compare */
-    bool chat;                          /* tokenize */
-    const char *format;                 /* chats export: markdown, json */
+    struct file_list texts; /* inspect; compare takes the last */
+    const char *tasks_path; /* compare */
+    bool chat;              /* tokenize */
+    const char *format;     /* chats export: markdown, json */
 
     uint8_t origins[OPTION_LIMIT]; /* for each row of the option table; see settings_origin */
 };

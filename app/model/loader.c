@@ -266,6 +266,39 @@ struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                 err);
 }
 
+static bool fit_in_memory(struct loaded_model *m, const struct settings *settings,
+                          struct error *err)
+{
+    struct corpus corpus;
+    if (!corpus_bundled(&corpus, err))
+        return false;
+    struct recipe recipe = {.source = m->source,
+                            .precision = source_precision(m->source, loader_precision(settings)),
+                            .folder = m->stored.cache,
+                            .tokenizer = m->tokenizer,
+                            .corpus = &corpus,
+                            .pool = m->pool,
+                            .progress = console_progress()};
+    bool ok = prepare_in_memory(&recipe, m->preparation, err);
+    console_progress_end();
+    corpus_close(&corpus);
+    return ok;
+}
+
+struct loaded_model *loader_open_to_survey(const struct settings *settings, struct error *err)
+{
+    struct settings skipping = *settings;
+    skipping.sparsity = SPARSITY_SAFE;
+    struct loaded_model *m = loader_open(&skipping, NEED_PROFILE, NULL, err);
+    if (!m || m->kind == MODEL_MIXTURE || m->prepared == PREPARED_SELECTORS)
+        return m;
+    bool in_memory = m->kind == MODEL_SMOOTH && !m->selector_forced;
+    if (in_memory && fit_in_memory(m, settings, err))
+        return m;
+    loader_close(m);
+    return in_memory ? NULL : loader_open(&skipping, NEED_PROFILE_AND_BUDGET, NULL, err);
+}
+
 void loader_close(struct loaded_model *m)
 {
     if (!m)

@@ -44,10 +44,14 @@ struct loaded_model {
  * NULL, to standard error. NULL on failure. */
 struct loaded_model *loader_open(const struct settings *settings, enum need need,
                                  const struct listener *listener, struct error *err);
-/* The same with NEED_PROFILE_AND_BUDGET. Given a corpus, whatever was made from another is made again. */
+/* The same with NEED_PROFILE_AND_BUDGET. Given a corpus, whatever was made from another is made
+ * again. */
 struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                                            const struct corpus *corpus,
                                            const struct listener *listener, struct error *err);
+/* A model with a profile and, unless it is a mixture, selectors that show what a budget costs. No
+ * second pack is made for them. */
+struct loaded_model *loader_open_to_survey(const struct settings *settings, struct error *err);
 void loader_close(struct loaded_model *m);
 
 /* The KL budget that a level of sparsity comes to on this model. */

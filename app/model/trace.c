@@ -1,6 +1,8 @@
 #include "app/model/trace.h"
 
 #include <fcntl.h>
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +15,8 @@ struct trace {
     char *path;
     struct buffer line;
     bool *chosen; /* [units], by the source's numbers */
-    size_t chosen_capacity;
+    float *sizes; /* likewise; 0 for what did not fire */
+    size_t chosen_capacity, sizes_capacity;
 };
 
 /* A trace holds the text of the replies. It is written in place, so that it can be a pipe. */
@@ -44,6 +47,7 @@ void trace_close(struct trace *t)
         fclose(t->file);
     buffer_free(&t->line);
     free(t->chosen);
+    free(t->sizes);
     free(t->path);
     free(t);
 }
@@ -135,6 +139,48 @@ bool trace_write_token(struct trace *t, const struct runtime *r, struct error *e
     for (int i = 0; i < model->shape.layers; i++) {
         buffer_add(&t->line, i == 0 ? ",\"layers\":[" : ",");
         add_layer(t, &model->layers[i], session_marks(r->session) + (size_t)i * units);
+    }
+    buffer_add(&t->line, "]}");
+    return write_line(t, err);
+}
+
+bool trace_write_text(struct trace *t, const char *name, struct error *err)
+{
+    add_json(&t->line, json_pack("{so}", "file", output_string(name)));
+    return write_line(t, err);
+}
+
+static void add_firings(struct trace *t, const struct layer *layer, const uint8_t *marks,
+                        const float *sizes)
+{
+    int units = layer_units(layer);
+    for (int n = 0; n < units; n++)
+        t->sizes[ffn_source_neuron(layer_divisible(layer), n)] =
+            marks[n] & MARK_FIRED ? sizes[n] : 0;
+    buffer_add(&t->line, layer->experts.count ? "{\"experts\":[" : "{\"fired\":[");
+    for (int n = 0, listed = 0; n < units; n++)
+        if (t->sizes[n] > 0)
+            add_number(&t->line, n, listed++ == 0);
+    buffer_add(&t->line, layer->experts.count ? "],\"weights\":[" : "],\"sizes\":[");
+    for (int n = 0, listed = 0; n < units; n++)
+        if (t->sizes[n] > 0)
+            buffer_printf(&t->line, "%s%.4g", listed++ ? "," : "", fminf(t->sizes[n], FLT_MAX));
+    buffer_add(&t->line, "]}");
+}
+
+bool trace_write_firings(struct trace *t, const struct runtime *r, int chunk, int32_t id,
+                         const struct probed_token *token, struct error *err)
+{
+    const struct model *model = r->model->model;
+    size_t units = model_extremes(model).units, size;
+    const char *bytes = tokenizer_bytes(r->model->tokenizer, id, &size);
+    if (!array_reserve(&t->sizes, &t->sizes_capacity, units, sizeof *t->sizes))
+        return fail_memory(err);
+    buffer_printf(&t->line, "{\"chunk\":%d,\"position\":%d,\"id\":%d,", chunk, token->index, id);
+    add_token_text(&t->line, bytes, size);
+    for (int i = 0; i < model->shape.layers; i++) {
+        buffer_add(&t->line, i == 0 ? ",\"layers\":[" : ",");
+        add_firings(t, &model->layers[i], token->marks + i * units, token->sizes + i * units);
     }
     buffer_add(&t->line, "]}");
     return write_line(t, err);

@@ -6,6 +6,7 @@
 #include "engine/pack/pack.h"
 
 enum { PROFILE_TOKENS = 4096 }; /* at most */
+#define HOT_FIRINGS 0.8         /* the share of a layer's firings that its hot units give */
 
 struct layer_summary {
     float firing_level;  /* see struct selector */

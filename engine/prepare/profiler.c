@@ -17,7 +17,6 @@ enum {
 };
 
 #define QUIET_ENERGY 0.02 /* of a smooth layer: what the neurons that do not fire carry */
-#define HOT_FIRINGS 0.8
 
 struct neuron_counts {
     double size_sum, up_square_sum;

@@ -26,6 +26,7 @@ static bool open_layer(struct rules *r, const struct profile *profile, int index
         return false;
     rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(ffn, forced);
     rule->selector.firing_level = seen->summary.firing_level;
+    rule->selector.down_norm = ffn_has_records(ffn) ? NULL : seen->down_norms;
     rule->residual_size = seen->summary.residual_size;
     if (rule->selector.kind == SELECTOR_GATE) {
         float *weights = r->gate_weights + (size_t)index * model_extremes(r->model).units;

@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/base/json.h"
@@ -378,6 +379,20 @@ bool prepare_run(const struct recipe *asked, enum prepared goal, struct error *e
         ok = corpus_bundled(&bundled, err) && run_steps(&r, asked->corpus, goal, &s, err);
     corpus_close(&bundled);
     opened_close(&s);
+    return ok;
+}
+
+bool prepare_in_memory(const struct recipe *r, struct preparation *p, struct error *err)
+{
+    int descriptor = memfd_create("levels", MFD_CLOEXEC);
+    if (descriptor < 0)
+        return fail_errno(err, "cannot make a file in memory");
+    struct descriptor_path path = file_descriptor_path(descriptor);
+    bool ok =
+        open_rules(r, p, err) && kl_levels_measure(r, &p->rules, path.text, err) &&
+        kl_levels_open(&p->levels, &p->rules, path.text, err) &&
+        ((p->selectors = calloc(p->model->shape.layers, sizeof *p->selectors)) || fail_memory(err));
+    close(descriptor);
     return ok;
 }
 

@@ -64,6 +64,10 @@ uint64_t prepare_peak_bytes(const struct recipe *r, enum prepared goal);
 /* Runs the steps up to `goal` that are not done yet. */
 bool prepare_run(const struct recipe *r, enum prepared goal, struct error *err);
 
+/* Fits a smooth model's selectors to its matrices, and stores nothing. They save no time there, but
+ * show what a budget costs. The recipe's corpus is the bundled one, and forces no predictor. */
+bool prepare_in_memory(const struct recipe *r, struct preparation *p, struct error *err);
+
 /* Opens the best that there is, and says what that was. `*model` is NULL for nothing, and
  * `*preparation`, which borrows it, is NULL for a draft too. Close with preparation_close() and
  * then model_close(). */

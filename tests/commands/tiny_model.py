@@ -59,7 +59,7 @@ def keep_rows(matrix, wanted):
     return shape, [value * kept[i // shape[1]] for i, value in enumerate(values)]
 
 
-def tensors(rng, spoken, silent, layers):
+def tensors(rng, spoken, silent, layers, experts):
     def matrix(rows, width, size=1.0):
         return [rows, width], [rng.gauss(0, size / width**0.5) for _ in range(rows * width)]
 
@@ -74,6 +74,14 @@ def tensors(rng, spoken, silent, layers):
         yield f"{prefix}.post_attention_layernorm.weight", norm()
         for name, rows in [("q", WIDTH), ("k", kv_width), ("v", kv_width), ("o", WIDTH)]:
             yield f"{prefix}.self_attn.{name}_proj.weight", matrix(rows, WIDTH, 2)
+        if experts:
+            yield f"{prefix}.block_sparse_moe.gate.weight", matrix(experts, WIDTH)
+            for expert in range(experts):
+                name = f"{prefix}.block_sparse_moe.experts.{expert}"
+                yield f"{name}.w1.weight", matrix(NEURONS, WIDTH)
+                yield f"{name}.w3.weight", matrix(NEURONS, WIDTH)
+                yield f"{name}.w2.weight", matrix(WIDTH, NEURONS)
+            continue
         gate = keep_rows(matrix(NEURONS, WIDTH), lambda neuron: neuron not in silent)
         yield f"{prefix}.mlp.gate_proj.weight", gate
         yield f"{prefix}.mlp.up_proj.weight", matrix(NEURONS, WIDTH)
@@ -104,11 +112,12 @@ def write(
     also_speaks="",
     silent=(),
     layers=LAYERS,
+    experts=0,
     **config,
 ):
     """`also_speaks` adds bytes, as Latin-1, to its replies, and the `silent` neurons never fire.
 
-    Other keywords go to config.json.
+    With `experts` it is a mixture. Other keywords go to config.json.
     """
     extra = [byte_symbols()[ord(character)] for character in also_speaks]
 
@@ -116,6 +125,9 @@ def write(
         plain = all("a" <= symbol <= "z" or symbol == "Ġ" for symbol in token)
         return plain or token in extra or (ends and token == "<|im_end|>")
 
+    if experts:
+        config |= {"architectures": ["MixtralForCausalLM"], "model_type": "mixtral"}
+        config |= {"num_local_experts": experts}
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     documents = {
@@ -142,7 +154,7 @@ def write(
     }
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document))
-    weights = safetensors(tensors(random.Random(seed), spoken, silent, layers))
+    weights = safetensors(tensors(random.Random(seed), spoken, silent, layers, experts))
     (folder / "model.safetensors").write_bytes(weights)
     return folder
 

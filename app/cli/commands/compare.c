@@ -50,9 +50,10 @@ static bool read_inputs(struct comparison *c, struct error *err)
         return false;
     buffer_truncate(&c->text, 0);
     c->frontier.lower_is_better = !s->tasks_path;
-    if (s->text_path)
-        return text_read(s->text_path, TOKENIZER_MAX_TEXT_BYTES, &c->text, err) &&
-               (c->text.size || fail(err, "%s is empty", s->text_path));
+    const char *path = s->texts.count ? s->texts.paths[s->texts.count - 1] : NULL;
+    if (path)
+        return text_read(path, TOKENIZER_MAX_TEXT_BYTES, &c->text, err) &&
+               (c->text.size || fail(err, "%s is empty", path));
     if (!s->tasks_path)
         buffer_add(&c->text, corpus_benchmark_text());
     return !c->text.failed || fail_memory(err);
@@ -186,7 +187,8 @@ static bool for_each_model(struct comparison *c,
         e.settings.sparsity = c->levels[c->level_count - 1];
         e.model = loader_open(&e.settings, NEED_RESULTS, NULL, err);
         e.settings.sparsity = 0;
-        ok = e.model && (e.exact = loader_open(&e.settings, NEED_RESULTS, NULL, err)) && set_datasets(c, &e, err) && visit(c, &e, err);
+        ok = e.model && (e.exact = loader_open(&e.settings, NEED_RESULTS, NULL, err)) &&
+             set_datasets(c, &e, err) && visit(c, &e, err);
         dataset_free(&e.passages);
         dataset_free(&e.questions);
         loader_close(e.exact);

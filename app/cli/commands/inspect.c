@@ -1,15 +1,18 @@
-/* hearth inspect: what the profile and the selectors say of each layer. */
+/* hearth inspect: what the profile and the selectors say of each layer, or what fires on
+ * texts of the user's. */
 
 #include <langinfo.h>
 #include <locale.h>
 
 #include "app/cli/commands.h"
-#include "app/model/loader.h"
+#include "app/evaluate/scorer.h"
+#include "app/evaluate/survey_report.h"
 #include "app/model/profile_export.h"
 #include "app/output/console.h"
 #include "app/output/json.h"
 #include "app/planning/typical.h"
 #include "engine/base/numbers.h"
+#include "engine/base/unicode.h"
 
 enum { PLOT_COLUMNS = 60, PLOT_ROWS = 10, EIGHTHS = 8, JSON_CURVE_POINTS = 20 };
 
@@ -19,6 +22,7 @@ struct inspection {
     const struct profile *profile;
     const struct selector *selectors; /* NULL if nothing is skipped */
     double budget;
+    const struct survey_report *texts; /* or NULL */
 };
 
 static uint64_t predictor_bytes(const struct inspection *in, int layer)
@@ -104,7 +108,7 @@ static bool print_json(const struct inspection *in, struct error *err)
         }
     struct forecast f = preparation_forecast(in->model->preparation, in->budget);
     /* clang-format off */
-    return output_print(json_pack("{so ss sI so si sf so so so so}",
+    return output_print(json_pack("{so ss sI so si sf so so so so so}",
         "model", output_string(in->model->name),
         "weights", in->model->weights,
         "pack_bytes", (json_int_t)in->model->model->file.size,
@@ -114,6 +118,7 @@ static bool print_json(const struct inspection *in, struct error *err)
         "kl", output_number(f.kl),
         "kl_p99", output_number(f.kl_p99),
         "ffn_share", output_number(f.ffn_share),
+        "texts", in->texts ? survey_report_json(in->texts) : json_array(),
         "layers", layers), err);
     /* clang-format on */
 }
@@ -231,31 +236,95 @@ static bool locale_is_utf8(void)
     return utf8;
 }
 
-static bool inspect(struct loaded_model *m, const struct settings *settings, struct error *err)
+static bool inspect(struct loaded_model *m, const struct settings *settings,
+                    const struct survey_report *texts, struct error *err)
 {
     struct inspection in = {m,
                             m->model->layers,
                             typical_of(m->model),
                             preparation_profile(m->preparation),
                             loader_selectors(m, settings->sparsity),
-                            loader_budget(m, settings->sparsity)};
+                            loader_budget(m, settings->sparsity),
+                            texts};
     if (settings->export_folder) {
-        if (!profile_export(m, settings->export_folder, err))
+        if (!profile_export(m, settings->export_folder, err) ||
+            (texts && !survey_report_export(texts, settings->export_folder, err)))
             return false;
         console_notice("The profile is in %s.", settings->export_folder);
     }
     if (settings->json)
         return print_json(&in, err);
     print_heading(&in);
+    if (texts) {
+        survey_report_print(texts);
+        return true;
+    }
     print_table(&in);
     print_plot(&in, settings->ascii || !locale_is_utf8());
     return true;
 }
 
+struct text_inspection {
+    struct buffer texts[MAX_TEXTS];
+    struct loaded_model *model;
+    struct survey_terms terms;
+    struct survey profile, surveys[MAX_TEXTS];
+};
+
+static bool survey_texts(struct text_inspection *t, const struct settings *s, struct error *err)
+{
+    struct survey_terms *terms = &t->terms;
+    bool ok = true;
+    for (int i = 0; ok && i < s->texts.count; i++)
+        ok = text_read(s->texts.paths[i], TOKENIZER_MAX_TEXT_BYTES, &t->texts[i], err) &&
+             (t->texts[i].size || fail(err, "%s is empty", s->texts.paths[i]));
+    if (!ok || (s->trace_path && !(terms->trace = trace_open(s->trace_path, err))) ||
+        !(t->model = loader_open_to_survey(s, err)))
+        return false;
+    if (t->model->kind != MODEL_MIXTURE)
+        terms->budget_count = s->sparsity > 0 && !sparsity_name(s->sparsity) ? 3 : 2;
+    struct settings exact = *s;
+    exact.sparsity = 0;
+    int context = MIN(SURVEY_CHUNK_TOKENS, t->model->model->shape.max_positions);
+    ok = (terms->runtime = scorer_open_runtime(&exact, t->model, context, err)) &&
+         (!terms->trace || trace_write_heading(terms->trace, terms->runtime, err)) &&
+         survey_profile(&t->profile, t->model, err);
+    for (int i = 0; ok && i < s->texts.count; i++) {
+        t->surveys[i].name = s->texts.paths[i];
+        ok = (!terms->trace || trace_write_text(terms->trace, s->texts.paths[i], err)) &&
+             survey_text(&t->surveys[i], terms, t->texts[i].data, err);
+    }
+    return ok;
+}
+
+static bool inspect_texts(const struct settings *s, struct error *err)
+{
+    struct text_inspection t = {.terms = {.chunks = s->chunks ? s->chunks : SURVEY_CHUNKS,
+                                          .budgets = {SPARSITY_SAFE, SPARSITY_FAST, s->sparsity}}};
+    bool ok =
+        survey_texts(&t, s, err) &&
+        inspect(t.model, s,
+                &(struct survey_report){t.model->model, &t.profile, t.surveys, s->texts.count},
+                err);
+    for (int i = 0; i < MAX_TEXTS; i++) {
+        survey_free(&t.surveys[i]);
+        buffer_free(&t.texts[i]);
+    }
+    survey_free(&t.profile);
+    trace_close(t.terms.trace);
+    runtime_close(t.terms.runtime);
+    loader_close(t.model);
+    return ok;
+}
+
 bool command_inspect(const struct settings *settings, struct error *err)
 {
+    if (settings->texts.count)
+        return inspect_texts(settings, err);
+    if (settings->trace_path || settings->chunks)
+        return fail_usage(err, "with inspect, --trace and --chunks need a text; add --text FILE");
     struct loaded_model *m = loader_open(settings, NEED_PROFILE_AND_BUDGET, NULL, err);
-    bool ok = m && inspect(m, settings, err);
+    bool ok = m && inspect(m, settings, NULL, err);
     loader_close(m);
     return ok;
 }
