@@ -1,13 +1,15 @@
 /* The model store: from a model's name to its files, and a folder for what is made from them.
  *
  * A name is a path, "owner/repo[@revision][:Q4_K_M]" or an address on the Hugging Face hub,
- * "ollama:NAME:TAG", or the label of a model in the catalog. Only store_fetch uses the network. */
+ * "ollama:NAME:TAG", or the label of a model in the catalog. Only store_fetch and
+ * store_quantisations use the network. */
 #pragma once
 
 #include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "data/folder.h"
 #include "engine/base/progress.h"
 
 struct stored_model {
@@ -51,6 +53,11 @@ bool store_find(const char *name, enum store_need need, struct stored_model *mod
  * processes one downloads, and the others wait for it. */
 bool store_fetch(const char *name, enum store_need need, const struct store_inspector *inspector,
                  const struct progress *progress, struct stored_model *model, struct error *err);
+
+/* Asks the hub for the GGUF models in the repository of a hub name. Each item has the tag that
+ * chooses it, and the bytes of all its parts. The caller frees `tags`, whatever happens. */
+bool store_quantisations(const char *name, const struct progress *progress, struct listing *tags,
+                         struct error *err);
 
 /* Starts as {0}. It goes with its process, however that ends. */
 struct store_lock {

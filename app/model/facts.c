@@ -156,7 +156,7 @@ static struct heat_cell measure_run(const uint8_t *marks, uint32_t units, struct
         fired += (word / MARK_FIRED & wanted) * ones >> 56;
     }
     return (struct heat_cell){(chosen * run.weight + 0xffff) >> 16,
-                              (fired * run.weight + 0xffff) >> 16, TIER_RAM};
+                              (fired * run.weight + 0xffff) >> 16, 0};
 }
 
 static void cut_into_runs(size_t units, struct run *runs)
@@ -175,16 +175,16 @@ static struct heat_cell measure_ordered_run(const uint8_t *marks, const int32_t 
     uint32_t fired = 0;
     for (const int32_t *n = order + run.first; n < order + run.first + run.count; n++)
         fired += marks[*n] / MARK_FIRED & 1;
-    return (struct heat_cell){255, (fired * run.weight + 0xffff) >> 16, TIER_RAM};
+    return (struct heat_cell){255, (fired * run.weight + 0xffff) >> 16, 0};
 }
 
 /* Where a run has several experts, one that was routed speaks for it. */
-static enum tier tier_of_run(const uint8_t *marks, struct run run)
+static uint8_t tier_of_run(const uint8_t *marks, struct run run)
 {
     uint8_t mark = marks[run.first];
     for (uint32_t at = run.first; at < run.first + run.count; at++)
         mark = marks[at] & MARK_CHOSEN ? marks[at] : mark;
-    return mark & MARK_IN_VRAM ? TIER_VRAM : mark & MARK_ON_DISK ? TIER_DISK : TIER_RAM;
+    return mark & (MARK_IN_VRAM | MARK_ON_DISK);
 }
 
 void facts_heat(const struct model *model, const int32_t *order, const uint8_t *marks,

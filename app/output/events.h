@@ -3,7 +3,7 @@
 
 #include "app/output/parcel.h"
 #include "engine/base/progress.h"
-#include "engine/device/device.h"
+#include "engine/model/tally.h"
 
 enum { CURVE_POINTS = 32, HEAT_CELLS = 256, STRONGEST_UNITS = 4 };
 
@@ -46,7 +46,7 @@ struct model_facts {
  * out of 255, and only none at all is 0. */
 struct heat_cell {
     uint8_t computed, fired;
-    uint8_t tier; /* where the run's experts lay at the time: an enum tier */
+    uint8_t tier; /* where the run's experts lay at the time: MARK_IN_VRAM, MARK_ON_DISK or 0 */
 };
 
 struct strong_unit {

@@ -16,6 +16,8 @@ struct planning_request {
     const struct selector *selectors;      /* [layers], as a GPU's job gets them; or NULL */
     double sparsity;                       /* the KL budget in use; 0 is dense. Only records skip */
     bool foresee_selectors; /* if there are none yet, plan as if typical ones were fitted */
+    /* If not 0, the weights are taken to be this many times their size: another quantisation's. */
+    double weight_scale;
 
     int context, batch;      /* a batch of 0 is left to the plan */
     bool context_may_shrink; /* the user did not choose it, and RAM may be short */

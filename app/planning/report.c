@@ -237,6 +237,24 @@ static void print_speeds(const struct report *r)
                format_bytes((uint64_t)r->plan.disk_read_bytes).text);
 }
 
+static void print_quantisations(const struct report *r)
+{
+    if (r->quantisation_count < 2)
+        return;
+    printf("\nIts repository's files, predicted from their sizes; :TAG chooses one\n"
+           "%10s %8s %8s %10s  tag\n",
+           "download", "on GPU", "on disk", "tokens/s");
+    for (const struct quantisation *q = r->quantisations;
+         q < r->quantisations + r->quantisation_count; q++) {
+        printf("%10s %8s %8s", format_bytes(q->bytes).text, format_share(q->gpu_share).text,
+               format_share(q->disk_share).text);
+        print_speed(q->tokens_per_s);
+        printf("  ");
+        console_write(stdout, q->tag);
+        putchar('\n');
+    }
+}
+
 void report_print(const struct report *r)
 {
     const struct planning_request *request = &r->problem.request;
@@ -247,6 +265,7 @@ void report_print(const struct report *r)
     const char *level = sparsity_name(r->sparsity);
     printf("\n\n");
     print_verdict(r);
+    print_quantisations(r);
     printf("\nSparsity is ");
     if (level)
         printf("%s.\n", level);
@@ -297,12 +316,26 @@ static json_t *layers_array(const struct report *r)
     return layers;
 }
 
+static json_t *quantisations_array(const struct report *r)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < r->quantisation_count; i++) {
+        const struct quantisation *q = &r->quantisations[i];
+        json_array_append_new(
+            array, json_pack("{so sI so so so}", "tag", output_string(q->tag), "bytes",
+                             (json_int_t)q->bytes, "gpu_share", output_number(q->gpu_share),
+                             "disk_share", output_number(q->disk_share), "predicted_tokens_per_s",
+                             output_number(q->tokens_per_s)));
+    }
+    return array;
+}
+
 bool report_print_json(const struct report *r, struct error *err)
 {
     const struct planning_request *request = &r->problem.request;
     const struct plan *p = &r->plan;
     /* clang-format off */
-    return output_print(json_pack("{so so ss si si si sf sb sI sI sI sI sI s{sososo} sb so so so so so}",
+    return output_print(json_pack("{so so ss si si si sf sb sI sI sI sI sI s{sososo} sb so so so so so so}",
         "machine", output_string(r->problem.machine_name),
         "weights", output_string(r->weights),
         "placement", plan_method_names[request->method],
@@ -323,6 +356,7 @@ bool report_print_json(const struct report *r, struct error *err)
         "predicted_disk_bytes_per_token", output_number(p->disk_read_bytes),
         "predicted_gain", output_number(dense_gain(r)),
         "placements", placements_object(r),
+        "quantisations", quantisations_array(r),
         "layers", layers_array(r)), err);
     /* clang-format on */
 }

@@ -3,6 +3,13 @@
 
 #include "app/planning/plan_problem.h"
 
+/* Another file of the same model. Its figures are NAN if it does not fit. */
+struct quantisation {
+    const char *tag;
+    uint64_t bytes;
+    double gpu_share, disk_share, tokens_per_s;
+};
+
 struct report {
     const char *title, *weights;
     double sparsity;      /* as it was asked for */
@@ -12,6 +19,8 @@ struct report {
     struct plan plan;
     struct placement placement;
     int longest_context;
+    struct quantisation *quantisations; /* of a repository on the hub, smallest first */
+    size_t quantisation_count;
     /* Predicted for each method, with the selectors and without; NAN where it does not fit. */
     double tokens_per_s[PLAN_METHOD_COUNT], dense_tokens_per_s[PLAN_METHOD_COUNT];
 };

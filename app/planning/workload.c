@@ -4,6 +4,7 @@
 
 #include "app/planning/typical.h"
 #include "cuda/gpu.h"
+#include "engine/base/buffer.h"
 #include "engine/base/numbers.h"
 #include "engine/cpu/device.h"
 #include "engine/disk/queue.h"
@@ -142,6 +143,21 @@ static void take_gpu_sizes(struct workload *w, const struct planning_request *re
     w->ram_scratch_bytes += gpu_pinned_bytes(&job) + expert_tiers_moving_bytes(job.model);
 }
 
+static void scale_weights(struct workload *w, double scale)
+{
+    w->head_bytes = (uint64_t)((double)w->head_bytes * scale);
+    for (struct layer_load *l = w->layers; l < w->layers + w->layer_count; l++) {
+        l->attention_read_bytes += (double)l->attention_bytes * (scale - 1);
+        uint64_t *sizes[] = {&l->attention_bytes, &l->step_bytes, &l->pinned_bytes,
+                             &l->short_bytes};
+        for (size_t i = 0; i < COUNT_OF(sizes); i++)
+            *sizes[i] = (uint64_t)((double)*sizes[i] * scale);
+        l->always_bytes *= scale;
+        l->chosen_bytes *= scale;
+        l->disk_bytes *= scale;
+    }
+}
+
 void workload_fill(struct workload *w, const struct planning_request *request,
                    const struct layer_activity *activity, bool with_gpu)
 {
@@ -163,6 +179,8 @@ void workload_fill(struct workload *w, const struct planning_request *request,
     w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w, model);
     if (with_gpu)
         take_gpu_sizes(w, request);
+    if (request->weight_scale > 0)
+        scale_weights(w, request->weight_scale);
 }
 
 uint64_t workload_bytes(const struct workload *w)

@@ -254,9 +254,9 @@ void meter_read_token(struct meter *m, size_t index, bool computed)
         m->token_layers[i] = describe_layer(m->model, i, &event->tallies[i]);
     for (int i = 0; i < event->layer_count * HEAT_CELLS; i++) {
         m->heat[i] = computed ? event->heat[i].computed : event->heat[i].fired;
-        m->tiers[i] = event->heat[i].tier == TIER_VRAM   ? HOME_GPU
-                      : event->heat[i].tier == TIER_DISK ? HOME_DISK
-                                                         : HOME_RAM;
+        m->tiers[i] = event->heat[i].tier == MARK_IN_VRAM   ? HOME_GPU
+                      : event->heat[i].tier == MARK_ON_DISK ? HOME_DISK
+                                                            : HOME_RAM;
     }
 }
 

@@ -1,4 +1,5 @@
 /* Choosing and loading a model. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,18 +7,27 @@
 #include "app/output/console.h"
 #include "app/screen/state.h"
 #include "data/catalog.h"
+#include "engine/base/memory.h"
 
 #define COMMAND "/model "
+#define REAL " · run on real weights"
+#define TINY " · checked only on a tiny random model of its family"
 
 /* Sizes are written here because nothing goes to the network until a download is asked for. */
 static const struct recommendation {
     const char *name, *aside, *detail;
+    double memory_gb; /* that it takes to run well; the first start offers only what fits */
 } recommendations[] = {
-    {DEFAULT_MODEL, "3.7 GB download",
-     "The default for everyday questions, with a small sibling that speeds it up"},
-    {QUICK_MODEL, "0.7 GB download", "Quicker to fetch and to answer, but it knows less"},
-    {"openbmb/MiniCPM-S-1B-sft-llama-format", "untested",
-     "Trained to be truly sparse; not yet run in Hearth"},
+    {DEFAULT_MODEL, "3.7 GB download", "The default, with a small sibling that speeds it up" REAL,
+     2},
+    {QUICK_MODEL, "0.7 GB download", "Quicker to fetch and to answer, but it knows less" REAL, 0},
+    {"HuggingFaceTB/SmolLM3-3B", "6.2 GB download", "Knows more, and can think first" REAL, 3},
+    {"ibm-granite/granite-3.1-1b-a400m-instruct", "2.7 GB download",
+     "A small, quick mixture of experts" REAL, 1.5},
+    {"unsloth/Qwen3.5-9B-GGUF:Q4_K_M", "5.7 GB download", "Much more capable" TINY, 7},
+    {"unsloth/Qwen3.6-35B-A3B-GGUF:UD-Q4_K_M", "20+ GB download", "A large mixture" TINY, 25},
+    {"openbmb/MiniCPM-S-1B-sft-llama-format", "untested", "Trained to be truly sparse" TINY,
+     INFINITY},
 };
 
 static bool start_loading(struct screen *s, const char *name)
@@ -176,10 +186,12 @@ static void add_catalog_entry(struct screen *s, const struct catalog_entry *entr
     free(detail);
 }
 
-static void add_recommendations(struct screen *s, size_t count)
+static void add_recommendations(struct screen *s, double memory_gb)
 {
-    for (const struct recommendation *r = recommendations; r < recommendations + count; r++)
-        add_model(s, r->name, r->name, r->aside, r->detail);
+    for (const struct recommendation *r = recommendations;
+         r < recommendations + COUNT_OF(recommendations); r++)
+        if (r->memory_gb <= memory_gb)
+            add_model(s, r->name, r->name, r->aside, r->detail);
 }
 
 /* What /model would offer for the typed text, which is returned after the command. */
@@ -210,11 +222,14 @@ bool models_fill(struct screen *s)
 {
     struct catalog catalog = {0};
     bool ok = catalog_list(&catalog, &s->error);
-    add_recommendations(s, s->model.first_start ? 2 : 0);
+    uint64_t memory = s->settings.ram < 0 ? memory_available("") : (uint64_t)s->settings.ram;
+    if (s->model.first_start)
+        add_recommendations(s, (double)memory / 1e9);
     for (size_t i = 0; i < catalog.count; i++)
         add_catalog_entry(s, &catalog.items[i]);
     catalog_free(&catalog);
-    add_recommendations(s, COUNT_OF(recommendations));
+    if (!s->model.first_start || *s->chooser.query.text)
+        add_recommendations(s, INFINITY);
     const char *query = s->chooser.query.text;
     if (offers_is_path(query))
         add_paths(s, query);
@@ -227,7 +242,8 @@ void models_describe(const struct screen *s, struct list_view *view)
 {
     view->title = s->model.first_start ? "Welcome to Hearth" : "Models";
     if (s->model.first_start)
-        view->introduction = "Choose a model to chat with. It is downloaded once, and from then on "
+        view->introduction = "These models fit this computer's memory. Your choice is downloaded "
+                             "once, and from then on "
                              "everything runs on this computer.";
     view->prompt = "Model: ";
     view->placeholder = "pick one below, or type a path or owner/repo";

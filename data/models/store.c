@@ -118,3 +118,24 @@ bool store_fetch(const char *name, enum store_need need, const struct store_insp
         stored_model_free(model);
     return ok;
 }
+
+bool store_quantisations(const char *name, const struct progress *progress, struct listing *tags,
+                         struct error *err)
+{
+    struct hub hub = {0};
+    struct listing files = {0};
+    bool ok = hub_open(&hub, name, progress, err) && hub_list(&hub, &files, err);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        struct listing parts = {0};
+        if (gguf_is_model(files.items[i].name) &&
+            gguf_choose_parts(&files, &files.items[i], &parts, &(struct error){0})) {
+            char *tag = gguf_tag(&files, files.items[i].name);
+            ok = (tag && listing_add(tags, tag, listing_bytes(&parts))) || fail_memory(err);
+            free(tag);
+        }
+        listing_free(&parts);
+    }
+    listing_free(&files);
+    hub_close(&hub);
+    return ok;
+}

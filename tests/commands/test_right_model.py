@@ -175,6 +175,18 @@ class Hub(test_hub.HubTest):
         self.assertEqual(self.downloaded(), {"m-Q4_K_M.gguf": data})
         self.assertEqual(planned["layers"], self.json("plan", "owner/one", *words)["layers"])
 
+    def test_a_repositorys_quantisations_are_set_side_by_side(self):
+        data = self.publish()
+        self.hub.repositories["owner/one"]["m-Q8_0.gguf"] = data * 2
+        words = ("plan", "owner/one", "--machine", "pc-low", "--vram", 0, "--context", 1)
+        plan = self.json(*words)
+        small, large = plan["quantisations"]
+        self.assertEqual([small["tag"], large["tag"], large["bytes"]], ["Q4_K_M", "Q8_0", 2 * len(data)])
+        self.assertEqual(small["predicted_tokens_per_s"], plan["predicted_tokens_per_s"])
+        self.assertAlmostEqual(large["predicted_tokens_per_s"] / plan["predicted_tokens_per_s"], 0.5, 1)
+        self.assertEqual(self.hub.fetched(), {"m-Q4_K_M.gguf"})
+        self.assertRegex(self.hearth(*words)[0], r"Q4_K_M\n.* Q8_0\n")
+
     def test_every_part_of_a_split_model_is_inspected_and_fetched(self):
         fixtures = (ROOT / "tests/fixtures/families").glob("llama-split-*")
         parts = self.hub.repositories["owner/split"] = {p.name: p.read_bytes() for p in fixtures}

@@ -213,14 +213,14 @@ static void fire_neurons(struct responder *s)
         for (int cell = 0; cell < HEAT_CELLS; cell++) {
             double fired = 255 * fmin(1, 2 * random_unit(&s->random) / (1 + cell / 32.0));
             s->heat[i][cell] =
-                (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired, TIER_RAM};
+                (struct heat_cell){(uint8_t)fmin(255, fired * 1.5), (uint8_t)fired, 0};
             if (s->model.experts) { /* the first four are in VRAM, and the last on disk */
                 int expert = cell * s->model.experts / HEAT_CELLS;
                 uint8_t routed = expert == i % s->model.experts ? 255 : 0;
                 s->heat[i][cell] = (struct heat_cell){routed, routed,
-                                                      expert < 4   ? TIER_VRAM
-                                                      : expert < 7 ? TIER_RAM
-                                                                   : TIER_DISK};
+                                                      expert < 4   ? MARK_IN_VRAM
+                                                      : expert < 7 ? 0
+                                                                   : MARK_ON_DISK};
             }
         }
     }

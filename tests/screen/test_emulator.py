@@ -1,5 +1,6 @@
 """The panel on the real engine, with a tiny model on the emulated GPU."""
 
+import json
 import subprocess
 import sys
 
@@ -29,3 +30,25 @@ class EmulatedGpu(ScreenTest):
         t.enter("Again")
         t.until(lambda screen: screen.count("reached max-tokens") == 2)
         self.assertEqual(len(t.stored()), 4)
+
+    def test_the_neuron_view_steps_through_the_prompt_and_names_the_strongest(self):
+        t = self.t
+        model = t.home / "tiny"
+        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        (t.home / "text").write_text("The cat sat on the mat, and looked at the door.")
+        options = ["--weights", "f16", "--temperature", "0"]
+        words = ["inspect", model, *options, "--text", "text", "--trace", "trace"]
+        subprocess.check_output([BUILD / self.program, *words], env=t.env, cwd=t.home)
+        first = json.loads((t.home / "trace").read_text().splitlines()[2])["layers"][0]
+        _, strongest = max(zip(first["sizes"], first["fired"], strict=True))
+
+        t.start(*options, "--raw", "-n", 4, model=model, size=(120, 30), ready="no GPU")
+        t.press("F4", "p")
+        t.see("has not read this chat")
+        t.press("q")
+        t.enter("The cat")
+        t.see("reached max-tokens", "watching")
+        t.press("F4", "p")
+        t.see("frozen  token 1 of", "The cat", f"Layer 0's strongest neurons (size): {strongest} (")
+        t.press("Right", "Down")
+        t.see("token 2 of", "Layer 1's strongest")

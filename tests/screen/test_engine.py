@@ -7,9 +7,12 @@ from terminal import WAIT, ScreenTest
 
 
 class Models(ScreenTest):
-    def test_the_first_start_offers_two_models(self):
+    def test_the_first_start_offers_what_fits(self):
         t = self.t
-        t.start(model=None, ready="Welcome to Hearth")
+        t.start("--ram", "1G", model=None, ready="Welcome to Hearth")
+        t.see("▌ HuggingFaceTB/SmolLM2-360M", without=["1.7B", "Qwen"])
+        t.start("--ram", "8G", model=None, ready="Qwen3.5-9B")
+        t.see("run on real weights", "checked only on a tiny", without=["35B"])
         t.match(r"▌ HuggingFaceTB/SmolLM2-1.7B-Instruct +3.4 GB download")
         t.match(r"HuggingFaceTB/SmolLM2-360M-Instruct +0.7 GB download")
         t.press("Enter")

@@ -140,6 +140,50 @@ static bool fill_report(struct report *report, const struct planning_request *re
     return predict_dense(report, err);
 }
 
+static void predict_quantisation(const struct report *report, uint64_t planned_bytes,
+                                 struct quantisation *q)
+{
+    struct planning_request request = report->problem.request;
+    request.weight_scale = (double)q->bytes / (double)planned_bytes;
+    request.longest_context = 0;
+    request.context_may_shrink = false;
+    struct plan_problem other;
+    struct plan p = {0};
+    struct error ignored;
+    bool fits = plan_problem_open(&other, &request, &ignored) &&
+                plan_problem_measure(&other, &ignored) &&
+                plan_problem_solve(&other, request.method, &p, &ignored);
+    q->gpu_share = fits ? report_share(&p, &p.vram) : NAN;
+    q->disk_share = fits ? report_share(&p, &p.disk) : NAN;
+    q->tokens_per_s = fits ? 1 / p.seconds : NAN;
+    plan_close(&p);
+    plan_problem_close(&other);
+}
+
+static int smaller_first(const void *left, const void *right)
+{
+    const struct quantisation *a = left, *b = right;
+    return a->bytes != b->bytes ? (a->bytes > b->bytes ? 1 : -1) : strcmp(a->tag, b->tag);
+}
+
+/* Each file's header would be megabytes more to fetch, so the one that was read is scaled. */
+static bool compare_quantisations(struct report *report, const struct loaded_model *m,
+                                  struct listing *tags, struct error *err)
+{
+    if (!store_quantisations(m->stored.name, console_progress(), tags, err))
+        return false;
+    if (!(report->quantisations = calloc(tags->count + 1, sizeof *report->quantisations)))
+        return fail_memory(err);
+    report->quantisation_count = tags->count;
+    for (size_t i = 0; i < tags->count; i++) {
+        struct quantisation *q = &report->quantisations[i];
+        *q = (struct quantisation){.tag = tags->items[i].name, .bytes = tags->items[i].bytes};
+        predict_quantisation(report, source_info(m->source)->bytes, q);
+    }
+    qsort(report->quantisations, tags->count, sizeof *report->quantisations, smaller_first);
+    return true;
+}
+
 bool command_plan(const struct settings *settings, struct error *err)
 {
     if (settings->machine && !machine_file_find(settings->machine, &(struct rating){0}, err))
@@ -167,12 +211,16 @@ bool command_plan(const struct settings *settings, struct error *err)
         request.model = records = pack_outline(
             m->source, source_precision(m->source, loader_precision(settings)), FORM_RECORDS, err);
 
-    bool ok = request.model && fill_report(&report, &request, err);
+    struct listing tags = {0};
+    bool ok = request.model && fill_report(&report, &request, err) &&
+              (!m->stored.preview || compare_quantisations(&report, m, &tags, err));
     if (ok && settings->json)
         ok = report_print_json(&report, err);
     else if (ok)
         report_print(&report);
 
+    free(report.quantisations);
+    listing_free(&tags);
     free(report.placement.layers);
     plan_close(&report.plan);
     plan_problem_close(&report.problem);

@@ -59,7 +59,7 @@ Test(facts, matrices_are_mapped_in_the_order_given_and_experts_with_their_tiers)
     layer.experts.count = 4;
     uint8_t experts[] = {MARK_IN_VRAM, MARK_USED | MARK_ON_DISK, 0, MARK_USED | MARK_IN_VRAM};
     facts_heat(&model, NULL, experts, cells);
-    static const uint8_t tiers[] = {TIER_VRAM, TIER_DISK, TIER_RAM, TIER_VRAM};
+    static const uint8_t tiers[] = {MARK_IN_VRAM, MARK_ON_DISK, 0, MARK_IN_VRAM};
     for (int cell = 0; cell < HEAT_CELLS; cell++)
         cr_assert(cells[cell].tier == tiers[cell / 64] &&
                   cells[cell].computed == cell / 64 % 2 * 255);
