@@ -139,15 +139,18 @@ static void limit_by_gpu(const struct formulation *f, int layer)
 }
 
 /* The rows above price an average token, which flatters a mixture. Its true time is convex for as
- * long as it falls, so a line through two neighbouring points of that part lies below all of it. */
+ * long as it falls, so a line through two neighbouring points of that part lies below all of it.
+ * Going further is of use only to relieve RAM. */
 static void limit_by_routing(const struct formulation *f, int layer)
 {
     const struct layer_load *load = &f->problem->workload->layers[layer];
     const struct machine *m = f->problem->machine;
     int stride = (int)divide_up(load->steps, MOST_ROUTING_ROWS);
-    for (int at = 0; at + 1 < load->steps; at += stride) {
+    for (int at = 0; at + 2 < load->steps; at += stride) {
         double here = cost_ffn_seconds(load, (struct layer_split){true, at, 0}, m);
         double slope = cost_ffn_seconds(load, (struct layer_split){true, at + 1, 0}, m) - here;
+        if (slope >= 0 && !f->ram_is_short)
+            set_integer(f->lp, column(layer, GPU_STEPS), 0, at);
         if (slope >= 0)
             break;
         at_least(f->lp, 0,

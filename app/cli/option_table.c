@@ -116,7 +116,7 @@ const struct option_row option_table[] = {
      .help = "auto (the default), off, safe, fast or a KL budget", .words = "auto|off|safe|fast",
      .in_config = true},
     {"speculate", GROUP_ENGINE, OPTION_MODEL, FIELD(speculate), "HOW",
-     .help = "guess ahead: auto, off, lookup, mtp or a small model", .words = "auto|off|lookup|mtp",
+     .help = "guess ahead: auto, off, lookup, mtp or a model", .words = "auto|off|lookup|mtp",
      .in_config = true},
     {"selector", GROUP_ENGINE, OPTION_WORD, FIELD(selector), "NAME",
      .help = "force one: predictor, gate or up", .words = "predictor|gate|up", .in_config = true},

@@ -103,7 +103,8 @@ static bool set_like(struct parser *p, const char *value, struct error *err)
         return fail(err, "like must come before the figures that it would replace");
     struct rating named = *p->rating;
     if (!rating_preset(value, p->rating))
-        return fail(err, "like takes a name such as pc-high or rtx3060, not '%s'", value);
+        return fail(err, "like takes pc-high, pc-low, a100 or a card such as rtx3060, not '%s'",
+                    value);
     memcpy(p->rating->name, named.name, sizeof named.name);
     return true;
 }

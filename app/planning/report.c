@@ -162,7 +162,7 @@ static void print_row(const struct row *row)
     snprintf(layers, sizeof layers, row->count > 1 ? "%d-%d" : "%d", row->first,
              row->first + row->count - 1);
     double count = fmax(row->with_ffn, 1);
-    printf("%7s  %-9s  %-*s %7.0f %7.0f %7.0f %8s %7.3f\n", layers,
+    printf("%7s  %-9s %-*s %7.0f %7.0f %7.0f %8s %7.3f\n", layers,
            row->gpu_attention ? "GPU" : "CPU", BAR_CELLS, bar, row->gpu / count, row->ram / count,
            row->disk / count, format_share(row->gpu_work / count).text,
            row->seconds / row->count * 1e3);
@@ -172,7 +172,7 @@ static void print_layers(const struct report *r)
 {
     printf("\nThe %s of an average layer, and its time for a token\n",
            typical_of(r->problem.request.model)->experts.count ? "experts" : "neurons");
-    printf(" layers  attention  %-*s %7s %7s %7s %8s %7s\n", BAR_CELLS, "# GPU  = RAM  . disk",
+    printf(" layers  attention %-*s %7s %7s %7s %8s %7s\n", BAR_CELLS, "# GPU  = RAM  . disk",
            "GPU", "RAM", "disk", "GPU work", "ms");
     struct row run = row_of(r, 0);
     for (int i = 1; i < r->problem.workload.layer_count; i++) {
@@ -192,7 +192,7 @@ static void print_layers(const struct report *r)
     print_row(&run);
     const struct plan *p = &r->plan;
     double seconds = cost_head_seconds(&r->problem.workload, p->gpu_head, &r->problem.machine);
-    printf("   head  %-*s %7.3f\n", BAR_CELLS + 44, p->gpu_head ? "GPU" : "CPU", seconds * 1e3);
+    printf("   head  %-*s %7.3f\n", BAR_CELLS + 43, p->gpu_head ? "GPU" : "CPU", seconds * 1e3);
 }
 
 static void print_sizes(const char *label, uint64_t vram, uint64_t ram, uint64_t disk)

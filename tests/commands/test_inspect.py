@@ -111,5 +111,7 @@ class Texts(CommandTest):
     def test_a_text_that_is_missing_or_too_short(self):
         self.assertIn("absent", self.refusal("inspect", model(), "--text", "absent"))
         self.assertFalse(self.cache.exists())
-        self.assertIn("at least 16", self.refusal("inspect", model(), "--text", self.write("word", "Hi")))
+        self.assertIn(
+            "at least 16", self.refusal("inspect", model(), "--text", self.write("word", "Hi"))
+        )
         self.assertIn("--text", self.refusal("inspect", model(), "--trace", "t", status=2))

@@ -23,7 +23,7 @@ class Plan(harness.CommandTest):
 
     def test_a_config_alone_is_planned_within_the_budget(self):
         plan = self.plan("llama-2-13b", "--vram", "5G", "--weights", "q8")
-        self.assertTrue(4.99e9 < plan["vram_bytes"] <= 5e9)
+        self.assertTrue(4.97e9 < plan["vram_bytes"] <= 5e9, "within two slices")
         self.assertEqual(plan["vram_bytes"], sum(plan["bytes"]["vram"].values()))
         neurons = plan["bytes"]["vram"]["neurons"] + plan["bytes"]["ram"]["neurons"]
         # On the card, a short last slice takes the room of a whole one.
@@ -63,7 +63,9 @@ class Plan(harness.CommandTest):
         self.assertRegex(lines[3], r"^Predicted, not measured: [\d.]+ tokens/s")
         self.assertEqual(lines[4], "The context is 4096 tokens, all that the model has.")
         self.assertEqual([line.split()[0] for line in lines if "####" in line], ["0-39"])
-        self.assertRegex(self.hearth(*words, "rtx4060")[0], r"\n\d\d% of its weights are on the GPU")
+        self.assertRegex(
+            self.hearth(*words, "rtx4060")[0], r"\n\d\d% of its weights are on the GPU"
+        )
         self.assertIn("stay on disk", self.hearth(*words, "rtx4060", "--vram", 0, "--ram", "6G")[0])
         self.assertIn("mean rtx3060?", self.refusal(*words, "rtx306", status=2))
 
@@ -77,9 +79,9 @@ class Plan(harness.CommandTest):
 
     def test_the_longest_context_fits_and_a_longer_one_does_not(self):
         def plan(*words):
-            return self.plan("bamboo-7b", "--vram", "6G", *words)
+            return self.plan("llama-2-13b", "--vram", "9G", *words)
 
-        longest = plan()["longest_context"]
+        longest = plan("--context", 512)["longest_context"]
         self.assertEqual(plan("--context", longest)["gpu_share"], 1)
         self.assertLess(plan("--context", longest + 64)["gpu_share"], 1)
 
@@ -94,7 +96,7 @@ class Plan(harness.CommandTest):
 
     def test_batches_are_long_only_where_weights_are_streamed_to_the_card(self):
         plans = [self.plan("qwen3-30b-a3b", machine=card) for card in ("rtx3060", "rtx5090")]
-        self.assertEqual([plan["batch"] for plan in plans], [2048, 256])
+        self.assertEqual([plan["batch"] for plan in plans], [2048, 512])
 
     def test_vram_with_no_card_plans_for_one(self):
         words = ["plan", SHAPES / "llama-2-13b.json", "--ram", "16G", "--vram", "6G"]

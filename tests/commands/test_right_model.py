@@ -181,9 +181,13 @@ class Hub(test_hub.HubTest):
         words = ("plan", "owner/one", "--machine", "pc-low", "--vram", 0, "--context", 1)
         plan = self.json(*words)
         small, large = plan["quantisations"]
-        self.assertEqual([small["tag"], large["tag"], large["bytes"]], ["Q4_K_M", "Q8_0", 2 * len(data)])
+        self.assertEqual(
+            [small["tag"], large["tag"], large["bytes"]], ["Q4_K_M", "Q8_0", 2 * len(data)]
+        )
         self.assertEqual(small["predicted_tokens_per_s"], plan["predicted_tokens_per_s"])
-        self.assertAlmostEqual(large["predicted_tokens_per_s"] / plan["predicted_tokens_per_s"], 0.5, 1)
+        self.assertAlmostEqual(
+            large["predicted_tokens_per_s"] / plan["predicted_tokens_per_s"], 0.5, 1
+        )
         self.assertEqual(self.hub.fetched(), {"m-Q4_K_M.gguf"})
         self.assertRegex(self.hearth(*words)[0], r"Q4_K_M\n.* Q8_0\n")
 

@@ -29,7 +29,7 @@ class Usage(CommandTest):
             (["ask", "hi", "--threads"], "--threads needs a value"),
             (["ask", "hi", "--threads", "many"], "not 'many'"),
             (["ask", "hi", "--weights", "q3"], "q4, q8 or f16"),
-            (["ask", "hi", "--chunks", "2"], "belongs to 'hearth eval'"),
+            (["ask", "hi", "--against", "f16"], "belongs to 'hearth eval'"),
             (["ask"], "needs a prompt"),
             (["eval"], "eval needs FILE"),
             (["doctor", "now"], "does not expect 'now'"),

@@ -59,7 +59,7 @@ def keep_rows(matrix, wanted):
     return shape, [value * kept[i // shape[1]] for i, value in enumerate(values)]
 
 
-def tensors(rng, spoken, silent, layers, experts):
+def tensors(rng, spoken, silent, layers=LAYERS, experts=0):
     def matrix(rows, width, size=1.0):
         return [rows, width], [rng.gauss(0, size / width**0.5) for _ in range(rows * width)]
 

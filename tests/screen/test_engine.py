@@ -13,7 +13,7 @@ class Models(ScreenTest):
         t.see("▌ HuggingFaceTB/SmolLM2-360M", without=["1.7B", "Qwen"])
         t.start("--ram", "8G", model=None, ready="Qwen3.5-9B")
         t.see("run on real weights", "checked only on a tiny", without=["35B"])
-        t.match(r"▌ HuggingFaceTB/SmolLM2-1.7B-Instruct +3.4 GB download")
+        t.match(r"▌ HuggingFaceTB/SmolLM2-1.7B-Instruct +3.7 GB download")
         t.match(r"HuggingFaceTB/SmolLM2-360M-Instruct +0.7 GB download")
         t.press("Enter")
         t.match(r"Downloading ━+─+ 50% +1.7 GB of 3.4 GB")
@@ -27,8 +27,8 @@ class Models(ScreenTest):
     def test_a_first_choice_that_fails_leaves_the_others(self):
         t = self.t
         t.write(".lmstudio/models/maker/broken/broken.gguf", b"GGUF")
-        t.start(model=None, size=(200, 24), ready="From LM Studio")
-        t.press("Down", "Down", "Enter")
+        t.start("--ram", "2G", model=None, size=(200, 24), ready="From LM Studio")
+        t.press("Down", "Down", "Down", "Enter")
         t.go()
         t.see("is cut short", "F6 chooses another model", without=["exit"])
 

@@ -64,7 +64,7 @@ Test(machine_file, an_unknown_name_and_an_endless_file_are_refused)
 {
     struct error err;
     cr_assert_not(machine_file_find("pc-middle", &(struct rating){0}, &err));
-    cr_assert(err.usage && strstr(err.message, "pc-high, pc-low, a100"));
+    cr_assert(err.usage && strstr(err.message, "pc-high pc-low a100 rtx3060"));
     cr_assert_not(machine_file_find("/dev/zero", &(struct rating){0}, &err));
     cr_assert_not_null(strstr(err.message, "too large"));
 }
