@@ -36,7 +36,7 @@ const struct option_row option_table[] = {
     {"export", GROUP_INSPECT, OPTION_FOLDER, FIELD(export_folder), "DIR",
      .help = "write each neuron's figures there, as CSV"},
     {"machine", GROUP_PLAN, OPTION_FILE, FIELD(machine), "NAME|FILE",
-     .help = "plan for another computer, such as rtx3060 or pc-high",
+     .help = "plan for another computer, such as rtx3060",
      .words = "rtx3060|rtx3090|rtx4060|rtx4070|rtx4090|rtx5070|rtx5090|pc-high|pc-low|a100"},
     {"prompt", GROUP_BENCH, OPTION_INTEGER, FIELD(prompt_tokens), "N",
      .help = "tokens of prompt to time (512)", .most = MOST_TOKENS},

@@ -178,7 +178,7 @@ class Hub(test_hub.HubTest):
     def test_a_repositorys_quantisations_are_set_side_by_side(self):
         data = self.publish()
         self.hub.repositories["owner/one"]["m-Q8_0.gguf"] = data * 2
-        words = ("plan", "owner/one", "--machine", "pc-low", "--vram", 0, "--context", 1)
+        words = ("plan", "owner/one", "--machine", "pc-low", "--vram", 0, "--context", 2)
         plan = self.json(*words)
         small, large = plan["quantisations"]
         self.assertEqual(

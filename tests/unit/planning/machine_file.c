@@ -41,7 +41,7 @@ Test(machine_file, mistakes_are_named_with_their_lines)
         {"ram-speed = nan", "takes a number"},
         {"ram = 8G\nram = 9G", "line 2: ram is given twice"},
         {"ram = 8G\nlike = a100", "must come before"},
-        {"like = pc", "pc-high, pc-low or a100"},
+        {"like = pc", "pc-high, pc-low, a100 or a card"},
         {"ram 8G", "line 1: write it as key = value"},
         {"", "does not give ram;"},
         {"ram = 8G\nram-speed = 20\nvram = 4G", "does not give vram-speed"},

@@ -123,9 +123,9 @@ Test(page, figures_claim_no_more_than_was_measured)
     cr_expect_str_eq(figure_share(0.001).text, "1%");
     cr_expect_str_eq(figure_share(NAN).text, "–");
     /* 90 of 100 firings and 150 of 300 are caught; the exact layer has nothing to miss. */
-    struct layer_view layers[] = {{.firing = 0.1, .recall = 0.9},
-                                  {.firing = 0.3, .recall = 0.5},
-                                  {.exact = true, .firing = 0.5, .recall = 1}};
+    struct layer_view layers[] = {{.cpu_neurons = 32, .firing = 0.1, .recall = 0.9},
+                                  {.cpu_neurons = 32, .firing = 0.3, .recall = 0.5},
+                                  {.cpu_neurons = 32, .exact = true, .firing = 0.5, .recall = 1}};
     struct layer_view all = layers_merge(layers, 3), last = layers_merge(layers + 2, 1);
     cr_expect_str_eq(figure_hit(&all).text, "60.0%");
     cr_expect_str_eq(figure_hit(&last).text, "exact");
