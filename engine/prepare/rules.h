@@ -22,8 +22,8 @@ struct rules {
     struct archive predictors;
 };
 
-/* `predictors_path` is read only if predictors_wanted(). The rules borrow `model`, whose FFNs are
- * records, and need rules_close() whatever happens. */
+/* `predictors_path` is read only if predictors_wanted(). The rules borrow `model` and `profile`,
+ * and need rules_close() whatever happens. */
 bool rules_open(struct rules *r, const struct model *model, const struct profile *profile,
                 enum selector_kind forced, const char *predictors_path, struct error *err);
 /* Accepts {0}. */
