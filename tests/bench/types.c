@@ -11,7 +11,6 @@
 enum {
     WIDTH = 4096,
     LISTED_ROWS = 64,
-    AHEAD_BYTES = 4096, /* as in engine/cpu/products.c */
     MEMORY_BYTES = 128 << 20,
     SLACK_BYTES = 1 << 20,
     ROUNDS = 3,
@@ -21,7 +20,7 @@ enum {
 static double dot_rate(const struct kernels *k, const struct matrix *m, const void *input,
                        bool cached)
 {
-    int lead = (int)round_up(divide_up(AHEAD_BYTES, m->stride), 2);
+    int lead = (int)round_up(divide_up(kernels_prefetching().ahead_bytes, m->stride), 2);
     int count = cached ? m->rows / 8 : m->rows;
     double start = clock_thread_seconds();
     for (int first = 0; first < count; first += LISTED_ROWS) {

@@ -44,13 +44,13 @@ INLINE vword look_up_bytes(vword levels, vword bytes)
     return (vword)_mm512_shuffle_epi8((__m512i)levels, (__m512i)bytes);
 }
 
-INLINE __mmask32 have_bit(vword indices, int bit)
+INLINE uint32_t have_bit(vword indices, int bit)
 {
     return _mm512_test_epi16_mask((__m512i)indices, _mm512_set1_epi16((short)bit));
 }
 
 /* Those of the indices that are `chosen` become entries, from among 64. */
-INLINE __m512i look_up_some(const uint16_t *book, __m512i indices, __mmask32 chosen)
+INLINE __m512i look_up_some(const uint16_t *book, __m512i indices, uint32_t chosen)
 {
     return _mm512_mask2_permutex2var_epi16((__m512i)load_words(book), indices, chosen,
                                            (__m512i)load_words(book + 32));
@@ -59,7 +59,7 @@ INLINE __m512i look_up_some(const uint16_t *book, __m512i indices, __mmask32 cho
 /* Trying every part of the book in registers is faster than gathering from it. */
 INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
 {
-    __mmask32 odd = have_bit(indices, 64), upper = have_bit(indices, 128);
+    uint32_t odd = have_bit(indices, 64), upper = have_bit(indices, 128);
     __m512i entries = (__m512i)indices, page = (__m512i)((vshort)indices >> 8);
     unrolled_for (int i = 0; i < size / 256; i++, book += 256) {
         __m512i low = look_up_some(book + 64, look_up_some(book, (__m512i)indices, ~odd), odd);

@@ -58,3 +58,10 @@ static inline float _mm512_reduce_max_ps(__m512 v)
         largest = MAX(largest, v[lane]);
     return largest;
 }
+
+#undef _mm512_cmpeq_epi16_mask
+
+static inline uint32_t _mm512_cmpeq_epi16_mask(__m512i a, __m512i b)
+{
+    return ~_mm512_test_epi16_mask(a ^ b, a ^ b);
+}
