@@ -171,6 +171,13 @@ static bool read_output_scale(struct binder *b)
     return layer_check(l, b->path, b->err);
 }
 
+static bool is_stray(const struct blueprint *b, const char *name)
+{
+    long layer = b->is_gguf && strncmp(name, "blk.", 4) == 0 ? strtol(name + 4, NULL, 10) : -1;
+    return naming_is_stray(name) ||
+           (layer >= b->shape.layers && layer - b->shape.layers < b->extra_layers);
+}
+
 static bool bind_all(struct binder *b)
 {
     const struct tensor_set *tensors = b->search.tensors;
@@ -186,7 +193,7 @@ static bool bind_all(struct binder *b)
             return false;
     }
     for (size_t i = 0; tensors && i < tensors->count; i++)
-        if (!b->used[i] && !naming_is_stray(tensors->tensors[i].name))
+        if (!b->used[i] && !is_stray(b->blueprint, tensors->tensors[i].name))
             return fail(b->err,
                         "%s has the tensor %s, which is no part of a %s model as Hearth "
                         "knows it; choose another model",

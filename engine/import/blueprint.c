@@ -16,23 +16,37 @@ static const struct {
     {"attention.causal", 1},
     {"attention.clamp_kqv", 0},
     {"attention.max_alibi_bias", 0},
+    {"attention.output_scale", 1},
+    {"attention.rope_pattern", 0},
+    {"attention.shared_kv_layers", 0},
+    {"attention.temperature_scale", 0},
+    {"attention.value_scale", 1},
     {"attn_logit_softcapping", 0},
+    {"attn_output_gate", 1},
     {"clip_qkv", 0},
     {"decoder_sparse_step", 1},
     {"do_layer_norm_before", 1},
+    {"embedding_length_per_layer_input", 0},
     {"embedding_scale", 1},
+    {"expert_gating_func", 1},
+    {"expert_group_count", 1},
     {"expert_shared_count", 0},
     {"expert_weights_scale", 1},
     {"final_logit_softcapping", 0},
+    {"hidden_size_per_layer_input", 0},
     {"is_causal", 1},
     {"layer_norm_elementwise_affine", 1},
     {"logit_scale", 1},
     {"mlp_only_layers", 0},
+    {"moe_latent_size", 0},
+    {"n_group", 1},
+    {"num_kv_shared_layers", 0},
     {"residual_scale", 1},
     {"rope.scaling.attn_factor", 1},
     {"rope.scaling.yarn_log_multiplier", 0},
     {"scale_attn_by_inverse_layer_idx", 0},
     {"scale_attn_weights", 1},
+    {"swiglu_clamp_exp", 0},
     {"use_bidirectional_attention", 0},
 };
 
@@ -80,8 +94,8 @@ static bool is_named_for_relu(const char *name)
 
 static void read_activation(struct ffn *f, struct config *c, const char *asked)
 {
-    const char *const *keys =
-        KEYS("hidden_activation", "hidden_act", "activation_function", "activation");
+    const char *const *keys = KEYS("mlp_hidden_act", "hidden_activation", "hidden_act",
+                                   "activation_function", "activation");
     const char *name = asked ? asked : config_text(c, keys, NULL);
     if (!name) {
         if (is_named_for_relu(config_text(c, KEYS("_name_or_path"), "")))
@@ -106,7 +120,8 @@ static void read_shape(struct blueprint *b, struct config *c)
 {
     struct shape *s = &b->shape;
     *s = (struct shape){.norm = b->family->norm, .embedding_scale = 1, .logit_scale = 1};
-    s->layers = config_required(c, KEYS("num_hidden_layers", "n_layer"), 0);
+    size_t listed = json_array_size(config_find(c, KEYS("layers_block_type", "layer_types")));
+    s->layers = config_required(c, KEYS("num_hidden_layers", "n_layer"), (int)listed);
     s->width = config_required(c, KEYS("hidden_size", "n_embd", "n_embed"), 0);
     s->vocabulary = config_required(c, KEYS("vocab_size"), 0);
     s->max_positions = config_required(c, KEYS("max_position_embeddings", "n_positions"), 0);
@@ -118,7 +133,8 @@ static void read_shape(struct blueprint *b, struct config *c)
 static struct attention read_attention(const struct shape *s, struct config *c)
 {
     struct attention a = {.heads = config_required(c, KEYS("num_attention_heads", "n_head"), 0)};
-    a.head_dim = a.rotary.dims = config_required(c, KEYS("head_dim"), s->width / a.heads);
+    a.head_dim = a.rotary.dims =
+        config_required(c, KEYS("head_dim", "attention_head_dim"), s->width / a.heads);
     a.kv_heads = json_is_null(json_object_get(c->object, "num_key_value_heads"))
                      ? a.heads
                      : config_required(c, KEYS("num_key_value_heads"), a.heads);
@@ -141,7 +157,8 @@ static struct ffn read_ffn(const struct blueprint *b, struct config *c)
 
 static void read_ties_and_biases(struct blueprint *b, struct config *c)
 {
-    b->tied_head = config_flag(c, KEYS("tie_word_embeddings"), false);
+    const char *const *tie = KEYS("tie_word_embeddings");
+    b->tied_head = config_flag(c, tie, false) || json_is_true(config_find(c->outer, tie));
     bool all = config_flag(c, KEYS("enable_bias", "bias"), false);
     b->biases = HAS(FINAL_NORM) | HAS(MIXER_NORM) | HAS(FFN_NORM);
     if (all || config_flag(c, KEYS("attention_bias"), false))
@@ -160,6 +177,7 @@ static void read_layers(struct blueprint *b, struct config *c)
         b->parts[i] = b->family->parts | HAS(V);
     }
     read_ties_and_biases(b, c);
+    b->extra_layers = config_count(c, KEYS("nextn_predict_layers"), 0);
     if (b->family->describe)
         b->family->describe(b, c);
 }
@@ -170,7 +188,8 @@ void blueprint_add_experts(struct blueprint *b, struct config *c, int dense_neur
     e.count = config_required(c, KEYS("num_local_experts", "num_experts", "n_routed_experts"), 0);
     e.used = config_required(c, KEYS("num_experts_per_tok", "top_k_experts"), 0);
     e.renormalized = config_flag(c, KEYS("norm_topk_prob"), true);
-    e.ffn.slice_neurons = config_required(c, KEYS("moe_intermediate_size", "intermediate_size"), 0);
+    e.ffn.slice_neurons = config_required(
+        c, KEYS("moe_intermediate_size", "expert_intermediate_size", "intermediate_size"), 0);
     e.ffn.neurons = (int)MIN((int64_t)e.ffn.slice_neurons * e.count, INT_MAX);
     EACH_LAYER (l, b) {
         l->experts = e;
@@ -231,6 +250,8 @@ static void read_rotations(struct blueprint *b, struct config *c)
             continue;
         if (!rope->dims)
             rope_read(rope, c, a, b->shape.max_positions);
+        if (rope->head_dim != a->head_dim)
+            config_reject(c, "head_dim", "the same in all layers of a kind");
         a->rotary = (struct rotary){
             .dims = rope->dims, .long_context = rope->long_context, .magnitude = rope->magnitude};
     }
@@ -251,8 +272,7 @@ bool blueprint_read_family(struct blueprint *b, const struct family *family, con
 {
     b->family = family;
     struct config outer = {.object = config, .presets = family->presets, .path = path, .err = err};
-    const json_t *text = json_object_get(config, "text_config"); /* where a model also sees */
-    struct config c = config_within(&outer, json_is_object(text) ? text : config);
+    struct config c = config_within(&outer, family_text_config(config));
     refuse_unimplemented(&c);
     read_shape(b, &c);
     if (c.failed || !shape_check(&b->shape, path, err))

@@ -14,6 +14,7 @@ struct blueprint {
     uint64_t parts[MAX_LAYERS]; /* as in struct family */
     uint64_t biases;            /* the parts that must have one; others may */
     bool tied_head;
+    int extra_layers; /* multi-token layers, which follow the others in a GGUF */
     struct rope full_rope, windowed_rope;
 };
 

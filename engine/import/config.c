@@ -124,3 +124,10 @@ void config_insist(struct config *c, const char *const *keys, int expected)
     if (value && config_count(c, keys, expected) != expected)
         config_refuse(c, key, value);
 }
+
+void config_insist_on_silu(struct config *c, const char *key)
+{
+    const char *name = config_text(c, KEYS(key), "silu");
+    if (strcmp(name, "silu") != 0 && strcmp(name, "swish") != 0)
+        config_refuse(c, key, config_find(c, KEYS(key)));
+}

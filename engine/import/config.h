@@ -44,3 +44,4 @@ void config_reject(struct config *c, const char *key, const char *expected);
 void config_refuse(struct config *c, const char *key, const json_t *value);
 /* Refuses the key unless it is absent or says `expected`. */
 void config_insist(struct config *c, const char *const *keys, int expected);
+void config_insist_on_silu(struct config *c, const char *key);

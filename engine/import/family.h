@@ -32,8 +32,11 @@ struct family {
 };
 
 /* Each list ends in a row with no name. */
-extern const struct family llama_families[], qwen_families[], gemma_families[], granite_families[],
-    nemotron_families[], early_families[];
+extern const struct family llama_families[], qwen_families[], qwen_hybrid_families[],
+    gemma_families[], granite_families[], nemotron_families[], gpt_oss_families[], early_families[];
+
+/* The object that describes the text model: the config itself, unless the model also sees. */
+const json_t *family_text_config(const json_t *config);
 
 /* Each is NULL, with `err` naming what is known, if there is no such family. */
 const struct family *family_of_config(const json_t *config, const char *path, struct error *err);

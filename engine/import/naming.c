@@ -167,9 +167,22 @@ bool naming_is_stray(const char *name)
         "*.attn.bias",
         "*.attn.masked_bias",
         "*decoder.version",
-        /* the half of a model that sees */
+        /* multi-token layers */
+        "mtp.*",
+        "model.mtp.*",
+        /* the parts of a model that see or hear */
         "v.*",
+        "a.*",
         "mm.*",
+        "*visual.*",
+        "*vision_model.*",
+        "*vision_embedder.*",
+        "*embed_vision.*",
+        "*audio_tower.*",
+        "*embed_audio.*",
+        "model.connector.*",
+        "mlp1.*",
+        "*image_newline",
         "*vision_tower.*",
         "*multi_modal_projector.*",
         /* read with the metadata */

@@ -135,10 +135,11 @@ static void scale(struct rope *rope, const struct scaling *s)
         scale_yarn(rope, s);
     } else if (strcmp(type, "llama3") == 0) {
         scale_llama3(rope, s);
-    } else if (strcmp(type, "linear") == 0) {
+    } else if (strcmp(type, "linear") == 0 || strcmp(type, "proportional") == 0) {
         for (int i = 0; i < rope->dims / 2; i++)
             rope->frequencies[i] = slow_down(rope->frequencies[i], s->factor, 1);
-    } else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0) {
+    } else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0 &&
+               !(strcmp(type, "mrope") == 0 && json_has(c->object, "mrope_section"))) {
         /* Dynamic scaling starts only past max_position_embeddings, where we stop. */
         config_refuse(c, "rope_type", config_find(c, KEYS("rope_type", "type")));
     }
@@ -167,7 +168,7 @@ static const json_t *find_parameters(struct config *c, bool windowed, bool own_b
 
 void rope_read(struct rope *rope, struct config *c, const struct attention *a, int max_positions)
 {
-    *rope = (struct rope){.magnitude = 1};
+    *rope = (struct rope){a->head_dim, .magnitude = 1};
     bool windowed = a->window > 0;
     bool own_base = windowed && preset_find(c->presets, KEYS("rope_local_base_freq"));
     struct config inner = config_within(c, find_parameters(c, windowed, own_base));
@@ -191,7 +192,11 @@ void rope_read(struct rope *rope, struct config *c, const struct attention *a, i
                       s.base <= 1 ? "above 1" : "above 0");
     if (c->failed)
         return;
-    for (int i = 0; i < rope->dims / 2; i++)
+    int turning = rope->dims / 2;
+    /* These pairs span the whole head, as do their frequencies, but only the first turn. */
+    if (json_member_is(inner.object, "rope_type", "proportional"))
+        rope->dims = a->head_dim;
+    for (int i = 0; i < turning; i++)
         rope->frequencies[i] = (float)pow(s.base, -2.0 * i / rope->dims);
     scale(rope, &s);
     if (!is_sound(rope))

@@ -6,7 +6,7 @@
 
 /* As struct rotary, but owning its numbers. */
 struct rope {
-    int dims;
+    int head_dim, dims;
     float frequencies[MAX_HEAD_DIM / 2];
     float long_frequencies[MAX_HEAD_DIM / 2];
     int long_context; /* 0 without LongRoPE */

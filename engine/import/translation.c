@@ -149,6 +149,10 @@ static void translate_habits(struct translation *t)
 {
     json_t *config = t->config;
     double heads = number_in(config, "num_attention_heads");
+    double extra = number_in(config, "nextn_predict_layers");
+    if (extra > 0) /* it counts its multi-token layers in */
+        translation_set_number(t, config, "num_hidden_layers",
+                               number_in(config, "num_hidden_layers") - extra);
     translation_set_default(t, "num_key_value_heads", heads);
     translation_set_default(t, "head_dim",
                             floor(number_in(config, "hidden_size") / fmax(heads, 1)));

@@ -22,3 +22,10 @@ static inline double number_in(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
 }
+
+/* For a key that holds one number, or a list with a number for each layer. */
+static inline double number_for_layer(const json_t *object, const char *key, int layer)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_number_value(json_is_array(value) ? json_array_get(value, layer) : value);
+}

@@ -28,6 +28,10 @@ static const char *const fixtures[] = {
     "tests/fixtures/families/qwen3-moe",
     "tests/fixtures/families/powerinfer-opt",
     "tests/fixtures/families/powerinfer-bamboo",
+    "tests/fixtures/families/qwen3-next",
+    "tests/fixtures/families/nemotron-h",
+    "tests/fixtures/families/gemma4-moe",
+    "tests/fixtures/families/gpt-oss",
 };
 
 static const struct buffer *sound_pack(size_t index)

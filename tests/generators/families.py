@@ -5,8 +5,10 @@ put a checkout of it, and its gguf-py folder, on PYTHONPATH."""
 
 import argparse
 import json
+import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import gguf
 import model_files as files
@@ -34,9 +36,10 @@ SQUARE |= {"intermediate_size": 32}
 def randomize(model, seed: int) -> None:
     """Norms and biases are far from their usual values, and attention is sharp."""
     torch.manual_seed(seed)
-    for name, weight in model.named_parameters():
+    buffers = [(k, v) for k, v in model.named_buffers() if k.endswith(("_scalar", "_bias"))]
+    for name, weight in [*model.named_parameters(), *buffers]:
         if weight.ndim == 1:
-            is_scale = name.endswith("weight") and not weight.eq(0).all()
+            is_scale = name.endswith(("weight", "scale", "scalar")) and not weight.eq(0).all()
             weight.normal_(1 if is_scale else 0, 0.25)
         else:
             weight.normal_(0, 1.25 / weight.shape[0 if ".c_" in name else -1] ** 0.5)
@@ -72,6 +75,13 @@ def is_steady(model) -> bool:
 
 def first_steady(make):
     return next(model for model in map(make, SEEDS) if is_steady(model))
+
+
+def soften_attention(model):
+    """For a family that does not scale its scores down."""
+    for layer in model.model.layers:
+        layer.self_attn.q_norm.weight /= 4
+    return model
 
 
 def with_neurons(model, value):
@@ -295,6 +305,139 @@ def smollm3s(f: Fixtures) -> None:
     f.vary("smollm3-listed", "smollm3", SHORT, ("rope_parameters", "layer_types"), **listed)
 
 
+DELTA_NET = {"hidden_size": 32, "num_attention_heads": 3, "num_key_value_heads": 1, "head_dim": 32}
+# Several key heads, each with several value heads: only then does their order show.
+DELTA_NET |= {"linear_num_key_heads": 2, "linear_num_value_heads": 6}
+DELTA_NET |= {"linear_key_head_dim": 32, "linear_value_head_dim": 16}
+SHARED_EXPERT = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+SHARED_EXPERT |= {"shared_expert_intermediate_size": 64}
+
+
+def wrap(folder: Path, model_type: str, prefix: str, seer: str, **outer) -> None:
+    """Makes a text model the half of one that also sees."""
+    tensors = {re.sub(r"^model\.", prefix, k): v for k, v in files.take_tensors(folder).items()}
+    save_file(tensors | {f"{seer}.probe.weight": torch.zeros(2)}, folder / "model.safetensors")
+    text = json.loads((folder / "config.json").read_text())
+    config = {"model_type": model_type, "text_config": text} | outer
+    (folder / "config.json").write_text(json.dumps(config) + "\n")
+
+
+def qwen_hybrids(f: Fixtures) -> None:
+    rope = {"rope_type": "default", "rope_theta": 1e3, "partial_rotary_factor": 0.25}
+    sections = {"mrope_section": [2, 1, 1], "mrope_interleaved": True}
+    sizes = DELTA_NET | {"rope_parameters": rope | sections}
+    kinds = ["linear_attention", "full_attention", "linear_attention"]
+    dense = build(
+        "qwen3_5_text", **sizes, intermediate_size=64, num_hidden_layers=3, layer_types=kinds
+    )
+    folder = f.save("qwen3.5", dense, LONG)
+    f.convert("qwen3.5", "--no-mtp")
+    wrap(folder, "qwen3_5", "model.language_model.", "model.visual")
+
+    sizes |= SHARED_EXPERT | {"layer_types": kinds[:2]}
+    mixture = first_steady(lambda seed: build("qwen3_5_moe_text", seed, **sizes))
+    f.save("qwen3.5-moe", mixture, save_original_format=False)
+    f.convert("qwen3.5-moe", "--no-mtp")
+    sizes |= {"rope_parameters": rope}
+    f.save("qwen3-next", first_steady(lambda seed: build("qwen3_next", seed, **sizes)))
+    f.convert("qwen3-next", "--no-mtp")
+
+
+def gemma4s(f: Fixtures) -> None:
+    def convert(name: str) -> None:
+        vocabulary = {"model": {"vocab": {str(i): i for i in range(VOCABULARY)}}}
+        path = f.root / name / "tokenizer.json"  # the converter counts these
+        path.write_text(json.dumps(vocabulary | {"added_tokens": []}))
+        f.convert(name)
+        path.unlink()
+
+    sizes = NARROW | {"num_attention_heads": 2, "intermediate_size": 64, "global_head_dim": 48}
+    sizes |= {"sliding_window": 11, "layer_types": ["sliding_attention", "full_attention"]}
+    sizes |= {"hidden_size_per_layer_input": 0, "final_logit_softcapping": 3.0}
+    sizes |= {"use_bidirectional_attention": "vision"}
+    dense = build("gemma4_text", **sizes, moe_intermediate_size=32)
+    soften_attention(dense)
+    folder = f.save("gemma4", dense, LONG)
+    convert("gemma4")
+    wrap(folder, "gemma4", "model.language_model.", "model.embed_vision")
+
+    sizes |= {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "enable_moe_block": True}
+    sizes |= {"num_experts": 5, "top_k_experts": 2, "moe_intermediate_size": 32}
+    mixture = first_steady(lambda seed: soften_attention(build("gemma4_text", seed, **sizes)))
+    folder = f.save("gemma4-moe", mixture)
+    convert("gemma4-moe")
+    files.edit_config(  # as they were published
+        folder, ("per_layer_config",), global_head_dim=48, num_global_key_value_heads=1
+    )
+
+
+def nemotron_hybrids(f: Fixtures) -> None:
+    sizes = NARROW | {"mamba_num_heads": 12, "mamba_head_dim": 16, "n_groups": 3}
+    sizes |= {"ssm_state_size": 32, "chunk_size": 16, "num_hidden_layers": 4}
+    dense = build("nemotron_h", **sizes, hybrid_override_pattern="M-*M")
+    folder = f.save("nemotron-h", dense, LONG)
+    files.edit_config(
+        folder,
+        ("layers_block_type", "layer_types", "num_experts_per_tok", "n_routed_experts"),
+        hybrid_override_pattern="M-*M",
+        num_hidden_layers=4,
+    )
+    with mock.patch.object(transformers.AutoConfig, "from_pretrained", side_effect=ValueError):
+        f.convert("nemotron-h")  # from the file itself: transformers would add keys of experts
+
+    sizes |= {"hybrid_override_pattern": "ME*E", "n_routed_experts": 5}
+    sizes |= {"moe_intermediate_size": 32, "moe_shared_expert_intermediate_size": 64}
+    sizes |= {"routed_scaling_factor": 2.5}
+    f.save("nemotron3", first_steady(lambda seed: build("nemotron_h", seed, **sizes)))
+    f.convert("nemotron3")
+
+
+def gpt_osses(f: Fixtures) -> None:
+    def make(seed: int):
+        model = build("gpt_oss", seed, **sizes, rope_parameters=yarn)
+        for layer in model.model.layers:  # so that the clamps bite
+            layer.mlp.experts.gate_up_proj *= 8
+            layer.mlp.experts.down_proj /= 32
+        return model
+
+    yarn = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64}
+    yarn |= {"truncate": False, "beta_fast": 32.0, "beta_slow": 1.0, "rope_theta": 150.0}
+    sizes = NARROW | {"intermediate_size": 64, "sliding_window": 7}
+    sizes |= {"num_local_experts": 3, "num_experts_per_tok": 2}
+    f.save("gpt-oss", first_steady(make))
+    f.convert("gpt-oss")
+
+
+def wrappers(f: Fixtures) -> None:
+    """Each is checked by transformers' own class for it."""
+
+    def save(name: str, model_type: str, text: dict, vision: dict, seed: int = 0, **outer):
+        config = transformers.AutoConfig.for_model(
+            model_type, text_config=COMMON | text, vision_config=vision, **outer
+        )
+        model = transformers.AutoModelForImageTextToText.from_config(config).eval()
+        randomize(model, seed)
+        if not is_steady(model):
+            return save(name, model_type, text, vision, seed + 1, **outer)
+        f.save(name, model)
+
+    text = NARROW | {"num_hidden_layers": 1, "intermediate_size": 32}
+    eye = {"hidden_size": 8, "intermediate_size": 8, "patch_size": 2}
+    pixtral = eye | {"num_hidden_layers": 1, "num_attention_heads": 1, "head_dim": 8}
+    mistral = text | {"model_type": "mistral", "sliding_window": None}
+    save("mistral3", "mistral3", mistral, pixtral, tie_word_embeddings=False)
+
+    eye |= {"depth": 1, "num_heads": 1, "out_hidden_size": 32}
+    rope = {"rope_type": "default", "rope_theta": 1e3, "mrope_section": [4, 2, 2]}
+    square = text | {"num_attention_heads": 2, "num_key_value_heads": 1, "rope_parameters": rope}
+    save("qwen2.5-vl", "qwen2_5_vl", square, eye)
+    eye |= {"num_position_embeddings": 4, "deepstack_visual_indexes": [0]}
+    text |= {"rope_parameters": rope | {"mrope_interleaved": True}}
+    save("qwen3-vl", "qwen3_vl", text, eye)
+    text |= {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+    save("qwen3-vl-moe", "qwen3_vl_moe", text, eye)
+
+
 def phis(f: Fixtures) -> None:
     f.save("phi3", build("phi3", **SQUARE, sliding_window=9, original_max_position_embeddings=512))
     f.convert("phi3")
@@ -414,6 +557,11 @@ def main() -> None:
             learned_positions,
             granites,
             smollm3s,
+            qwen_hybrids,
+            gemma4s,
+            nemotron_hybrids,
+            gpt_osses,
+            wrappers,
         ):
             write(fixtures)
     fixtures.finish()

@@ -11,6 +11,7 @@ import gguf
 import torch
 
 GGUFS = "arcee falcon-7b gpt2 llama3 mixtral mixtral-early phi3-longrope qwen3-moe".split()
+TODAYS = "qwen3-next gemma4-moe nemotron3 gpt-oss".split()
 FOLDERS = (
     "falcon-sequential gpt2 llama3 opt phi3-longrope qwen2-windowed qwen2-yarn mixtral"
     " mixtral-fused"
@@ -46,11 +47,11 @@ def tiny_llama(zipped: bool) -> bytes:
 
 def seeds(fixtures: Path) -> Iterator[tuple[str, bytes]]:
     families = fixtures / "families"
-    for name in [*GGUFS, "gemma3-ollama"]:
+    for name in [*GGUFS, *TODAYS, "gemma3-ollama"]:
         yield f"gguf/{name}", gguf_header(families / f"{name}.gguf")
     yield "gguf/powerinfer", gguf_header(families / "powerinfer-opt/model.gguf")
     yield "gguf/types", gguf_header(fixtures / "tensors/types.gguf")
-    for name in FOLDERS:
+    for name in [*FOLDERS, *TODAYS]:
         yield f"safetensors/{name}", folder_headers(families / name)
     index = b'{"weight_map": {"x": "a", "y": "a"}, '
     yield "safetensors/parts", index + folder_headers(families / "llama")[1:]

@@ -115,11 +115,10 @@ static void locate_gpt2(struct address *a)
         !a->blueprint->is_gguf && a->part >= PART_FIRST_OF_LAYER && !part_is_floats(a->part);
 }
 
-#define EARLY_PRESETS                                                                              \
-    {"layer_norm_epsilon", 1e-5},                                                                  \
-    {                                                                                              \
-        "tie_word_embeddings", true                                                                \
-    }
+/* clang-format off */
+#define EARLY_PRESETS \
+    {"layer_norm_epsilon", 1e-5}, {"tie_word_embeddings", true}
+/* clang-format on */
 
 const struct family early_families[] = {
     {

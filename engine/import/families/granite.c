@@ -39,11 +39,11 @@ static void describe_granite_moe(struct blueprint *b, struct config *c)
     blueprint_add_experts(b, c, 0);
 }
 
-#define GRANITE_PRESETS                                                                            \
-    {"max_position_embeddings", 2048}, {"embedding_scale", 1}, {"logit_scale", 1},                 \
-    {                                                                                              \
-        "residual_scale", 1                                                                        \
-    }
+/* clang-format off */
+#define GRANITE_PRESETS \
+    {"max_position_embeddings", 2048}, {"embedding_scale", 1}, {"logit_scale", 1}, \
+    {"residual_scale", 1}
+/* clang-format on */
 
 const struct family granite_families[] = {
     {

@@ -42,11 +42,10 @@ static void locate_phi3(struct address *a)
         address_within_gate_and_up(a, ROLE_GATE_AND_UP);
 }
 
-#define MISTRAL_PRESETS                                                                            \
-    {"max_position_embeddings", 131072},                                                           \
-    {                                                                                              \
-        "num_key_value_heads", 8                                                                   \
-    }
+/* clang-format off */
+#define MISTRAL_PRESETS \
+    {"max_position_embeddings", 131072}, {"num_key_value_heads", 8}
+/* clang-format on */
 
 const struct family llama_families[] = {
     {

@@ -131,6 +131,22 @@ Test(source, what_is_not_implemented_is_refused_by_name)
         {"gpt2", "{'scale_attn_by_inverse_layer_idx': true}", "scale_attn_by_inverse_layer_idx"},
         {"qwen3-moe", "{'mlp_only_layers': [0]}", "mlp_only_layers"},
         {"llama", "{'logit_scale': 8}", "logit_scale = 8"},
+        {"llama", "{'model_type': 'glm4_moe'}", "which is GLM"},
+        {"qwen3.5", "{'model_type': 'qwen4_exp'}", "which is Qwen3.8-Flash-Next"},
+        {"llama", "{'model_type': 'inkling2_loop'}", "which is Inkling"},
+        {"llama", "{'model_type': 'seer', 'text_config': {'model_type': 'olmo'}}", "\"olmo\""},
+        {"qwen3.5-moe", "{'output_gate_type': 'sigmoid'}", "output_gate_type = \"sigmoid\""},
+        {"qwen3.5-moe", "{'attn_output_gate': false}", "attn_output_gate = false"},
+        {"qwen3-next", "{'linear_conv_kernel_dim': 3}", "linear_conv_kernel_dim = 3"},
+        {"gemma4-moe", "{'hidden_size_per_layer_input': 256}", "hidden_size_per_layer_input"},
+        {"gemma4-moe", "{'num_kv_shared_layers': 1}", "num_kv_shared_layers = 1"},
+        {"gemma4-moe", "{'use_bidirectional_attention': 'all'}", "use_bidirectional_attention"},
+        {"gemma4-moe", "{'per_layer_config': {'1': {'sliding_window': 4}}}", "per_layer_config"},
+        {"nemotron3", "{'moe_latent_size': 1024}", "moe_latent_size = 1024"},
+        {"nemotron3", "{'n_group': 4}", "n_group = 4"},
+        {"nemotron3", "{'time_step_limit': [0, 0.1]}", "time_step_limit"},
+        {"nemotron-h", "{'hybrid_override_pattern': 'M-*G'}", "hybrid_override_pattern"},
+        {"gpt-oss", "{'swiglu_alpha': 1.5}", "swiglu_alpha = 1.5"},
         {"qwen3", "{'model_type': 'llama'}", "k_norm.weight, which is no part of a Llama"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -229,6 +245,27 @@ Test(source, a_config_alone_gives_the_shape_and_size)
                     " 'moe_intermediate_size': 768, 'intermediate_size': 6144,"
                     " 'num_hidden_layers': 48, 'num_attention_heads': 32, 'vocab_size': 151936}");
     cr_assert_eq(info->parameters, 30532122624);
+}
+
+/* Likewise, but with the biases of a router's choice, which it counts as buffers. */
+Test(source, todays_models_have_their_true_sizes)
+{
+    static const struct {
+        const char *name;
+        uint64_t parameters;
+    } cases[] = {
+        {"qwen3.6-27b", 26895998464},        {"qwen3.6-35b-a3b", 34660610688},
+        {"qwen3-next-80b-a3b", 79674391296}, {"gemma4-26b-a4b", 25233141760},
+        {"gemma4-31b", 30697345280},         {"nemotron3-nano-30b-a3b", 31577940288},
+        {"gpt-oss-20b", 20914757184},        {"gpt-oss-120b", 116829156672},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char path[128];
+        snprintf(path, sizeof path, "tests/bench/shapes/%s.json", cases[i].name);
+        close_source();
+        cr_assert(source = source_open_shape(path, &err), "%s", err.message);
+        cr_expect_eq(source_info(source)->parameters, cases[i].parameters, "%s", path);
+    }
 }
 
 Test(source, a_slice_is_as_large_as_the_width_calls_for)

@@ -58,7 +58,9 @@ static void assert_same_part(struct model *a, struct model *b, int layer, enum p
 
 Test(pack, an_outline_foretells_the_pack)
 {
-    const char *const names[] = {"llama", "qwen3-moe", "gemma3", "opt", "powerinfer-llama"};
+    const char *const names[] = {"llama",      "qwen3-moe",        "gemma3",
+                                 "opt",        "powerinfer-llama", "qwen3-next",
+                                 "gemma4-moe", "nemotron3",        "gpt-oss"};
     for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
         struct family_case c = family_case_named(names[i / 2]);
         struct pack_settings settings = {PRECISION_Q4,
