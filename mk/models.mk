@@ -2,10 +2,10 @@
 # LLAMA_CPP is a checkout of llama.cpp, built in its folder `build`.
 
 .PHONY: check-model-limits check-model-growth check-large-gguf check-gguf-perplexity gguf-sizes \
-	model-fixtures
+	check-multi-token model-fixtures
 check: check-model-limits
 check-slow: check-model-growth check-large-gguf
-check-oracles: check-gguf-perplexity
+check-oracles: check-gguf-perplexity check-multi-token
 
 PERPLEXITY_TEXT ?= ../shared/data/wikitext-2-test.txt
 
@@ -28,6 +28,13 @@ else
 		$(PERPLEXITY_TEXT) $(GGUFS)
 endif
 
+check-multi-token:
+ifeq ($(LLAMA_CPP),)
+	@echo "skipped: $@ needs LLAMA_CPP"
+else
+	$(PYTHON) tests/models/multi_token_peer.py $(LLAMA_CPP)/build/bin/llama-speculative-simple
+endif
+
 gguf-sizes: $(BUILD)/tools/pack
 	$(if $(LLAMA_CPP),,$(error $@ needs LLAMA_CPP))
 	$(PYTHON) tests/models/gguf_sizes.py $< $(LLAMA_CPP)/build/bin/llama-quantize
@@ -40,4 +47,6 @@ model-fixtures:
 	PYTHONPATH=$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/codebooks.py engine/model/codebooks.h
 	PYTHONPATH=$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/tensor_files.py \
 		tests/fixtures/tensors $(LLAMA_CPP)/build/bin/libggml-base.so
+	PYTHONPATH=$(LLAMA_CPP):$(LLAMA_CPP)/gguf-py $(PYTHON) tests/generators/multi_token.py \
+		tests/fixtures/multi-token
 	$(PYTHON) tests/generators/model_seeds.py tests/fixtures tests/fuzz/seeds

@@ -97,9 +97,26 @@ static struct guesser *open_small_model(struct guessing *g, const struct guessin
                             err);
 }
 
+static struct guesser *open_multi_token(struct guessing *g, const struct guessing_terms *t,
+                                        struct error *err)
+{
+    const struct model *model = t->model->model;
+    if (!model->multi_token.join.matrix.data) {
+        fail(err, "%s has no multi-token layer; try --speculate auto", t->model->title);
+        return NULL;
+    }
+    snprintf(g->name, sizeof g->name, "mtp");
+    g->ram_bytes = multi_token_bytes(model, t->context, pool_threads(t->model->pool));
+    return multi_token_open(model, t->context, t->model->pool, err);
+}
+
 static struct guesser *open_best(struct guessing *g, const struct guessing_terms *t)
 {
     struct error cause;
+    struct guesser *own = open_multi_token(g, t, &cause);
+    if (own)
+        return own;
+    guessing_close(g);
     char *name = find_sibling(t);
     struct guesser *guesser = name ? open_small_model(g, t, name, &cause) : NULL;
     if (name && !guesser) {
@@ -116,12 +133,14 @@ bool guessing_open(struct guessing *g, const struct guessing_terms *t, struct er
     struct guesser *guesser = NULL;
     if (strcmp(t->asked, "off") == 0)
         return true;
-    if (strcmp(t->asked, "mtp") == 0)
-        return fail(err, "%s has no multi-token layer; try --speculate auto", t->model->title);
-    if (strcmp(t->asked, "auto") == 0)
+    if (strcmp(t->asked, "auto") == 0) {
         guesser = open_best(g, t);
-    else if (strcmp(t->asked, "lookup") != 0 && !(guesser = open_small_model(g, t, t->asked, err)))
-        return false;
+    } else if (strcmp(t->asked, "lookup") != 0) {
+        guesser = strcmp(t->asked, "mtp") == 0 ? open_multi_token(g, t, err)
+                                               : open_small_model(g, t, t->asked, err);
+        if (!guesser)
+            return false;
+    }
     if (!guesser)
         snprintf(g->name, sizeof g->name, "lookup");
     return (g->speculation = speculation_open(guesser, err));

@@ -18,6 +18,7 @@ struct guessing_terms {
     const struct loaded_model *model;
     double cpu_share; /* of the model's weights, which a guesser on the CPU must be far below */
     const struct listener *listener;
+    int context;
 };
 
 /* Only a model that is asked for by name is ever downloaded. `auto` always succeeds, with lookup if

@@ -335,7 +335,8 @@ static bool make_room_for_guesser(struct runtime *r, struct error *err)
 static bool open_guessing(struct runtime *r, const char *how, struct error *err)
 {
     double on_gpu = (double)r->planning.vram_bytes / (double)r->model->model->file.size;
-    struct guessing_terms terms = {how, &r->settings, r->model, MAX(1 - on_gpu, 0), r->listener};
+    struct guessing_terms terms = {how,         &r->settings, r->model, MAX(1 - on_gpu, 0),
+                                   r->listener, r->context};
     guessing_close(&r->guessing);
     bool ok = guessing_open(&r->guessing, &terms, err) && make_room_for_guesser(r, err);
     if (!ok)

@@ -251,33 +251,49 @@ static void batch_item(void *context, int item, int thread)
     }
 }
 
-int attention_run(struct cpu *c, int layer)
+/* Projects the operand: into keys and values, and if it `asks`, queries and gates. */
+static struct attending project(struct cpu *c, int layer, bool asks)
 {
     const struct attention *a = &c->model->layers[layer].mixer.attention;
-    const struct step *step = c->step;
-    const struct state *state = step->state;
-    struct product products[] = {operand_times(c, &a->q, c->q), operand_times(c, &a->k, c->k),
-                                 operand_times(c, &a->v, c->v),
+    const struct state *state = c->step->state;
+    struct product products[] = {operand_times(c, &a->k, c->k), operand_times(c, &a->v, c->v),
+                                 operand_times(c, &a->q, c->q),
                                  operand_times(c, &a->gate, c->gate)};
-    products_run(c, products, COUNT_OF(products));
+    products_run(c, products, asks ? COUNT_OF(products) : 2);
     fill_rope_table(c, &a->rotary);
-
-    struct attending w = {
+    return (struct attending){
         .cpu = c,
         .a = a,
         .values = a->v.matrix.data ? c->v : c->k,
         .past = {state->layers[layer], state->size.kv, a->head_dim, kv_tiles(a, state->size)},
         .group = a->heads / a->kv_heads,
-        .spans = span_count(a, step->position + step->tokens)};
-    if (step->decoding) {
+        .spans = span_count(a, c->step->position + c->step->tokens)};
+}
+
+static void kv_append_all(struct cpu *c, struct attending *w)
+{
+    int tiles = (int)divide_up((size_t)(c->step->position % KV_TILE + c->step->tokens), KV_TILE);
+    pool_run(c->pool, w->a->kv_heads * tiles, kv_append_item, w);
+}
+
+void attention_store(struct cpu *c, int layer)
+{
+    struct attending w = project(c, layer, false);
+    kv_append_all(c, &w);
+}
+
+int attention_run(struct cpu *c, int layer)
+{
+    struct attending w = project(c, layer, true);
+    const struct attention *a = w.a;
+    if (c->step->decoding) {
         pool_run(c->pool, a->kv_heads * w.spans, decode_item, &w);
         if (w.spans > 1)
             pool_run(c->pool, a->kv_heads, join_item, &w);
     } else {
-        size_t tokens = (size_t)step->tokens;
-        int tiles = (int)divide_up(step->position % KV_TILE + tokens, KV_TILE);
-        pool_run(c->pool, a->kv_heads * tiles, kv_append_item, &w);
-        pool_run(c->pool, a->kv_heads * (int)divide_up(tokens, QUERY_TOKENS), batch_item, &w);
+        int runs = (int)divide_up((size_t)c->step->tokens, QUERY_TOKENS);
+        kv_append_all(c, &w);
+        pool_run(c->pool, a->kv_heads * runs, batch_item, &w);
     }
     return a->heads * a->head_dim;
 }

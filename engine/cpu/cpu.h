@@ -185,6 +185,8 @@ void observe(const struct cpu *c, enum tap tap, int layer, const float *values, 
 
 /* attention.c and recurrence.c: from the operand to `mix`. They return its width. */
 int attention_run(struct cpu *c, int layer);
+/* Only stores the keys and values of the operand. */
+void attention_store(struct cpu *c, int layer);
 int recurrence_run(struct cpu *c, int layer);
 void recurrence_rewind(struct cpu *c, const struct state *state, int layer, int tokens);
 

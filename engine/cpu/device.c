@@ -212,6 +212,26 @@ struct handoff cpu_handoff(struct device *d)
     return cpu_of(d)->ffn;
 }
 
+void cpu_normalize(struct device *d, const struct norm *norm, const float *values, int rows,
+                   float *out)
+{
+    norm_run(cpu_of(d), norm, values, rows, out);
+}
+
+void cpu_multiply(struct device *d, const struct linear *l, const float *values, float *out)
+{
+    operand_set(cpu_of(d), values, cpu_of(d)->step->tokens, l->matrix.width);
+    linear_run(cpu_of(d), l, out);
+}
+
+void cpu_store_keys(struct device *d, int layer)
+{
+    struct cpu *c = cpu_of(d);
+    norm_run(c, &c->model->layers[layer].mixer.norm, c->residual, c->step->tokens, c->normed);
+    operand_set(c, c->normed, c->step->tokens, c->shape->width);
+    attention_store(c, layer);
+}
+
 void cpu_finish_logits(struct device *d, float *logits, size_t count)
 {
     const struct shape *s = cpu_of(d)->shape;

@@ -14,6 +14,13 @@ const float *cpu_assist(struct device *d, int layer, const struct handoff *in, s
 /* What its own `mix` and `select` made last. */
 struct handoff cpu_handoff(struct device *d);
 
+/* For a multi-token layer. The first takes rows of the model's width, and the others the tokens of
+ * a step that is loaded. The last does only as much of `mix` as fills the layer's KV cache. */
+void cpu_normalize(struct device *d, const struct norm *norm, const float *values, int rows,
+                   float *out);
+void cpu_multiply(struct device *d, const struct linear *l, const float *values, float *out);
+void cpu_store_keys(struct device *d, int layer);
+
 /* Applies the shape's scale and cap to a head's result. */
 void cpu_finish_logits(struct device *d, float *logits, size_t count);
 

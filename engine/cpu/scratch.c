@@ -110,6 +110,7 @@ void scratch_lay_out(struct cpu *c, int batch, int threads, bool for_chat)
     size_t products =
         2 * n.tasks + 4; /* two for each task and the disk's edge, or a mixer's four */
     int widest = (int)MAX(MAX(width, n.mix), for_chat ? 0 : MAX_PREDICTOR_RANK);
+    widest = MAX(widest, c->model->multi_token.join.matrix.width);
     c->memory_bytes = 0;
     c->residual = take_floats(c, tokens * width);
     c->normed = take_floats(c, tokens * width);

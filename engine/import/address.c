@@ -41,7 +41,8 @@ void address_norms_plus_one(struct address *a)
     const uint64_t norms = HAS(FINAL_NORM) | HAS(MIXER_NORM) | HAS(Q_NORM) | HAS(K_NORM) |
                            HAS(MIXER_POST_NORM) | HAS(FFN_NORM) | HAS(EXPERTS_NORM) |
                            HAS(FFN_POST_NORM);
-    if (!a->blueprint->is_gguf && PART_BIT(a->part) & norms)
+    if (!a->blueprint->is_gguf &&
+        (PART_BIT(a->part) & norms || (part_is_multi_token(a->part) && part_is_floats(a->part))))
         a->adjustment.addend = 1;
 }
 
@@ -73,9 +74,10 @@ static void locate_experts(struct address *a)
         a->role = stacked;
 }
 
-struct address address_of(const struct blueprint *b, const struct search *search, enum part part)
+struct address address_of(const struct blueprint *b, int layer, const struct search *search,
+                          enum part part)
 {
-    struct address a = {b, &b->layers[search->layer], *search, part, .role = part};
+    struct address a = {b, &b->layers[layer], *search, part, .role = part};
     a.view = view_of_size(&a);
     a.stored_rows = a.view.rows;
     a.adjustment = (struct adjustment){part == PART_DECAY && !b->is_gguf, .factor = 1};

@@ -26,7 +26,8 @@ struct address {
 
 /* As most files have it, and then as the family's hook says. Down is [width][neurons], and a
  * convolution [channels][taps]. */
-struct address address_of(const struct blueprint *b, const struct search *search, enum part part);
+struct address address_of(const struct blueprint *b, int layer, const struct search *search,
+                          enum part part);
 
 /* The rest is for families' hooks. */
 

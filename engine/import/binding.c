@@ -9,6 +9,7 @@ enum { TIE_SAMPLE_BYTES = 4096 };
 struct binder {
     struct binding *binding;
     struct blueprint *blueprint;
+    int layer;
     struct search search;
     bool *used; /* [tensors] */
     const char *path;
@@ -116,8 +117,9 @@ static bool bind_views(struct binder *b, const struct address *a, bool is_bias, 
 static bool bind_part(struct binder *b, enum part part)
 {
     const struct blueprint *plan = b->blueprint;
-    struct bound_part *bound = &b->binding->layers[b->search.layer][part];
-    struct address a = address_of(plan, &b->search, part);
+    int owner = part < PART_FIRST_OF_LAYER ? 0 : b->layer;
+    struct bound_part *bound = &b->binding->layers[owner][part];
+    struct address a = address_of(plan, b->layer, &b->search, part);
     if (part == PART_EMBEDDING && plan->tied_head && !search_has(&b->search, part) &&
         search_has(&b->search, PART_HEAD))
         a.role = PART_HEAD; /* of two tied tensors, a file may keep either */
@@ -132,14 +134,16 @@ static bool bind_part(struct binder *b, enum part part)
 static bool is_present(const struct binder *b, enum part part)
 {
     const struct blueprint *plan = b->blueprint;
-    const struct layer *l = &plan->layers[b->search.layer];
+    const struct layer *l = &plan->layers[b->layer];
     if (part == PART_HEAD)
         return !plan->tied_head;
     if (part == PART_PROJECT || part == PART_SCORE)
-        return b->binding->has_predictors;
+        return b->binding->has_predictors && b->layer < plan->shape.layers;
+    if (part_is_multi_token(part))
+        return b->layer == plan->shape.layers;
     struct part_size size = part_size(&plan->shape, l, part);
     return size.rows && size.width &&
-           (part_is_required(l, part) || plan->parts[b->search.layer] & PART_BIT(part));
+           (part_is_required(l, part) || plan->parts[b->layer] & PART_BIT(part));
 }
 
 /* A file with a tied head may hold a copy of it, or, whatever its config says, another head. */
@@ -160,7 +164,7 @@ static bool ties_head(struct binder *b)
 
 static bool read_output_scale(struct binder *b)
 {
-    struct layer *l = &b->blueprint->layers[b->search.layer];
+    struct layer *l = &b->blueprint->layers[b->layer];
     struct address a = {.part = PART_FFN_NORM, .role = ROLE_OUTPUT_SCALE, .stored_rows = 1};
     struct view v = {.rows = 1, .width = 1};
     if (!search_has(&b->search, ROLE_OUTPUT_SCALE))
@@ -169,6 +173,29 @@ static bool read_output_scale(struct binder *b)
         return false;
     view_read(&v, 0, 1, &l->output_scale, 1);
     return layer_check(l, b->path, b->err);
+}
+
+static void unbind(struct bound_part *bound)
+{
+    free(bound->pieces);
+    free(bound->biases);
+    *bound = (struct bound_part){0};
+}
+
+/* The model is right without it, so one that is absent or unlike ours is only left out. */
+static void bind_multi_token(struct binder *b)
+{
+    const struct blueprint *plan = b->blueprint;
+    b->layer = plan->shape.layers;
+    b->search.layer = plan->is_gguf ? b->layer : 0;
+    b->search.naming = plan->is_gguf ? b->search.naming : plan->family->multi_token_naming;
+    bool ok = plan->layers[b->layer].mixer.kind != MIXER_NONE && !b->binding->has_predictors &&
+              (b->search.tensors || plan->extra_layers);
+    for (enum part part = PART_JOIN; ok && part < PART_COUNT; part++)
+        ok = !is_present(b, part) || bind_part(b, part);
+    b->binding->layer_count += ok;
+    for (enum part part = PART_JOIN; !ok && part < PART_COUNT; part++)
+        unbind(&b->binding->layers[part_is_multi_token(part) ? 0 : b->layer][part]);
 }
 
 static bool is_stray(const struct blueprint *b, const char *name)
@@ -185,13 +212,14 @@ static bool bind_all(struct binder *b)
     b->binding->has_predictors =
         blueprint_common_neurons(b->blueprint) && search_has(&b->search, PART_PROJECT);
     for (int layer = 0; layer < b->binding->layer_count; layer++) {
-        b->search.layer = layer;
+        b->search.layer = b->layer = layer;
         for (enum part part = part_first(layer); part < PART_COUNT; part++)
             if (is_present(b, part) && !bind_part(b, part))
                 return false;
         if (!read_output_scale(b))
             return false;
     }
+    bind_multi_token(b);
     for (size_t i = 0; tensors && i < tensors->count; i++)
         if (!b->used[i] && !is_stray(b->blueprint, tensors->tensors[i].name))
             return fail(b->err,
@@ -212,7 +240,7 @@ bool binding_open(struct binding *b, struct blueprint *blueprint, const struct t
                   const char *path, struct error *err)
 {
     *b = (struct binding){
-        .layers = calloc(blueprint->shape.layers, sizeof *b->layers),
+        .layers = calloc(blueprint->shape.layers + 1, sizeof *b->layers),
         .layer_count = blueprint->shape.layers,
     };
     struct binder binder = {
@@ -230,12 +258,9 @@ bool binding_open(struct binding *b, struct blueprint *blueprint, const struct t
 
 void binding_close(struct binding *b)
 {
-    for (int layer = 0; b->layers && layer < b->layer_count; layer++) {
-        for (int part = 0; part < PART_COUNT; part++) {
-            free(b->layers[layer][part].pieces);
-            free(b->layers[layer][part].biases);
-        }
-    }
+    for (int layer = 0; b->layers && layer < b->layer_count; layer++)
+        for (int part = 0; part < PART_COUNT; part++)
+            unbind(&b->layers[layer][part]);
     free(b->layers);
     *b = (struct binding){0};
 }

@@ -12,7 +12,7 @@ struct bound_part {
 
 struct binding {
     struct bound_part (*layers)[PART_COUNT];
-    int layer_count;
+    int layer_count; /* with the multi-token layer, if there is one */
     bool has_predictors;
 };
 

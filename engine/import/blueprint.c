@@ -177,7 +177,7 @@ static void read_layers(struct blueprint *b, struct config *c)
         b->parts[i] = b->family->parts | HAS(V);
     }
     read_ties_and_biases(b, c);
-    b->extra_layers = config_count(c, KEYS("nextn_predict_layers"), 0);
+    b->extra_layers = config_count(c, KEYS("nextn_predict_layers", "mtp_num_hidden_layers"), 0);
     if (b->family->describe)
         b->family->describe(b, c);
 }
@@ -259,6 +259,17 @@ static void read_rotations(struct blueprint *b, struct config *c)
     b->shape.max_positions = MAX(b->shape.max_positions, reach);
 }
 
+/* It is like the model's layers of attention. */
+static void describe_multi_token(struct blueprint *b)
+{
+    for (int i = 0; b->family->multi_token_naming && i < b->shape.layers; i++) {
+        if (b->layers[i].mixer.kind == MIXER_ATTENTION) {
+            b->layers[b->shape.layers] = b->layers[i];
+            b->parts[b->shape.layers] = b->parts[i];
+        }
+    }
+}
+
 static bool check_all(const struct blueprint *b, const char *path, struct error *err)
 {
     for (int i = 0; i < b->shape.layers; i++)
@@ -281,6 +292,7 @@ bool blueprint_read_family(struct blueprint *b, const struct family *family, con
     if (c.failed || !check_all(b, path, err))
         return false;
     read_rotations(b, &c);
+    describe_multi_token(b);
     return !c.failed && check_all(b, path, err);
 }
 

@@ -10,11 +10,11 @@ struct blueprint {
     const struct family *family;
     bool is_gguf;
     struct shape shape;
-    struct layer layers[MAX_LAYERS];
-    uint64_t parts[MAX_LAYERS]; /* as in struct family */
-    uint64_t biases;            /* the parts that must have one; others may */
+    struct layer layers[MAX_LAYERS + 1]; /* a multi-token layer may follow the last */
+    uint64_t parts[MAX_LAYERS + 1];      /* as in struct family */
+    uint64_t biases;                     /* the parts that must have one; others may */
     bool tied_head;
-    int extra_layers; /* multi-token layers, which follow the others in a GGUF */
+    int extra_layers; /* multi-token ones, as the config counts them */
     struct rope full_rope, windowed_rope;
 };
 

@@ -20,6 +20,7 @@ struct family {
     /* A key that would otherwise be refused is taken as implemented if it has a preset. */
     const struct preset *presets;
     const struct naming *naming, *gguf_naming; /* NULL for Llama's */
+    const struct naming *multi_token_naming;   /* in a folder; NULL if Hearth runs no such layer */
     enum norm_kind norm;
     enum activation activation; /* unless the config names one */
     bool ungated;

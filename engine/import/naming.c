@@ -42,6 +42,10 @@ const struct naming gguf_naming = {
             [PART_POSITIONS] = {"position_embd"},
             [PART_FINAL_NORM] = {"output_norm"},
             [PART_HEAD] = {"output"},
+            [PART_JOIN] = {"blk.%d.nextn.eh_proj"},
+            [PART_JOIN_EMBEDDING_NORM] = {"blk.%d.nextn.enorm"},
+            [PART_JOIN_STATE_NORM] = {"blk.%d.nextn.hnorm"},
+            [PART_JOIN_FINAL_NORM] = {"blk.%d.nextn.shared_head_norm"},
             [PART_MIXER_NORM] = {"attn_norm"},
             [PART_Q] = {"attn_q"},
             [PART_K] = {"attn_k"},
@@ -113,7 +117,7 @@ static struct tensor_name spell(const struct search *s, const char *prefix, cons
 {
     struct tensor_name full;
     char own[sizeof full / 3];
-    snprintf(own, sizeof own, name, expert);
+    snprintf(own, sizeof own, name, role < PART_FIRST_OF_LAYER ? s->layer : expert);
     if (role < PART_FIRST_OF_LAYER)
         snprintf(full.text, sizeof full, "%s%s%s", prefix, own, ending);
     else
@@ -167,7 +171,7 @@ bool naming_is_stray(const char *name)
         "*.attn.bias",
         "*.attn.masked_bias",
         "*decoder.version",
-        /* multi-token layers */
+        /* multi-token layers, which only guess */
         "mtp.*",
         "model.mtp.*",
         /* the parts of a model that see or hear */

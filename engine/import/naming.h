@@ -5,7 +5,8 @@
 #include "engine/model/parts.h"
 
 /* Beyond the parts themselves: tensors that hold several parts, or hold one differently. The name
- * of a part of the experts is that of one expert's tensor, with %d for its number. */
+ * of a part of the experts is that of one expert's tensor, with %d for its number. In that
+ * of a part outside the layers, %d is the layer that is searched. */
 enum role {
     ROLE_NONE = PART_COUNT, /* no tensor: its values are zeros */
     ROLE_QKV,
@@ -39,7 +40,7 @@ extern const struct naming llama_naming, gguf_naming;
 struct search {
     const struct naming *naming;
     const struct tensor_set *tensors; /* may be NULL, and then nothing is found */
-    int layer;
+    int layer;                        /* as the file numbers it */
 };
 
 struct tensor_name {

@@ -81,7 +81,7 @@ static bool read_folder(struct source *s, bool shape_only, struct buffer *eviden
 static void cut_slices(struct source *s)
 {
     int width = s->blueprint.shape.width;
-    for (int layer = 0; layer < s->blueprint.shape.layers; layer++) {
+    for (int layer = 0; layer < s->binding.layer_count; layer++) {
         struct ffn *f = &s->blueprint.layers[layer].ffn;
         if (!f->neurons)
             continue;
@@ -104,7 +104,7 @@ static void count_parameters(struct source *s)
     for (int layer = 0; layer < s->blueprint.shape.layers; layer++) {
         for (enum part part = 0; part < PART_COUNT; part++) {
             const struct bound_part *bound = source_part(s, layer, part);
-            if (part == PART_PROJECT || part == PART_SCORE)
+            if (part == PART_PROJECT || part == PART_SCORE || part_is_multi_token(part))
                 continue;
             count_views(bound->pieces, bound->piece_count, of_type);
             count_views(bound->biases, bound->piece_count, of_type);

@@ -16,6 +16,14 @@ struct shape {
     float logit_cap;       /* if not 0, a logit x then becomes cap * tanh(x / cap) */
 };
 
+/* A layer that guesses the token after the next. Its input is `join` times the next token's
+ * embedding and the model's output after its final norm, in that order and each after its own norm.
+ * The layer itself follows the model's last, and its output goes to the model's head. */
+struct multi_token {
+    struct norm embedding_norm, state_norm, final_norm;
+    struct linear join; /* [width][2 * width]; absent if there is no such layer */
+};
+
 struct model {
     struct shape shape;
     struct matrix embedding;
@@ -23,6 +31,7 @@ struct model {
     struct layer *layers;
     struct norm final_norm;
     struct linear head; /* may view the same rows as `embedding` */
+    struct multi_token multi_token;
 
     /* What PowerInfer's files bring; otherwise NULL. */
     struct predictor *predictors;   /* [layers], scoring neurons in their stored order */

@@ -66,6 +66,10 @@ static int part_rows(const struct shape *s, const struct layer *l, enum part par
     case PART_POSITIONS:
         return s->max_positions;
     case PART_FINAL_NORM:
+    case PART_JOIN:
+    case PART_JOIN_EMBEDDING_NORM:
+    case PART_JOIN_STATE_NORM:
+    case PART_JOIN_FINAL_NORM:
         return s->width;
     case PART_FFN_NORM:
     case PART_FFN_OWN_POST_NORM:
@@ -108,6 +112,7 @@ struct part_size part_size(const struct shape *s, const struct layer *l, enum pa
     int width = part_is_floats(part)            ? 1
                 : part == PART_OUTPUT           ? a->heads * a->head_dim
                 : part == PART_RECURRENT_OUTPUT ? r->heads * r->value_dim
+                : part == PART_JOIN             ? 2 * s->width
                 : part == PART_SCORE            ? 0
                                                 : s->width;
     int bias = part == PART_DOWN          ? s->width

@@ -10,7 +10,11 @@
     X(EMBEDDING, embedding, MATRIX)                                                                \
     X(POSITIONS, positions, MATRIX)                                                                \
     X(FINAL_NORM, final_norm, NORM)                                                                \
-    X(HEAD, head, LINEAR)
+    X(HEAD, head, LINEAR)                                                                          \
+    X(JOIN, multi_token.join, LINEAR)                                                              \
+    X(JOIN_EMBEDDING_NORM, multi_token.embedding_norm, NORM)                                       \
+    X(JOIN_STATE_NORM, multi_token.state_norm, NORM)                                               \
+    X(JOIN_FINAL_NORM, multi_token.final_norm, NORM)
 
 #define LAYER_PARTS(X)                                                                             \
     X(MIXER_NORM, mixer.norm, NORM)                                                                \
@@ -65,6 +69,11 @@ enum part {
     PART_END_OF_PLAIN = PART_PROJECT, /* a layer's parts before this are plain runs of rows */
     PART_FIRST_OF_NEURONS = PART_GATE,
 };
+
+static inline bool part_is_multi_token(enum part part)
+{
+    return part >= PART_JOIN && part < PART_FIRST_OF_LAYER;
+}
 
 static inline enum part part_first(int layer)
 {

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "engine/base/json.h"
+#include "engine/pack/pack_model.h"
 
 enum kind { KIND_INTEGER, KIND_FLAG, KIND_FLOAT };
 
@@ -101,7 +102,7 @@ static bool read_fields(const struct field *fields, const json_t *object, void *
 json_t *description_of(const struct model *m)
 {
     json_t *layers = json_array();
-    for (int i = 0; layers && i < m->shape.layers; i++) {
+    for (int i = 0; layers && i < model_stored_layers(m); i++) {
         if (json_array_append_new(layers, write_fields(layer_fields, &m->layers[i])) != 0) {
             json_decref(layers);
             return NULL;

@@ -143,7 +143,7 @@ static void outline_layer(struct outliner *o, enum ffn_form form)
 {
     struct layer *l = &o->model->layers[o->layer];
     *l = o->source->info.layers[o->layer];
-    if (form == FORM_RECORDS && !l->experts.count)
+    if (form == FORM_RECORDS && !l->experts.count && o->layer < o->model->shape.layers)
         l->ffn.slice_neurons = 0;
     for (enum part part = part_first(o->layer); part < PART_FIRST_OF_NEURONS; part++)
         if (source_part(o->source, o->layer, part)->pieces && !part_is_floats(part))
@@ -165,13 +165,13 @@ struct model *pack_outline(const struct source *s, enum precision precision, enu
     if (!m)
         return NULL;
     struct outliner o = {s, source_precision(s, precision), m, .end = ARCHIVE_PAGE_BYTES};
-    for (; o.layer < m->shape.layers; o.layer++)
+    for (; o.layer < s->binding.layer_count; o.layer++)
         outline_layer(&o, form);
     model_share_parts(m);
     m->predictor_threshold = s->predictor_threshold;
     if (s->activation_counts)
         m->activation_counts = take_vector(&o, (size_t)m->shape.layers * m->layers->ffn.neurons);
-    o.end += (m->shape.layers + 1) * TABLE_BYTES_PER_LAYER;
+    o.end += (s->binding.layer_count + 1) * TABLE_BYTES_PER_LAYER;
     m->file = (struct mapping){(const uint8_t *)NOWHERE, round_up(o.end, ARCHIVE_PAGE_BYTES)};
     return m;
 }

@@ -8,6 +8,12 @@
  * NULL on failure, with `err` set. */
 struct model *model_create(const struct shape *shape, bool has_predictors, struct archive *archive,
                            struct error *err);
+/* Its multi-token layer too. */
+static inline int model_stored_layers(const struct model *m)
+{
+    return m->shape.layers + (m->multi_token.join.matrix.data != NULL);
+}
+
 /* What a pack has only once serves twice: the embedding as a tied head, and an FFN's norm for the
  * experts beside it. */
 void model_share_parts(struct model *m);

@@ -27,7 +27,7 @@ struct model *model_create(const struct shape *shape, bool has_predictors, struc
     owner->archive = *archive;
     *m = (struct model){.shape = *shape, .file = archive->file, .path = archive->path};
     memcpy(m->identity, archive->identity, sizeof m->identity);
-    m->layers = calloc(shape->layers, sizeof *m->layers);
+    m->layers = calloc(shape->layers + 1, sizeof *m->layers);
     m->predictors = has_predictors ? calloc(shape->layers, sizeof *m->predictors) : NULL;
     if (!m->layers || (has_predictors && !m->predictors)) {
         model_close(m);
@@ -43,7 +43,7 @@ void model_share_parts(struct model *m)
 {
     if (!m->head.matrix.data)
         m->head.matrix = m->embedding;
-    for (struct layer *l = m->layers; l < m->layers + m->shape.layers; l++)
+    for (struct layer *l = m->layers; l < m->layers + model_stored_layers(m); l++)
         if (l->experts.count && !l->experts.ffn.norm.weight)
             l->experts.ffn.norm = l->ffn.norm;
 }
@@ -75,7 +75,9 @@ static bool open_vector(const struct archive *a, struct entry_name name, size_t 
 static bool is_present(const struct archive *a, const struct model *m, int layer, enum part part)
 {
     if (part == PART_PROJECT || part == PART_SCORE)
-        return m->predictors != NULL;
+        return m->predictors && layer < m->shape.layers;
+    if (part_is_multi_token(part))
+        return archive_has(a, part_entry(0, PART_JOIN).text);
     struct part_size size = part_size(&m->shape, &m->layers[layer], part);
     return size.rows && size.width &&
            (part_is_required(&m->layers[layer], part) ||
@@ -192,8 +194,11 @@ static bool is_plain(const struct model *m, const struct layer *l)
 static bool is_sound(const struct model *m, int layer)
 {
     const struct layer *l = &m->layers[layer];
-    const struct predictor *p = m->predictors ? &m->predictors[layer] : NULL;
     const struct attention *a = &l->mixer.attention;
+    bool guesses = layer == m->shape.layers;
+    const struct predictor *p = m->predictors && !guesses ? &m->predictors[layer] : NULL;
+    if (guesses && (!a->heads || a->window || !layer_units(l)))
+        return false;
     return (!l->experts.count || l->experts.router.matrix.type == WEIGHT_F16) &&
            (!(p || m->activation_counts) || is_plain(m, l)) &&
            (!p || (p->project.matrix.rows == p->score.matrix.width &&
@@ -215,7 +220,7 @@ static bool open_layer(const struct archive *a, struct model *m, int layer, stru
 
 static bool open_weights(const struct archive *a, struct model *m, struct error *err)
 {
-    for (int layer = 0; layer < m->shape.layers; layer++)
+    for (int layer = 0; layer < model_stored_layers(m); layer++)
         if (!open_layer(a, m, layer, err))
             return false;
     model_share_parts(m);
@@ -226,7 +231,7 @@ static bool open_weights(const struct archive *a, struct model *m, struct error 
         !open_vector(a, counts, (size_t)m->shape.layers * m->layers->ffn.neurons,
                      &m->activation_counts, err))
         return false;
-    for (int layer = 0; layer < m->shape.layers; layer++)
+    for (int layer = 0; layer < model_stored_layers(m); layer++)
         if (!is_sound(m, layer))
             return fail_unsound(a, err);
     return true;

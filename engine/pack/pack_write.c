@@ -68,7 +68,9 @@ static bool order_neurons(struct packer *p)
 {
     int neurons = p->layer->ffn.neurons;
     size_t start = (size_t)p->index * neurons;
-    float *counts = p->counts ? p->source->activation_counts + start : NULL;
+    float *counts = p->counts && p->index < p->outline->shape.layers
+                        ? p->source->activation_counts + start
+                        : NULL;
     p->shuffled = ffn_has_records(&p->layer->ffn) && (counts || p->known.order);
     for (int n = 0; n < neurons; n++)
         p->order[n] = p->shuffled && p->known.order ? p->known.order[n] : n;
@@ -304,7 +306,9 @@ static bool write_vectors(struct packer *p)
 static bool write_layer(struct packer *p)
 {
     const struct layer *l = p->layer = &p->outline->layers[p->index];
-    p->known = p->settings->layers ? p->settings->layers[p->index] : (struct pack_layer){0};
+    p->known = p->settings->layers && p->index < p->outline->shape.layers
+                   ? p->settings->layers[p->index]
+                   : (struct pack_layer){0};
     bool ok = order_neurons(p);
     for (enum part part = part_first(p->index); ok && part < PART_FIRST_OF_NEURONS; part++)
         if (source_part(p->source, p->index, part)->pieces && !part_is_floats(part))
@@ -321,7 +325,7 @@ static bool write_all(struct packer *p)
 {
     const struct model *m = p->outline;
     archive_use_pool(p->archive, p->pool);
-    for (p->index = 0; p->index < m->shape.layers; p->index++) {
+    for (p->index = 0; p->index < p->source->binding.layer_count; p->index++) {
         bool written = write_layer(p); /* a spoilt source is the better reason for a failure */
         if (!tensor_set_is_intact(&p->source->tensors, p->err) || !written)
             return false;

@@ -36,7 +36,7 @@ const float *session_try(struct session *s, const int32_t *tokens, int count, st
     struct stretch all = {0, s->model->shape.layers, 0, count, s->residual};
     if (!expert_tiers_follow(&s->experts, s->count, s->tallies, err) ||
         !run_step(s, step, all, err) || !forward_head(&s->forward, 0, count, s->logit_rows, err) ||
-        !check_weights(s, err))
+        !share_output(s, err) || !check_weights(s, err))
         return NULL;
     mark_experts(s, s->mark_rows, 0, all.end_layer);
     count_pass(s, s->mark_rows, 0, count);

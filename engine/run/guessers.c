@@ -148,7 +148,7 @@ struct guesser *small_model_open(const struct model *model, int vocabulary, stru
         fail_memory(err);
         return NULL;
     }
-    m->guesser = (struct guesser){small_model_guess, small_model_close};
+    m->guesser = (struct guesser){small_model_guess, small_model_close, NULL};
     m->context = size.context;
     if (hot_vocabulary_open(&m->hot, MIN(vocabulary, model->shape.vocabulary), err) &&
         (m->session = session_open(model, &options, err)))

@@ -26,3 +26,11 @@ struct guesser *small_model_open(const struct model *model, int vocabulary, stru
                                  struct error *err);
 /* The most RAM that takes, weights included. */
 uint64_t small_model_bytes(const struct model *model, int threads);
+
+/* The model's own multi-token layer, which it must have, on the CPU. It knows only the text that a
+ * session of this `context` reads while it listens. It borrows the model and the pool. NULL on
+ * failure. */
+struct guesser *multi_token_open(const struct model *model, int context, struct pool *pool,
+                                 struct error *err);
+/* The most RAM that takes, weights included. */
+uint64_t multi_token_bytes(const struct model *model, int context, int threads);

@@ -28,6 +28,16 @@ bool check_weights(const struct session *s, struct error *err)
            fail(err, "%s can no longer be read; check the disk, then start again", s->model->path);
 }
 
+bool share_output(struct session *s, struct error *err)
+{
+    struct guesser *listener = speculation_listener(s->speculation);
+    if (listener && !forward_end(&s->forward, err))
+        return false;
+    if (listener)
+        listener->hear(listener, s->tokens, s->step.position, s->step.tokens, s->residual);
+    return true;
+}
+
 /* At the first position the copy that a step reads is to be all zeros. */
 static bool clear_recurrence(struct session *s, int layer, struct error *err)
 {
@@ -149,7 +159,7 @@ static bool append(struct session *s, const int32_t *tokens, struct reading *r, 
         bool last = predicts && r->stretch.done + step.tokens == end;
         if (!(last ? forward_head(&s->forward, step.tokens - 1, 1, s->logit_rows, err)
                    : forward_end(&s->forward, err)) ||
-            !check_weights(s, err))
+            !share_output(s, err) || !check_weights(s, err))
             return false;
         s->logits = last ? s->logit_rows : NULL;
         s->count += step.tokens;

@@ -74,6 +74,8 @@ struct stretch {
 };
 bool run_step(struct session *s, struct step step, struct stretch stretch, struct error *err);
 bool check_weights(const struct session *s, struct error *err);
+/* After a step through all the layers, shows its output to a guesser that wants it. */
+bool share_output(struct session *s, struct error *err);
 
 /* decoding.c */
 

@@ -76,6 +76,11 @@ void speculation_force(struct speculation *s, int guesses)
     s->forced = guesses;
 }
 
+struct guesser *speculation_listener(const struct speculation *s)
+{
+    return s && s->model && s->model->hear ? s->model : NULL;
+}
+
 void speculation_hear(struct speculation *s, int position, int32_t token)
 {
     if (!s)

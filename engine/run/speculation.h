@@ -19,6 +19,10 @@ struct guesser {
     struct guess (*guess)(struct guesser *g, const int32_t *tokens, int count, int known,
                           const struct progress *progress);
     void (*close)(struct guesser *g);
+    /* Gets the last layer's output [count][width] of every step that the session takes, for
+     * `tokens` from `position` on. May be NULL. */
+    void (*hear)(struct guesser *g, const int32_t *tokens, int position, int count,
+                 const float *residual);
 };
 
 struct speculation;
@@ -30,7 +34,9 @@ void speculation_close(struct speculation *s);
 /* For tests: from now on it tries this many guesses whenever it has them, whatever they cost. */
 void speculation_force(struct speculation *s, int guesses);
 
-/* For the session; all three accept NULL. This one tells of each token that is decoded. */
+/* For the session; all four accept NULL. The guesser that has a `hear`, or NULL. */
+struct guesser *speculation_listener(const struct speculation *s);
+/* Tells of each token that is decoded. */
 void speculation_hear(struct speculation *s, int position, int32_t token);
 /* Writes up to `most` guesses after the `count` tokens, and returns how many to try. */
 int speculation_guess(struct speculation *s, int32_t *tokens, int count, int most,

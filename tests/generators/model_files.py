@@ -35,18 +35,21 @@ def save_pytorch_parts(folder: Path, tensors: dict[str, torch.Tensor], parts: in
     (folder / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
 
-def convert_with_llama_cpp(folder: Path, out: Path, *options: str) -> None:
-    """Runs llama.cpp's own converter, less its tokenizer: these models have none."""
+def convert_with_llama_cpp(folder: Path, out: Path, *options: str, has_tokenizer=False) -> None:
+    """Runs llama.cpp's own converter. A tokenizer, if there is one, splits as GPT-2's does."""
 
-    def without_vocabulary(*arguments, **keywords):
+    def patched(*arguments, **keywords):
         found = get_model_class(*arguments, **keywords)
-        found.set_vocab = lambda _: None
+        if has_tokenizer:
+            found.get_vocab_base_pre = lambda *_: "gpt-2"
+        else:
+            found.set_vocab = lambda _: None
         return found
 
     get_model_class = conversion.get_model_class
     arguments = ["convert", str(folder), "--outfile", str(out), "--outtype", "f16", *options]
     with (
-        mock.patch.object(conversion, "get_model_class", without_vocabulary),
+        mock.patch.object(conversion, "get_model_class", patched),
         mock.patch.object(sys, "argv", arguments),
     ):
         runpy.run_module("convert_hf_to_gguf", run_name="__main__")

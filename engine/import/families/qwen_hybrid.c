@@ -5,6 +5,10 @@ static const struct naming hybrid_naming = {
     .base = &llama_naming,
     .names =
         {
+            [PART_JOIN] = {"mtp.fc"},
+            [PART_JOIN_EMBEDDING_NORM] = {"mtp.pre_fc_norm_embedding"},
+            [PART_JOIN_STATE_NORM] = {"mtp.pre_fc_norm_hidden"},
+            [PART_JOIN_FINAL_NORM] = {"mtp.norm"},
             [PART_RECURRENT_INPUT] = {"linear_attn.in_proj_qkv"},
             [PART_RECURRENT_GATE] = {"linear_attn.in_proj_z"},
             [PART_RATE] = {"linear_attn.in_proj_a"},
@@ -21,6 +25,12 @@ static const struct naming hybrid_naming = {
             [ROLE_RECURRENT_INPUT_AND_GATE] = {"linear_attn.in_proj_qkvz"},
             [ROLE_STRENGTH_AND_RATE] = {"linear_attn.in_proj_ba"},
         },
+};
+
+static const struct naming multi_token_naming = {
+    .base = &hybrid_naming,
+    .prefixes = {"", "model."},
+    .layer = "mtp.layers.",
 };
 
 static struct recurrence read_delta_net(struct config *c)
@@ -138,7 +148,7 @@ static void locate_hybrid(struct address *a)
     {"mrope_section", 0}, {"mrope_interleaved", 0}
 /* clang-format on */
 #define HYBRID                                                                                     \
-    .naming = &hybrid_naming, .locate = locate_hybrid,                                             \
+    .naming = &hybrid_naming, .multi_token_naming = &multi_token_naming, .locate = locate_hybrid,  \
     .parts = HAS(ATTENTION_GATE) | HAS(Q_NORM) | HAS(K_NORM) | HAS(FFN_OUTPUT_GATE)
 
 const struct family qwen_hybrid_families[] = {
