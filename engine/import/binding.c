@@ -85,7 +85,7 @@ static bool bind_view(struct binder *b, const struct address *a, int expert, boo
     int planes = a->role >= ROLE_STACKED_GATE ? a->layer->experts.count : 1;
     uint64_t sizes[] = {planes, v->transposed ? v->width : a->stored_rows,
                         v->transposed ? a->stored_rows : v->width};
-    if (!check_type(b, t, is_bias || part_is_floats(a->part)) ||
+    if (!check_type(b, t, sizes[2] == 1 || part_is_floats(a->part)) ||
         !check_sizes(b, t, squeeze(sizes, COUNT_OF(sizes)), a->part == PART_RECURRENT_NORM))
         return false;
     b->used[t - b->search.tensors->tensors] = true;
