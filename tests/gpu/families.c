@@ -41,7 +41,7 @@ static void expect_answers(bool one_by_one)
     int tried = 0;
     for (int i = 0; family_case_at(i, &c); i++) {
         /* Another file format makes the same pack. */
-        if (strchr(c.name, '.'))
+        if (strstr(c.name, ".gguf"))
             continue;
         struct model *model = pack_and_open(c.path, NULL, rig_pool());
         double error = split_error(g, &c, model, one_by_one);

@@ -138,7 +138,7 @@ Test(steps, guesses_change_nothing_whether_right_or_wrong)
     for (int style = 0; style < STYLES; style++) {
         struct styled s;
         open_style(&s, style);
-        struct oracle o = {{consult, keep_oracle}, &s.rig, 1000};
+        struct oracle o = {{consult, keep_oracle, NULL}, &s.rig, 1000};
         cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 24).count, 3);
         o.wrong_every = 5;
         cr_expect_eq(decode_guessing(&s.rig, &o.guesser, 7, 20).count, 4);
@@ -151,7 +151,7 @@ Test(steps, guesses_change_nothing_whether_right_or_wrong)
 Test(steps, guesses_stop_at_the_end_of_the_context)
 {
     struct rig r = rig_open(synthetic_hybrid(), 2, (struct session_options){.context = 11});
-    struct oracle o = {{consult, keep_oracle}, &r, 1000};
+    struct oracle o = {{consult, keep_oracle, NULL}, &r, 1000};
     cr_expect_eq(decode_guessing(&r, &o.guesser, 7, 11).guessed, 7 + 2);
     rig_close(&r);
 }
