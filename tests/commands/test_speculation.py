@@ -50,6 +50,17 @@ class Speculation(CommandTest):
         self.ask("Hi")
         self.assertIn("Preparing tiny (q4)", notices())
 
+    def test_auto_takes_the_models_own_multi_token_layer(self):
+        path = ROOT / "tests/fixtures/multi-token/trained.gguf"
+        words = ["ask", "-m", path, "--raw", "--no-save", "--temperature", 0, "-n", 8, "Return a"]
+        plain, lookup, *own = (
+            self.json(*words, "--speculate", how) for how in ("off", "lookup", "mtp", "auto")
+        )
+        self.assertEqual(lookup["accepted_tokens"], 0)  # nothing repeats so soon
+        for reply in own:
+            self.assertEqual(reply["ids"], plain["ids"])
+            self.assertGreater(reply["guessed_tokens"], lookup["guessed_tokens"])
+
     def test_one_that_cannot_serve_is_refused_with_the_cause(self):
         def refusal(how, *more):
             return self.refusal("ask", "-m", model(), "--speculate", how, "Hi", *more)
