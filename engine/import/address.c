@@ -49,7 +49,7 @@ void address_norms_plus_one(struct address *a)
 /* A predictor is as wide as its first tensor says. */
 static int predictor_rank(const struct search *search)
 {
-    const struct tensor *t = search_find(search, PART_PROJECT, 0, false);
+    const struct tensor *t = search_find(search, PART_PROJECT, 0, ENDING_WEIGHT);
     return t && t->sizes[0] > 0 && t->sizes[0] <= MAX_WIDTH ? (int)t->sizes[0] : GROUP_WEIGHTS;
 }
 

@@ -21,6 +21,7 @@ struct address {
     int role;
     int stored_rows;  /* of the tensor or the plane, which may hold other parts too */
     struct view view; /* its size, and the order of its rows */
+    bool is_mxfp4;    /* a stack of "_blocks", with its "_scales" beside it */
     struct adjustment adjustment;
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
+#include "engine/formats/diagnosis.h"
 
 enum { TIE_SAMPLE_BYTES = 4096 };
 
@@ -69,6 +70,41 @@ static bool check_sizes(const struct binder *b, const struct tensor *t, struct s
     return false;
 }
 
+/* Finds a tensor, and marks it as used. NULL on failure. */
+static const struct tensor *take(struct binder *b, const struct address *a, int expert,
+                                 enum ending ending)
+{
+    const struct tensor *t = search_find(&b->search, a->role, expert, ending);
+    if (t)
+        b->used[t - b->search.tensors->tensors] = true;
+    else
+        fail(b->err, "%s lacks the tensor %s; download the model again", b->path,
+             search_usual_name(&b->search, a->role, expert, ending).text);
+    return t;
+}
+
+static bool bind_mxfp4(struct binder *b, const struct address *a, int expert, struct view *v)
+{
+    const struct tensor *blocks = take(b, a, 0, ENDING_BLOCKS);
+    const struct tensor *scales = blocks ? take(b, a, 0, ENDING_SCALES) : NULL;
+    if (!scales)
+        return false;
+    if (blocks->type != TENSOR_U8 || scales->type != TENSOR_U8 || blocks->column_major ||
+        scales->column_major)
+        return fail_damaged(b->path, b->err, "%s and its scales are not bytes", blocks->name);
+    uint64_t sizes[] = {a->layer->experts.count, a->stored_rows, v->width / GROUP_WEIGHTS,
+                        GROUP_WEIGHTS / 2};
+    if (!check_sizes(b, blocks, squeeze(sizes, 4), false) ||
+        !check_sizes(b, scales, squeeze(sizes, 3), false))
+        return false;
+    v->name = blocks->name;
+    v->type = TENSOR_MXFP4_APART;
+    v->data = blocks->data + blocks->bytes / sizes[0] * expert;
+    v->exponents = scales->data + scales->bytes / sizes[0] * expert;
+    v->line_values = v->width;
+    return true;
+}
+
 /* `v` arrives with its size and its order of rows, and leaves pointing at the tensor too. */
 static bool bind_view(struct binder *b, const struct address *a, int expert, bool is_bias,
                       struct view *v)
@@ -78,17 +114,17 @@ static bool bind_view(struct binder *b, const struct address *a, int expert, boo
         v->type = TENSOR_BF16;
         return true;
     }
-    const struct tensor *t = search_find(&b->search, a->role, expert, is_bias);
+    if (a->is_mxfp4 && !is_bias)
+        return bind_mxfp4(b, a, expert, v);
+    const struct tensor *t = take(b, a, expert, is_bias ? ENDING_BIAS : ENDING_WEIGHT);
     if (!t)
-        return fail(b->err, "%s lacks the tensor %s; download the model again", b->path,
-                    search_usual_name(&b->search, a->role, expert, is_bias).text);
+        return false;
     int planes = a->role >= ROLE_STACKED_GATE ? a->layer->experts.count : 1;
     uint64_t sizes[] = {planes, v->transposed ? v->width : a->stored_rows,
                         v->transposed ? a->stored_rows : v->width};
     if (!check_type(b, t, sizes[2] == 1 || part_is_floats(a->part)) ||
         !check_sizes(b, t, squeeze(sizes, COUNT_OF(sizes)), a->part == PART_RECURRENT_NORM))
         return false;
-    b->used[t - b->search.tensors->tensors] = true;
     v->name = t->name;
     v->type = t->type;
     v->data = t->data + t->bytes / planes * (expert % planes);
@@ -125,8 +161,9 @@ static bool bind_part(struct binder *b, enum part part)
         a.role = PART_HEAD; /* of two tied tensors, a file may keep either */
     bound->piece_count = part >= PART_EXPERT_GATE ? a.layer->experts.count : 1;
     bound->adjustment = a.adjustment;
-    bool biased = part_may_have_bias(&plan->shape, part) &&
-                  (plan->biases & PART_BIT(part) || search_find(&b->search, a.role, 0, true));
+    bool biased =
+        part_may_have_bias(&plan->shape, part) &&
+        (plan->biases & PART_BIT(part) || search_find(&b->search, a.role, 0, ENDING_BIAS));
     return bind_views(b, &a, false, bound->piece_count, &bound->pieces) &&
            (!biased || bind_views(b, &a, true, bound->piece_count, &bound->biases));
 }
@@ -149,8 +186,8 @@ static bool is_present(const struct binder *b, enum part part)
 /* A file with a tied head may hold a copy of it, or, whatever its config says, another head. */
 static bool ties_head(struct binder *b)
 {
-    const struct tensor *head = search_find(&b->search, PART_HEAD, 0, false);
-    const struct tensor *embedding = search_find(&b->search, PART_EMBEDDING, 0, false);
+    const struct tensor *head = search_find(&b->search, PART_HEAD, 0, ENDING_WEIGHT);
+    const struct tensor *embedding = search_find(&b->search, PART_EMBEDDING, 0, ENDING_WEIGHT);
     if (!b->blueprint->tied_head || !head || !embedding)
         return b->blueprint->tied_head;
     if (!head->data || head->type != embedding->type || head->bytes != embedding->bytes)

@@ -73,10 +73,10 @@ static double as_number(const json_t *value)
 static void refuse_unimplemented(struct config *c)
 {
     const json_t *value = config_find(c, KEYS("quantization_config", "quantization"));
-    if (value) {
-        const json_t *method = json_object_get(value, "quant_method");
+    const json_t *method = json_object_get(value, "quant_method");
+    if (value &&
+        !(json_member_is(value, "quant_method", "mxfp4") && preset_find(c->presets, KEYS("mxfp4"))))
         config_refuse(c, "quantization_config", method ? method : value);
-    }
     for (size_t i = 0; i < COUNT_OF(unimplemented); i++) {
         value = config_find(c, KEYS(unimplemented[i].key));
         if (value && as_number(value) != unimplemented[i].harmless &&

@@ -126,41 +126,43 @@ static struct tensor_name spell(const struct search *s, const char *prefix, cons
     return full;
 }
 
-static const char *const endings[][2] = {{".weight", ""}, {".bias", "_bias"}};
+static const char *const endings[][2] = {
+    {".weight", ""}, {".bias", "_bias"}, {"_blocks"}, {"_scales"}};
 
 static const struct tensor *find_spelling(const struct search *s, const char *name, int role,
-                                          int expert, bool bias)
+                                          int expert, enum ending ending)
 {
     const struct tensor *found = NULL;
     for (int i = 0; i <= NAMING_MAX_PREFIXES; i++) {
         const char *prefix = i < NAMING_MAX_PREFIXES ? frame_of(s->naming)->prefixes[i] : "";
-        for (int e = 0; prefix && !found && e < 2; e++)
+        for (int e = 0; prefix && !found && e < 2 && endings[ending][e]; e++)
             found = tensor_set_find(s->tensors,
-                                    spell(s, prefix, name, role, expert, endings[bias][e]).text);
+                                    spell(s, prefix, name, role, expert, endings[ending][e]).text);
     }
     return found;
 }
 
-const struct tensor *search_find(const struct search *s, int role, int expert, bool bias)
+const struct tensor *search_find(const struct search *s, int role, int expert, enum ending ending)
 {
     const char *const *names = spellings_of(s->naming, role);
     const struct tensor *found = NULL;
     for (int i = 0; s->tensors && !found && i < NAMING_MAX_SPELLINGS && names[i]; i++)
-        found = find_spelling(s, names[i], role, expert, bias);
+        found = find_spelling(s, names[i], role, expert, ending);
     return found;
 }
 
 bool search_has(const struct search *s, int role)
 {
-    return search_find(s, role, 0, false) != NULL;
+    return search_find(s, role, 0, ENDING_WEIGHT) != NULL;
 }
 
-struct tensor_name search_usual_name(const struct search *s, int role, int expert, bool bias)
+struct tensor_name search_usual_name(const struct search *s, int role, int expert,
+                                     enum ending ending)
 {
     const char *prefix = frame_of(s->naming)->prefixes[0];
     const char *name = spellings_of(s->naming, role)[0];
     return spell(s, prefix && role != PART_HEAD ? prefix : "", name ? name : "?", role, expert,
-                 endings[bias][0]);
+                 endings[ending][0]);
 }
 
 bool naming_is_stray(const char *name)

@@ -43,14 +43,18 @@ struct search {
     int layer;                        /* as the file numbers it */
 };
 
+/* A matrix in MXFP4 is two tensors, "_blocks" and "_scales". */
+enum ending { ENDING_WEIGHT, ENDING_BIAS, ENDING_BLOCKS, ENDING_SCALES };
+
 struct tensor_name {
     char text[192];
 };
 
-const struct tensor *search_find(const struct search *s, int role, int expert, bool bias);
+const struct tensor *search_find(const struct search *s, int role, int expert, enum ending ending);
 bool search_has(const struct search *s, int role);
 /* The usual name of a tensor, for saying that it is missing. */
-struct tensor_name search_usual_name(const struct search *s, int role, int expert, bool bias);
+struct tensor_name search_usual_name(const struct search *s, int role, int expert,
+                                     enum ending ending);
 
 /* Whether a tensor may be left unused without changing the model's text. */
 bool naming_is_stray(const char *name);

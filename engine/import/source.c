@@ -118,7 +118,7 @@ static void count_parameters(struct source *s)
     s->info.stored_type = tensor_formats[commonest].name;
     s->info.quantized = tensor_type_is_quantized(commonest);
     int64_t mixture = 0;
-    if (s->info.quantized && gguf_integer(s->gguf, "general.file_type", &mixture) &&
+    if (s->info.quantized && s->gguf && gguf_integer(s->gguf, "general.file_type", &mixture) &&
         (uint64_t)mixture < COUNT_OF(mixture_names) && mixture_names[mixture])
         s->info.stored_type = mixture_names[mixture];
 }

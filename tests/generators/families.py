@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import transformers
 from safetensors.torch import save_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 VOCABULARY, SHORT, LONG = 37, 48, 300
 TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=LONG).tolist()
@@ -406,6 +407,27 @@ def gpt_osses(f: Fixtures) -> None:
     sizes |= {"num_local_experts": 3, "num_experts_per_tok": 2}
     f.save("gpt-oss", first_steady(make))
     f.convert("gpt-oss")
+
+    def make_packed(seed: int):
+        model = build("gpt_oss", seed, **sizes | {"hidden_size": 64}, rope_parameters=yarn)
+        model.packed = {}
+        for name, weight in model.named_parameters():
+            if name.endswith(("gate_up_proj", "down_proj")):
+                experts, inputs, outputs = weight.shape
+                shape = (experts, outputs, inputs // 32)
+                blocks = torch.randint(256, (*shape, 16), dtype=torch.uint8)
+                scales = torch.randint(121, 123, shape, dtype=torch.uint8)
+                weight.copy_(convert_moe_packed_tensors(blocks, scales, dtype=torch.float32))
+                model.packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+        return model
+
+    model = first_steady(make_packed)
+    folder = f.save("gpt-oss-mxfp4", model)
+    f.cases[-1]["quantized"] = True
+    tensors = {k: v for k, v in files.take_tensors(folder).items() if not k.endswith("_proj")}
+    save_file(tensors | model.packed, folder / "model.safetensors")
+    files.edit_config(folder, quantization_config={"quant_method": "mxfp4"})
+    f.convert("gpt-oss-mxfp4")
 
 
 def wrappers(f: Fixtures) -> None:

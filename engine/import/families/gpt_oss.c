@@ -30,12 +30,13 @@ static void describe_gpt_oss(struct blueprint *b, struct config *c)
     b->biases |= HAS(ROUTER) | HAS(EXPERT_GATE) | HAS(EXPERT_UP) | HAS(EXPERT_DOWN);
 }
 
-/* In a folder an expert's matrices are [inputs][outputs], and gate and up alternate. */
+/* In a folder gate and up alternate, and experts that are floats are [inputs][outputs]. */
 static void locate_gpt_oss(struct address *a)
 {
     if (a->blueprint->is_gguf || a->part < PART_EXPERT_GATE)
         return;
-    a->view.transposed = true;
+    a->is_mxfp4 = search_find(&a->search, ROLE_STACKED_DOWN, 0, ENDING_BLOCKS);
+    a->view.transposed = !a->is_mxfp4;
     a->role = ROLE_STACKED_DOWN;
     if (a->part == PART_EXPERT_DOWN)
         return;
@@ -49,10 +50,10 @@ const struct family gpt_oss_families[] = {
         .name = "gpt-oss",
         .model_types = {"gpt_oss"},
         .architectures = {"gpt-oss"},
-        .presets =
-            PRESETS({"max_position_embeddings", 131072}, {"rms_norm_eps", 1e-5}, {"head_dim", 64},
-                    {"num_key_value_heads", 8}, {"rope_theta", 150000}, {"sliding_window", 128},
-                    {"attention_bias", true}, {"num_experts", 128}, {"num_experts_per_tok", 4}),
+        .presets = PRESETS({"max_position_embeddings", 131072}, {"rms_norm_eps", 1e-5},
+                           {"head_dim", 64}, {"num_key_value_heads", 8}, {"rope_theta", 150000},
+                           {"sliding_window", 128}, {"attention_bias", true}, {"num_experts", 128},
+                           {"num_experts_per_tok", 4}, {"mxfp4", true}),
         .naming = &gpt_oss_naming,
         .parts = HAS(SINKS),
         .translate = translate_gpt_oss,

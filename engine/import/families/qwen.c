@@ -26,7 +26,7 @@ static void describe_qwen3_moe(struct blueprint *b, struct config *c)
 /* Qwen3-VL was published with its experts as [inputs][outputs]. */
 static void locate_qwen3_moe(struct address *a)
 {
-    const struct tensor *down = search_find(&a->search, ROLE_STACKED_DOWN, 0, false);
+    const struct tensor *down = search_find(&a->search, ROLE_STACKED_DOWN, 0, ENDING_WEIGHT);
     a->view.transposed |= a->role >= ROLE_STACKED_GATE && !a->blueprint->is_gguf && down &&
                           down->sizes[1] != (uint64_t)a->blueprint->shape.width;
 }
