@@ -86,7 +86,8 @@ static struct activity describe_activity(const struct screen *s)
 static struct activity describe_background(const struct screen *s)
 {
     struct activity behind = s->background.view;
-    if (*behind.stage)
+    const struct model_facts *model = meter_model(&s->meter);
+    if (*behind.stage && model && model->budget > 0)
         snprintf(behind.stage, sizeof behind.stage, "Dense for now. %.100s",
                  s->background.view.stage);
     if (s->reply.request)

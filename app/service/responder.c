@@ -312,7 +312,7 @@ int responder_idle(struct responder *r)
     bool ok = (!r->preparer.child || follow_preparing(r, &err)) &&
               (r->preparer.child || !needs_preparing(r) || start_preparing(r, &err));
     if (!ok && !err.cancelled)
-        listener_notice(r->listener, "Replies stay dense, because preparing failed: %s",
+        listener_notice(r->listener, "Replies go on as before, because preparing failed: %s",
                         err.message);
     if (r->preparer.child)
         return r->preparer.descriptor;

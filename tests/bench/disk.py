@@ -28,9 +28,11 @@ def hearth(*words):
     return json.loads(output), usage
 
 
-def find_pack(size):
+def find_pack(model, sparsity):
+    """A budget may have a pack of its own."""
+    size = hearth("prepare", model, "--sparsity", sparsity)[0]["pack_bytes"]
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hearth"
-    packs = [path for path in cache.rglob("*.pack") if path.stat().st_size == size]
+    packs = [path for path in cache.rglob("*.*") if path.stat().st_size == size]
     return max(packs, key=lambda path: path.stat().st_mtime)
 
 
@@ -97,11 +99,12 @@ def main():
     parser.add_argument("--sparsity", default="safe")
     parser.add_argument("--tokens", type=int, default=64)
     args = parser.parse_args()
-    size = hearth("prepare", args.model)[0]["pack_bytes"]
-    pack, budget = find_pack(size), int(size * args.share)
+    pack, exact = find_pack(args.model, args.sparsity), find_pack(args.model, "off")
+    size = pack.stat().st_size
+    budget = int(size * args.share)
     print(f"pack {megabytes(size)}, budget {megabytes(budget)}")
     sparse = measure(args.model, pack, budget, args.sparsity, args.tokens)
-    dense = measure(args.model, pack, budget, "off", args.tokens)
+    dense = measure(args.model, exact, budget, "off", args.tokens)
     print(
         f"{args.sparsity} reads {sparse[0] / dense[0]:.3f} of what dense does, "
         f"and is {sparse[1] / dense[1]:.2f} times as fast"

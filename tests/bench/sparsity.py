@@ -35,7 +35,7 @@ class Bench:
 
     def preparation_seconds(self):
         start = time.monotonic()
-        was_needed = "Preparing" in self.run("prepare").stderr
+        was_needed = "Preparing" in self.run("prepare", "--sparsity", "safe").stderr
         return time.monotonic() - start if was_needed else None
 
     def decode(self, levels):
@@ -101,7 +101,7 @@ def main():
     texts = [text for text in (options.text, CHATS) if text]
 
     seconds = bench.preparation_seconds()
-    facts = bench.json("inspect")
+    facts = bench.json("inspect", "--sparsity", "safe")
     relu = all(layer["firing_level"] == 0 for layer in facts["layers"])
     print(f"{options.model.name}, q4, {options.threads} threads\n")
     print("| Figure | Measured | Target | |\n|---|---|---|---|")

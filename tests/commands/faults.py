@@ -113,7 +113,7 @@ class Faults(HubTest):
 
     def test_prepare(self):
         corpus = self.write("corpus.txt", (ROOT / "LICENSE").read_text()[:CORPUS_BYTES])
-        words = "prepare", model(), "--corpus", corpus, "--threads", 1, "--json"
+        words = "prepare", model(), "--corpus", corpus, "--sparsity=safe", "--threads", 1, "--json"
         expected = self.hearth(*words)[0]
         shutil.rmtree(self.cache)
 

@@ -29,7 +29,7 @@ class Preparation(CommandTest):
                 self.assertAlmostEqual(layer[key], expected[key], delta=0.01, msg=key)
 
     def test_the_gpu_prepares_as_the_cpu_does_and_the_cpu_takes_over(self):
-        self.configure("weights = f16")
+        self.configure("weights = f16\nsparsity = safe")
         alone, _, launches = self.prepare("--gpu", "off")
         self.assertEqual(launches, 0)
         helped, notices, launches = self.prepare()

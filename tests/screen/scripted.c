@@ -121,6 +121,7 @@ static bool script_load(struct responder *s, const char *name, struct error *err
                                     .experts = strstr(name, "moe") ? 8 : 0,
                                     .context = strstr(name, "cramped") ? 30 : 4096,
                                     .sparsity = s->model.sparsity,
+                                    .budget = SPARSITY_SAFE,
                                     .profiled = !draft,
                                     .has_selectors = !draft,
                                     .has_template = !strstr(name, "base"),
