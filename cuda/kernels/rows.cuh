@@ -8,20 +8,6 @@
 #define GROUP_UNROLLED UNROLLED
 typedef uint32_t group_word;
 typedef float group_real;
-#include "engine/model/groups.h"
-
-/* A case of a switch over weight types, which does TYPED(its coding). */
-#define TYPE_CASE(type, name, ...)                                                                 \
-    case type: {                                                                                   \
-        const struct coding coding = {NULL, __VA_ARGS__};                                          \
-        TYPED(coding);                                                                             \
-        break;                                                                                     \
-    }
-
-DEVICE const uint8_t *row_start(const struct rows *rows, int row)
-{
-    return rows->data + (size_t)row * rows->pitch;
-}
 
 /* Counting from the bits of 1.5 * 2^23 is faster than converting. */
 DEVICE float real_of_number(uint32_t number)
@@ -38,6 +24,21 @@ DEVICE uint32_t look_up_entries(const uint16_t *book, int size, uint32_t indices
 {
     (void)size;
     return book[indices & 0xffff] | (uint32_t)book[indices >> 16] << 16;
+}
+
+#include "engine/model/groups.h"
+
+/* A case of a switch over weight types, which does TYPED(its coding). */
+#define TYPE_CASE(type, name, ...)                                                                 \
+    case type: {                                                                                   \
+        const struct coding coding = {NULL, __VA_ARGS__};                                          \
+        TYPED(coding);                                                                             \
+        break;                                                                                     \
+    }
+
+DEVICE const uint8_t *row_start(const struct rows *rows, int row)
+{
+    return rows->data + (size_t)row * rows->pitch;
 }
 
 /* The levels that the low four nibbles stand for. */

@@ -6,17 +6,14 @@
  *   GROUP_UNROLLED   what unrolls the loop that follows
  *   group_word       32 bits for each group
  *   group_real       a float for each group
- * and the three functions declared here. With a constant coding, only its own steps are left. */
+ *   real_of_number(word), real_of_bits(word)   the float of a signed number, and of its own bits
+ *   look_up_entries(book, size, word)          replaces each half of the word by the entry that it
+ *                                              numbers; `size` is a multiple of 256
+ * With a constant coding, only its own steps are left. */
 #pragma once
 
 #include "engine/model/codebooks.h"
 #include "engine/model/weights.h"
-
-/* Of a signed number. */
-GROUP_STEP group_real real_of_number(group_word number);
-GROUP_STEP group_real real_of_bits(group_word bits);
-/* Each half of a word is replaced by the entry that it numbers. `size` is 256 or a multiple. */
-GROUP_STEP group_word look_up_entries(const uint16_t *book, int size, group_word indices);
 
 GROUP_STEP group_word move_bits(group_word v, int from, int to)
 {

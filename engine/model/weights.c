@@ -6,6 +6,23 @@
 #define GROUP_UNROLLED _Pragma("GCC unroll 8")
 typedef uint32_t group_word;
 typedef float group_real;
+
+GROUP_STEP float real_of_number(uint32_t number)
+{
+    return (float)(int32_t)number;
+}
+
+GROUP_STEP float real_of_bits(uint32_t bits)
+{
+    return float_from_bits(bits);
+}
+
+GROUP_STEP uint32_t look_up_entries(const uint16_t *book, int size, uint32_t indices)
+{
+    (void)size;
+    return book[indices & 0xffff] | (uint32_t)book[indices >> 16] << 16;
+}
+
 #include "engine/model/groups.h"
 
 #define WEIGHT_FORMAT(type, name, ...) [type] = {#name, __VA_ARGS__},
@@ -65,22 +82,6 @@ void row_put_block(enum weight_type type, uint8_t *row, int width, int index,
     }
     uint8_t *padding = runs + groups * c->runs;
     memset(padding, 0, (size_t)(row + row_bytes(type, width) - padding));
-}
-
-GROUP_STEP float real_of_number(uint32_t number)
-{
-    return (float)(int32_t)number;
-}
-
-GROUP_STEP float real_of_bits(uint32_t bits)
-{
-    return float_from_bits(bits);
-}
-
-GROUP_STEP uint32_t look_up_entries(const uint16_t *book, int size, uint32_t indices)
-{
-    (void)size;
-    return book[indices & 0xffff] | (uint32_t)book[indices >> 16] << 16;
 }
 
 static float half_at(const uint8_t *bytes)

@@ -1,4 +1,4 @@
-/* Rounding floats into a weight type. */
+/* Rounding floats into a weight type: f16, or one of ROUNDED_WEIGHT_TYPES. */
 #pragma once
 
 #include "engine/model/weights.h"

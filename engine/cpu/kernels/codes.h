@@ -7,6 +7,17 @@
 #define GROUP_UNROLLED UNROLLED
 typedef vword group_word;
 typedef vfloat group_real;
+
+INLINE vfloat real_of_number(vword number)
+{
+    return to_floats((vint)number);
+}
+
+INLINE vfloat real_of_bits(vword bits)
+{
+    return (vfloat)bits;
+}
+
 #include "engine/model/groups.h"
 
 enum { QUADS = GROUP_WEIGHTS / 4, VECTOR_BYTES = LANES * 4 };
@@ -28,16 +39,6 @@ struct rounded {
     vword total, first_total; /* of the bytes, and of the first 16 */
 };
 _Static_assert(sizeof(struct rounded) == ROUNDED_WORDS * sizeof(vfloat), "see kernels.h");
-
-INLINE vfloat real_of_number(vword number)
-{
-    return to_floats((vint)number);
-}
-
-INLINE vfloat real_of_bits(vword bits)
-{
-    return (vfloat)bits;
-}
 
 /* Lanes past the row's last group read whatever follows, which must then go unused. */
 INLINE struct stored_scales load_stored_scales(const uint8_t *row, size_t groups, size_t group,
