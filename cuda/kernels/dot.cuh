@@ -108,7 +108,8 @@ DEVICE void integer_dot(const uint8_t *row, const struct readers *r, int lane, i
 {
     int groups = padded_groups(r->input.width), quartets = groups / 4;
     struct quartet one, other;
-    for (; c.bits == 4 && c.scaling != SCALING_AFFINE && lane + lanes < quartets; lane += 2 * lanes) {
+    for (; c.bits == 4 && c.scaling != SCALING_AFFINE && lane + lanes < quartets;
+         lane += 2 * lanes) {
         quartet_load(&one, row, groups, lane, c);
         quartet_load(&other, row, groups, lane + lanes, c);
         loads_issue();
