@@ -23,7 +23,7 @@ static const struct {
 static bool check_case(struct trial *t, const struct gpu_case *description)
 {
     struct comparison c = {.gpu = t->gpu};
-    printf("  %-24s", description->name);
+    printf("  %-26s", description->name);
     bool ok = (c.subject = subject_open(description, t->pool, &c.err));
     for (size_t i = 0; ok && i < COUNT_OF(checks); i++) {
         c.subject->job.one_layer_at_a_time = checks[i].one_layer_at_a_time;
@@ -56,7 +56,7 @@ static bool check_results(struct trial *t)
     double start = clock_seconds();
     if (!gpu_self_check(t->gpu, t->pool, UINT64_MAX, NULL, &t->err))
         return false;
-    printf("  %-24sok, in %.2f s\n", "the self-check", clock_seconds() - start);
+    printf("  %-26sok, in %.2f s\n", "the self-check", clock_seconds() - start);
     return !failures || fail(&t->err, "%d cases differ from the CPU", failures);
 }
 
