@@ -66,7 +66,7 @@ check-gpu-races: $(RACES)/check $(RACES)/emulator/libcuda.so.1
 check-gpu-waits: $(BUILD)/suites/cuda $(EMULATOR)
 	@HEARTH_BUILD=$(abspath $(BUILD)) python3 tests/gpu/remove_waits.py \
 		'$(CC) -I. -D_GNU_SOURCE -w -c -o {object} {source}' \
-		'$(LINK) -o {program} {object} $(addprefix $(BUILD)/tests/unit/cuda/,ordering.o rig.o) \
+		'$(LINK) -o {program} {object} $(addprefix $(BUILD)/tests/unit/cuda/,moves.o ordering.o rig.o) \
 		$(GPU_COMPARISONS) $(STAND_IN_IMAGES) $(BUILD)/libsupport.a $(BUILD)/libhearth.a \
 		-lcriterion $(LIBRARY_LIBS)'
 

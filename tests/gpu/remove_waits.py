@@ -52,7 +52,8 @@ def passes(text, commands, folder):
     paths["source"].write_text(text)
     for command in commands:
         subprocess.run(command.format(**paths), shell=True, check=True)
-    tests = [paths["program"], "--filter", "ordering/!(results_are_wrong*)", "--fail-fast"]
+    names = "@(ordering|moves)/!(results_are_wrong*)"
+    tests = [paths["program"], "--filter", names, "--fail-fast"]
     return subprocess.run(tests, capture_output=True, check=False).returncode == 0
 
 

@@ -104,9 +104,11 @@ static bool side_mix(struct bench *b, struct side *s, int layer)
     d->ops->mix(d, layer);
     if (layer_units(&b->model->layers[layer])) {
         d->ops->select(d, layer);
-        if (!d->sharing)
+        if (d->sharing)
+            d->sharing->send(d, layer);
+        else
             s->handoff = cpu_handoff(d);
-        else if (d->sharing->send(d, layer), !d->sharing->collect(d, &s->handoff, b->err))
+        if (d->sharing && !d->sharing->collect(d, &s->handoff, b->err))
             return false;
     }
     return d->ops->store(d, s->mixed, b->err);

@@ -78,43 +78,44 @@ Test(opening, says_when_the_driver_has_to_compile)
     }
 }
 
-Test(opening, the_self_check_is_remembered_until_the_driver_changes)
+enum { SMALL_BUDGET = 600000 }; /* its models are then narrow and quick, and no pass is recorded */
+
+Test(opening, the_self_check_passes_a_sound_card_and_fails_another)
+{
+    struct emulator *e = rig_emulator();
+    struct error err;
+    struct gpu *g = rig_gpu();
+    cr_expect(gpu_self_check(g, rig_pool(), SMALL_BUDGET, NULL, &err), "%s", err.message);
+    cr_expect(gpu_facts(g)->uses_tensor_cores && e->launches > 0);
+    e->miscalculates = true;
+    cr_expect_not(gpu_self_check(g, rig_pool(), SMALL_BUDGET, NULL, &err));
+    cr_expect_eq(gpu_last_fault(g), GPU_MISMATCH);
+    cr_expect(strstr(err.message, "q4 weights differ"), "%s", err.message);
+    cr_expect_leq(e->peak_bytes, SMALL_BUDGET);
+    rig_close(g);
+}
+
+Test(opening, plainer_products_take_over_from_tensor_cores_until_the_driver_changes)
 {
     struct emulator *e = rig_emulator();
     const char *folder = scratch_path("machine");
     struct error err;
-    struct gpu *g = rig_gpu();
-    cr_assert(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err), "%s", err.message);
-    cr_expect(gpu_facts(g)->uses_tensor_cores);
-    cr_expect_lt(e->peak_bytes, 32 << 20);
-    e->miscalculates = true;
-    cr_expect(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err));
-    rig_close(g);
-
-    e->driver = 12020;
-    for (int attempt = 0; attempt < 2; attempt++) {
-        g = rig_gpu();
-        e->peak_bytes = 0;
-        cr_expect_not(gpu_self_check(g, rig_pool(), 600000, folder, &err));
-        cr_expect_eq(gpu_last_fault(g), GPU_MISMATCH);
-        cr_expect(strstr(err.message, "q4 weights differ"), "%s", err.message);
-        cr_expect_leq(e->peak_bytes, 600000);
-        rig_close(g);
-    }
-}
-
-Test(opening, plainer_products_take_over_from_tensor_cores_that_fail)
-{
-    struct emulator *e = rig_emulator();
-    const char *folder = scratch_path("machine");
     e->tensor_cores_miscalculate = true;
     for (int start = 0; start < 2; start++) {
-        struct error err;
         struct gpu *g = rig_gpu();
         e->launches = 0;
         cr_expect(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err), "%s", err.message);
         cr_expect(!gpu_facts(g)->uses_tensor_cores && gpu_last_fault(g) == GPU_FINE);
         cr_expect_eq(e->launches == 0, start == 1);
+        rig_close(g);
+    }
+    cr_expect_lt(e->peak_bytes, 32 << 20);
+
+    e->driver = 12020;
+    e->miscalculates = true;
+    for (int start = 0; start < 2; start++) { /* a failure is not remembered as a pass */
+        struct gpu *g = rig_gpu();
+        cr_expect_not(gpu_self_check(g, rig_pool(), UINT64_MAX, folder, &err));
         rig_close(g);
     }
 }
