@@ -1,8 +1,8 @@
 /* Rows times the tokens of a decoding step. A team of lanes shares a row, and each lane takes four
- * groups at a time with 16-byte loads. A lane asks for 80 to 128 bytes before it uses any, which
- * keeps 40 KB or more in flight on each multiprocessor: enough to cover the latency of any card's
- * memory. Every token then runs the same instructions on them, so its sum does not depend on which
- * other tokens there are. */
+ * groups at a time with 16-byte loads. A lane asks for all of them before it uses any, which at 4
+ * bits keeps 36 KB in flight on each multiprocessor; twice as much would spill registers. Every
+ * token then runs the same instructions on them, so its sum does not depend on which other tokens
+ * there are. */
 #pragma once
 
 #include "cuda/kernels/add_norm.cuh"
@@ -107,20 +107,11 @@ DEVICE void integer_dot(const uint8_t *row, const struct readers *r, int lane, i
                         struct coding c)
 {
     int groups = padded_groups(r->input.width), quartets = groups / 4;
-    struct quartet one, other;
-    for (; c.bits == 4 && c.scaling != SCALING_AFFINE && lane + lanes < quartets;
-         lane += 2 * lanes) {
-        quartet_load(&one, row, groups, lane, c);
-        quartet_load(&other, row, groups, lane + lanes, c);
-        loads_issue();
-        quartet_add(&one, r, groups, c);
-        loads_issue();
-        quartet_add(&other, r, groups, c);
-    }
     for (; lane < quartets; lane += lanes) {
-        quartet_load(&one, row, groups, lane, c);
+        struct quartet q;
+        quartet_load(&q, row, groups, lane, c);
         loads_issue();
-        quartet_add(&one, r, groups, c);
+        quartet_add(&q, r, groups, c);
     }
 }
 
@@ -228,9 +219,10 @@ KERNEL(dot, WIDE_BLOCK)
                               a.products.rectified);
         }
     }
-    if (a.arrivals && block_is_last(a.arrivals))
+    if (a.arrivals && block_is_last(a.arrivals)) {
         ROLLED
-    for (int token = 0; token < tasks->members; token++)
-        add_norm_token(&a.then, token);
+        for (int token = 0; token < tasks->members; token++)
+            add_norm_token(&a.then, token);
+    }
     stopwatch_touch(a.products.stopwatch);
 }

@@ -100,9 +100,9 @@ DEVICE void down_group_add(struct floats *sums, const struct down_group *g, int 
 DEVICE void integer_add(struct floats *sums, const struct rows *down, const struct column_work *w,
                         struct coding c)
 {
-    int groups = padded_groups(down->width), at_once = c.bits <= 5 ? 4 : c.bits == 6 ? 3 : 2;
+    int groups = padded_groups(down->width), at_once = c.bits <= 5 ? 3 : 2;
     for (int first = w->first; first < w->count; first += at_once * w->step) {
-        struct down_group loaded[4];
+        struct down_group loaded[3];
         UNROLLED
         for (int r = 0; r < at_once; r++) {
             const uint8_t *row = down_row(down, w, first + r * w->step, &loaded[r].value);
