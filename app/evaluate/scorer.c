@@ -83,9 +83,10 @@ static bool run_continuation(struct pass *p, struct session *session,
     const int32_t *cached = session_tokens(session, &cached_count);
     session_truncate(session, tokens_in_common(cached, cached_count, tokens->ids, fed));
     session_tokens(session, &p->start); /* recurrent state may have gone further back */
-    struct scoring scoring = {
-        .dense_tokens = MAX(x->prompt_tokens - p->start, 0),
-        .compare_outputs = s->reference && !p->is_reference, .logits = take_logits, .context = p};
+    struct scoring scoring = {.dense_tokens = MAX(x->prompt_tokens - p->start, 0),
+                              .compare_outputs = s->reference && !p->is_reference,
+                              .logits = take_logits,
+                              .context = p};
     return (p->start == fed ||
             session_score(session, tokens->ids + p->start, fed - p->start, &scoring, s->err)) &&
            !s->failed;

@@ -7,7 +7,8 @@
 #include "app/planning/typical.h"
 
 /* An expert's neurons count as firing whenever it is routed, and their sizes are not known. */
-static void neuron_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
+static void neuron_rows(const struct profile *p, const struct layer *sizes, int layer,
+                        struct buffer *out)
 {
     const struct layer_profile *l = &p->layers[layer];
     int neurons = layer_divisible(sizes)->neurons;
@@ -20,7 +21,8 @@ static void neuron_rows(const struct profile *p, const struct layer *sizes, int 
     }
 }
 
-static void layer_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
+static void layer_rows(const struct profile *p, const struct layer *sizes, int layer,
+                       struct buffer *out)
 {
     (void)sizes;
     const struct layer_summary *s = &p->layers[layer].summary;
@@ -28,7 +30,8 @@ static void layer_rows(const struct profile *p, const struct layer *sizes, int l
                   s->firing_level, s->residual_size);
 }
 
-static void expert_rows(const struct profile *p, const struct layer *sizes, int layer, struct buffer *out)
+static void expert_rows(const struct profile *p, const struct layer *sizes, int layer,
+                        struct buffer *out)
 {
     const uint16_t *routed = p->layers[layer].firings;
     for (int e = 0; e < sizes->experts.count; e++)

@@ -48,7 +48,8 @@ static json_t *layer_object(const struct layer *layer, struct layer_placement pl
     json_t *width = kind == SELECTOR_PREDICTOR
                         ? json_integer(selector->predictor.project.matrix.rows)
                         : json_null();
-    bool knows_firing = layer->experts.count || activation_is_sparse(layer->ffn.activation) || selector->firing_level > 0;
+    bool knows_firing = layer->experts.count || activation_is_sparse(layer->ffn.activation) ||
+                        selector->firing_level > 0;
     /* clang-format off */
     return json_pack("{si si si sb ss sb sb so so so so so so so so}",
         "gpu_neurons", place.gpu_neurons,
@@ -78,8 +79,9 @@ json_t *output_layers(const struct model *model, const struct placement *placeme
     for (int i = 0; array && i < model->shape.layers; i++) {
         struct layer_placement place =
             placement ? placement->layers[i] : (struct layer_placement){0};
-        array = append(array, layer_object(&model->layers[i], place, selectors ? &selectors[i] : &dense,
-                                           tallies ? &tallies[i] : &unmeasured));
+        array =
+            append(array, layer_object(&model->layers[i], place, selectors ? &selectors[i] : &dense,
+                                       tallies ? &tallies[i] : &unmeasured));
     }
     return array;
 }

@@ -79,7 +79,11 @@ class Background(CommandTest):
 
     def test_a_change_of_sparsity_brings_the_pack_that_suits_it(self):
         self.open_chat()
-        for keys, suffix in ("", ".pack"), ("/sparsity safe\r", ".records"), ("/sparsity auto\r", ".pack"):
+        for keys, suffix in (
+            ("", ".pack"),
+            ("/sparsity safe\r", ".records"),
+            ("/sparsity auto\r", ".pack"),
+        ):
             self.type(keys)
             self.wait_until(lambda s=suffix: [Path(p).suffix for p in self.mapped_packs()] == [s])
 

@@ -225,7 +225,9 @@ class Compare(Measuring):
             self.assertEqual(run["unbeaten"], not beaten)
 
         _, safe = self.json("compare", model(), "--tasks", tasks, "--sparsity", "safe")["runs"]
-        self.assertEqual(safe["accuracy"], self.json("eval", tasks, "--sparsity", "safe")["accuracy"])
+        self.assertEqual(
+            safe["accuracy"], self.json("eval", tasks, "--sparsity", "safe")["accuracy"]
+        )
         table, plot = self.hearth(*words, "--tasks", tasks)[0].split("\n\n")
         for row in table.splitlines()[1:]:
             self.assertIn(row[:2].strip(), plot)

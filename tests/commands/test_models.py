@@ -39,9 +39,7 @@ class Models(CommandTest):
         files = files_of(model())
         self.cache_on_hugging_face("a/whole", files)
         self.cache_on_hugging_face("a/partial", {"config.json": files["config.json"]})
-        self.cache_on_hugging_face(
-            "a/bert", files | {"config.json": b'{"architectures": []}'}
-        )
+        self.cache_on_hugging_face("a/bert", files | {"config.json": b'{"architectures": []}'})
         self.cache_on_hugging_face("a/gguf", {"m-Q4_0.gguf": b"12", "mmproj-F16.gguf": b"1"})
         self.give_to_ollama("registry.ollama.ai/library/llama3/8b", b"123")
         self.give_to_ollama("hf.co/a/b/Q8_0", b"1234")
