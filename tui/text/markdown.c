@@ -57,6 +57,14 @@ static bool follows_blank_line(const struct source *s, cmark_node *node)
     return line && line[strspn(line, " \t\r>")] == '\n';
 }
 
+/* How such a paragraph is read depends on the one before. */
+static bool is_indented_paragraph(const struct source *s, cmark_node *node)
+{
+    const char *line = whole_line(s, cmark_node_get_start_line(node));
+    return cmark_node_get_type(node) == CMARK_NODE_PARAGRAPH && line &&
+           isblank((unsigned char)*line);
+}
+
 /* Moves the mark to `line`, if nothing that comes later can change what that line begins. */
 static bool set_mark(struct layout *l, int line)
 {
@@ -208,7 +216,8 @@ static void add_blocks(struct layout *l, cmark_node *parent)
             if (apart || !l->lists)
                 add_gap(l);
             /* A table's first line is counted from the paragraph that it may have split. */
-            if (apart && !l->depth && !node_is(block, "table"))
+            if (apart && !l->depth && !node_is(block, "table") &&
+                !is_indented_paragraph(&l->source, block))
                 set_mark(l, cmark_node_get_start_line(block));
         }
         add_block(l, block);

@@ -10,7 +10,7 @@
  * definition of a link, or for an address in angle brackets. To the parser PAD is a letter, which
  * makes it accept the emphasis that it stands just inside; it is never shown. */
 static const char symbols[] = "\\`*_|[]&:@#-+=>.)~";
-enum { PAD = 1, FIRST_STAND_IN = 14 };
+enum { PAD = 1, KEPT_SPACE, KEPT_TAB, FIRST_STAND_IN = 14 };
 _Static_assert(FIRST_STAND_IN + sizeof symbols - 1 <= ' ', "a stand-in is a control character");
 
 #define BLANKS " \t"
@@ -23,6 +23,9 @@ struct context {
     bool equation, wordless; /* it looked like a sum that may go on */
     int cells;               /* if it were a table's heading */
     int columns;             /* of the table that it was in, or 0 */
+    bool in_text;            /* so that the next line, if it starts past `margin`, is indented */
+    bool hangs;    /* it was indented, as unfenced code is, which blank lines do not end */
+    size_t margin; /* the parser would drop the blanks from here to `indent` */
 };
 
 /* The markers at the start of a line. */
@@ -176,13 +179,17 @@ static struct context read_line(const struct context *last, struct line l)
     size_t fence = fence_size(l, lead.size);
     if (fence || is_made_of(l, 0, ">" BLANKS)) {
         memset(l.roles, ROLE_MARKUP, lead.size + fence);
-        return (struct context){0};
+        bool hangs = last->hangs && is_made_of(l, 0, BLANKS);
+        return (struct context){.in_text = hangs, .hangs = hangs, .margin = last->margin};
     }
     bool continued = last->formula_end || continues_sum(last, l, quoted.size);
     if (continued)
         lead = quoted;
-    size_t at = lead.size, heading = continued ? 0 : heading_size(l.text + at);
+    size_t at = lead.size;
     bool rule = !continued && is_rule(l, at);
+    bool indented = last->in_text && at > last->margin && at == strspn(l.text, BLANKS) && !rule &&
+                    l.text[at] != '|';
+    size_t heading = continued || indented ? 0 : heading_size(l.text + at);
     memset(l.roles, ROLE_MARKUP, rule ? l.size : at + heading);
     struct context c = {.quotes = lead.quotes, .indent = at};
     if (last->formula_end) {
@@ -197,14 +204,20 @@ static struct context read_line(const struct context *last, struct line l)
         if (plain && !c.columns)
             read_sum(&c, last, l, continued);
     }
+    c.in_text = !rule && !heading && !c.columns;
+    c.margin = indented && c.in_text ? last->margin : at;
+    c.in_text &= !memchr(l.text, '\t', c.margin); /* margins are compared in bytes */
+    c.hangs = at > c.margin;
     return c;
 }
 
-static void add_line(struct buffer *out, struct line l)
+static void add_line(struct buffer *out, struct line l, const struct context *c)
 {
     for (size_t at = 0; at < l.size; at++) {
         const char *symbol = l.roles[at] == ROLE_TEXT ? strchr(symbols, l.text[at]) : NULL;
         char byte = symbol ? (char)(FIRST_STAND_IN + (symbol - symbols)) : l.text[at];
+        if (at >= c->margin && at < c->indent)
+            byte = byte == ' ' ? KEPT_SPACE : KEPT_TAB;
         buffer_append(out, &(char){PAD}, l.roles[at] == ROLE_CLOSER);
         buffer_append(out, &byte, 1);
         buffer_append(out, &(char){PAD}, l.roles[at] == ROLE_OPENER);
@@ -219,7 +232,7 @@ void shield_add(struct buffer *out, const char *text, size_t size)
     for (size_t at = 0; roles && at < size;) {
         struct line line = {text + at, strcspn(text + at, "\n"), roles + at};
         context = read_line(&context, line);
-        add_line(out, line);
+        add_line(out, line, &context);
         at += line.size + 1;
         buffer_append(out, "\n", at <= size);
     }
@@ -231,6 +244,8 @@ void shield_remove(char *out, const char *shielded)
     for (; *shielded; shielded++)
         if (*shielded >= FIRST_STAND_IN && *shielded < ' ')
             *out++ = symbols[*shielded - FIRST_STAND_IN];
+        else if (*shielded == KEPT_SPACE || *shielded == KEPT_TAB)
+            *out++ = *shielded == KEPT_SPACE ? ' ' : '\t';
         else if (*shielded != PAD)
             *out++ = *shielded;
     *out = '\0';

@@ -8,7 +8,8 @@
 #include "engine/base/buffer.h"
 
 /* Appends `text`, which is inert and ends in a NUL. Lines, and the columns of their markers, stay
- * in place. Nothing carries over a blank line, a fence or the start of an item. */
+ * in place. Nothing carries over a fence or the start of an item, nor over a blank line unless the
+ * next is indented. */
 void shield_add(struct buffer *out, const char *text, size_t size);
 /* Copies a part of shielded text as it was written, which is no longer. */
 void shield_remove(char *out, const char *shielded);

@@ -72,6 +72,18 @@ Test(symbols, what_is_no_markup_is_shown_as_written)
         expect(replies[i], replies[i]);
 }
 
+Test(symbols, code_with_no_fence_keeps_its_indentation)
+{
+    expect("def f(x):\n    if x:\n        return 1\n\n\n    # else\n    return 0\nf(2)",
+           "def f(x):\n    if x:\n        return 1\n\n    # else\n    return 0\nf(2)");
+    expect("a:\n  b:\n    c: 1\n\n  # note\n  d: 2", "a:\n  b:\n    c: 1\n\n  # note\n  d: 2");
+    expect("1. Try\n   for x in y:\n       go(x)", "1. Try\n   for x in y:\n       go(x)");
+    expect("- ```\n  a:\n\tb\n  c:\n  ```", "• ▎ code\n  ▎ a:\n  ▎   b\n  ▎ c:");
+    expect("Run:\n\n    make\n      all", "Run:\n\n▎ code\n▎ make\n▎   all");
+    expect("- a\n  ```\n  if x:\n    y\n\n    z\n  ```",
+           "• a\n  ▎ code\n  ▎ if x:\n  ▎   y\n  ▎\n  ▎   z");
+}
+
 Test(symbols, markup_is_still_markup)
 {
     expect("**a b**, *c d* (***e***) **f *g***", "‹a b›, «c d» (‹«e»›) ‹f «g»›");
