@@ -14,6 +14,7 @@
 #include "app/output/json.h"
 #include "data/chats.h"
 #include "data/contexts.h"
+#include "engine/run/session.h"
 
 enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 
@@ -38,7 +39,7 @@ static bool find_named_chat(struct settings *settings, struct error *err)
 {
     if (!settings->chat_name)
         return true;
-    struct chats *db = chats_open(NULL, err);
+    struct chats *db = chats_open_watched(NULL, console_progress(), err);
     bool found = db && chats_find(db, settings->chat_name, &settings->continue_chat, err);
     chats_close(db);
     return found;
@@ -60,7 +61,7 @@ static bool run(const struct invocation *invocation, struct settings *settings, 
         console_catch_signals();
     if (settings->config_problems && command->run != command_chat && command->run != command_doctor)
         console_notice("%s", settings->config_problems);
-    contexts_sweep();
+    contexts_sweep(session_saved_is_stale);
     struct buffer role = {0};
     bool ok = (!(command->groups & GROUP_PROMPT) || roles_apply(settings, &role, err)) &&
               find_named_chat(settings, err) && command->run(settings, err);

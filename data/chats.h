@@ -26,6 +26,9 @@ bool chats_exist(void);
  * `watcher` it waits for as long as that lets it, asking every few milliseconds with the seconds so
  * far, and fails as cancelled. The watcher is borrowed and must not use `db`; NULL removes it. */
 void chats_watch_waits(struct chats *db, const struct progress *watcher);
+/* As chats_open, watched from the start: a migration has to wait like any other change. */
+struct chats *chats_open_watched(const char *path, const struct progress *watcher,
+                                 struct error *err);
 
 /* For a handle whose thread must not wait for the disk. Every change then
  * outlives a kill, and calls `unflushed`, which is to have another handle call chats_flush soon, so
@@ -117,6 +120,8 @@ bool chats_add(struct chats *db, int64_t chat, int64_t parent, enum chat_role ro
 bool chats_save_partial(struct chats *db, const struct chat_message *reply, struct error *err);
 /* Stores its `model`, `stop` and `figures` too. */
 bool chats_save_reply(struct chats *db, const struct chat_message *reply, struct error *err);
+/* True only if it is known not to be there, as when its chat has been deleted. */
+bool chats_lack_message(struct chats *db, int64_t message);
 /* Removes a message that has nothing below it, such as a reply that failed before its first word.
  * If it was the leaf, its newest sibling's branch becomes current, or else its parent. */
 bool chats_remove_message(struct chats *db, int64_t message, struct error *err);

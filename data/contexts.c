@@ -126,9 +126,22 @@ bool contexts_has_chat(int64_t chat)
     return has;
 }
 
-/* A chat is made before its context, so the files are listed first. */
-void contexts_sweep(void)
+static void remove_stale(bool (*is_stale)(const char *path))
 {
+    struct contexts c = contexts_list();
+    for (size_t i = 0; i < c.files.count; i++) {
+        char *path = paths_join(c.folder, c.files.items[i].name, &(struct error){0});
+        if (path && is_stale(path))
+            unlink(path);
+        free(path);
+    }
+    contexts_free(&c);
+}
+
+/* A chat is made before its context, so the files are listed first. */
+void contexts_sweep(bool (*is_stale)(const char *path))
+{
+    remove_stale(is_stale);
     struct contexts c = contexts_list();
     bool any_chats = c.files.count && chats_exist();
     struct chats *db = any_chats ? chats_open(NULL, &(struct error){0}) : NULL;

@@ -18,5 +18,5 @@ bool contexts_has_chat(int64_t chat);
 /* Removes the least recently used until the rest fit in `cap_bytes`. Call it after saving one. */
 void contexts_trim(uint64_t cap_bytes);
 void contexts_remove(int64_t chat);
-/* Removes those of no chat, as when the database was deleted. */
-void contexts_sweep(void);
+/* Removes the stale ones, and those of no chat, as when the database was deleted. */
+void contexts_sweep(bool (*is_stale)(const char *path));

@@ -157,8 +157,7 @@ static int catch_signals(void)
 static bool open_chats(struct screen *s)
 {
     int64_t id = s->settings.continue_chat;
-    if (!(s->db = chats_open(s->settings.no_save && !id ? ":memory:" : NULL, &s->error)))
-        return false;
+    chats_watch_waits(s->db, NULL);
     if (!id)
         return chat_new(s);
     if (id < 0 && !chats_find(s->db, NULL, &id, &s->error))
@@ -258,11 +257,23 @@ bool screen_run(const struct settings *settings, struct error *err)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return fail_usage(err, "the chat needs a terminal; without one, use 'hearth ask'");
+    /* While Ctrl-C still ends the program. */
+    const char *path = settings->no_save && !settings->continue_chat ? ":memory:" : NULL;
+    struct chats *db = chats_open_watched(path, console_progress(), err);
+    console_progress_end();
+    if (!db)
+        return false;
     int signals = catch_signals();
-    if (signals < 0)
-        return fail_errno(err, "cannot watch for signals");
-    struct screen s = {
-        .settings = *settings, .signals = signals, .mode = MODE_CHAT, .page.draft_width = 1};
+    if (signals < 0) {
+        fail_errno(err, "cannot watch for signals");
+        chats_close(db);
+        return false;
+    }
+    struct screen s = {.settings = *settings,
+                       .db = db,
+                       .signals = signals,
+                       .mode = MODE_CHAT,
+                       .page.draft_width = 1};
     bool opened = open_screen(&s, settings);
     if (opened)
         run(&s);

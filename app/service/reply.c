@@ -104,10 +104,8 @@ static void note_unflushed(void *context)
 
 static bool open_database(struct recorder *r, struct error *err)
 {
-    if (!r->db && (r->db = chats_open(NULL, err))) {
-        chats_watch_waits(r->db, &r->watcher);
+    if (!r->db && (r->db = chats_open_watched(NULL, &r->watcher, err)))
         chats_defer_flushes(r->db, note_unflushed, r);
-    }
     return r->db;
 }
 
@@ -117,7 +115,13 @@ static void save_so_far(struct recorder *r)
     struct chat_message message = message_of(r->reply, NULL);
     bool ok = open_database(r, &err) && chats_save_partial(r->db, &message, &err);
     r->unsaved = !ok && err.cancelled;
-    if (!ok && !err.cancelled && !r->complained) {
+    if (ok || err.cancelled)
+        return;
+    if (r->db && chats_lack_message(r->db, message.id)) {
+        struct event done = {EVENT_DONE, .text = "", .figures = r->reply->figures, .error = &err};
+        done.figures.stop = STOP_ERROR;
+        r->done = event_copy(&done);
+    } else if (!r->complained) {
         r->complained = true;
         listener_notice(r->listener, "This reply is not being saved: %s", err.message);
     }

@@ -160,10 +160,12 @@ static bool hear_recorder(void *context, const struct event *event)
 {
     struct job *job = context;
     pthread_mutex_lock(&job->service->mutex);
-    if (event->kind == EVENT_DONE)
+    if (event->kind == EVENT_DONE) {
+        job->cancelled = true; /* the engine is still at it, if the chat was deleted */
         tell_done(job, event);
-    else
+    } else {
         deliver(job->service, job->told ? NULL : job, event);
+    }
     pthread_mutex_unlock(&job->service->mutex);
     return true;
 }

@@ -305,11 +305,12 @@ static void choose_journal(struct chats *db)
 {
     const char *sql =
         is_on_network(db->path) ? "PRAGMA journal_mode = DELETE" : "PRAGMA journal_mode = WAL";
-    double deadline = clock_seconds() + BUSY_LIMIT_MS / 1000.0;
-    int code;
+    int code, tries = 0;
+    sqlite3_busy_handler(db->sqlite, NULL, NULL);
     while ((code = sqlite3_exec(db->sqlite, sql, note_journal, db, NULL)) == SQLITE_BUSY &&
-           clock_seconds() < deadline)
+           database_wait(db, tries++))
         sqlite3_sleep(RETRY_MS);
+    sqlite3_busy_handler(db->sqlite, wait_for_turn, db);
     check(db, code);
 }
 
@@ -369,12 +370,19 @@ bool chats_exist(void)
 
 struct chats *chats_open(const char *path, struct error *err)
 {
+    return chats_open_watched(path, NULL, err);
+}
+
+struct chats *chats_open_watched(const char *path, const struct progress *watcher,
+                                 struct error *err)
+{
     struct chats *db = calloc(1, sizeof *db);
     if (!db) {
         fail_memory(err);
         return NULL;
     }
     db->own = !path;
+    db->watcher = watcher;
     sqlite3_randomness(sizeof db->nameless_chat, &db->nameless_chat);
     db->nameless_chat |= INT64_MIN;
     db->path = path ? paths_join(path, NULL, err) : paths_create(PLACE_DATA, OWN_FILE, err);

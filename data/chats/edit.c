@@ -123,6 +123,13 @@ bool chats_save_partial(struct chats *db, const struct chat_message *reply, stru
     return database_end(db, err);
 }
 
+bool chats_lack_message(struct chats *db, int64_t message)
+{
+    database_begin(db, TRANSACTION_READ);
+    bool found = database_run(db, "SELECT 1 FROM messages WHERE id = ?", VALUES(INTEGER(message)));
+    return database_end(db, &(struct error){0}) && !found;
+}
+
 bool chats_save_reply(struct chats *db, const struct chat_message *reply, struct error *err)
 {
     database_begin(db, TRANSACTION_WRITE);

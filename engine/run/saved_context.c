@@ -5,6 +5,9 @@
 #include "engine/pack/archive_format.h"
 #include "engine/run/session_state.h"
 
+#define MAGIC_START "hearth kv "
+#define MAGIC MAGIC_START "2"
+
 /* All that the cached values depend on, besides the tokens. */
 struct context_key {
     char magic[16], weights[32];
@@ -20,7 +23,7 @@ struct context_header {
 static struct context_key key_of(const struct session *s)
 {
     const struct rotary *r = &s->model->layers[0].mixer.attention.rotary;
-    struct context_key key = {.magic = "hearth kv 2",
+    struct context_key key = {.magic = MAGIC,
                               .kv_type = s->options.kv,
                               .long_rotary =
                                   r->long_frequencies && s->options.context > r->long_context};
@@ -178,4 +181,14 @@ int32_t *session_saved_tokens(const struct session *s, const char *path, int *co
         memcpy(tokens, file.data + sizeof header, header.count * sizeof *tokens);
     mapping_close(&file);
     return tokens;
+}
+
+bool session_saved_is_stale(const char *path)
+{
+    struct mapping file = {0};
+    bool stale = mapping_open(&file, path, &(struct error){0}) && file.size >= sizeof MAGIC &&
+                 memcmp(file.data, MAGIC_START, strlen(MAGIC_START)) == 0 &&
+                 memcmp(file.data, MAGIC, sizeof MAGIC) != 0;
+    mapping_close(&file);
+    return stale;
 }

@@ -110,3 +110,5 @@ bool session_save(struct session *s, const char *path, const struct progress *pr
 bool session_restore(struct session *s, const char *path, struct error *err);
 /* The tokens in such a file, for the caller to free. NULL if it is not for this session. */
 int32_t *session_saved_tokens(const struct session *s, const char *path, int *count);
+/* Whether it was saved in another format, which no session can restore. */
+bool session_saved_is_stale(const char *path);

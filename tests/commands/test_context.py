@@ -98,6 +98,14 @@ class Sharing(CommandTest):
         self.assertEqual((cold["cached_tokens"], warm["cached_tokens"] > 800), (0, True))
         self.assertEqual(*((self.cache / "contexts" / name).read_bytes() for name in self.files()))
 
+    def test_contexts_of_the_last_release_go_at_the_next_start(self):
+        self.ask(LONG[:100])
+        self.ask(LONG[100:200])
+        saved = self.cache / "contexts/1.kv"
+        saved.write_bytes(b"hearth kv 1" + saved.read_bytes()[11:])
+        self.hearth("models")
+        self.assertEqual(self.files(), ["2.kv"])
+
     def test_contexts_of_no_chat_go_at_the_next_start(self):
         self.ask(LONG[:100])
         self.write(self.cache / "contexts/7.kv", "of a chat that another program removed")

@@ -152,12 +152,22 @@ class BesideOthers(CommandTest):
         for path in self.data.iterdir():
             self.assertNotIn(b"lophonist", path.read_bytes(), path)
 
-    def test_a_wait_shows_and_can_be_cancelled(self):
-        self.take_lock()
+    def interrupt_wait(self, *words, status=130):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
-        process = self.start("chats", "rm", 1, stderr=theirs)
+        process = self.start(*words, stdin=theirs, stdout=theirs, stderr=theirs)
         self.assertIn(b"waiting for the chats", os.read(ours, 4096))
         process.send_signal(signal.SIGINT)
-        self.finish(process, status=130)
+        self.assertEqual(process.wait(), status)
+
+    def test_a_wait_shows_and_can_be_cancelled(self):
+        self.take_lock()
+        self.interrupt_wait("chats", "rm", 1)
+
+    def test_so_can_the_wait_to_bring_a_database_up_to_date(self):
+        self.db.execute("DELETE FROM remembered WHERE name = 'index'")
+        self.take_lock()
+        self.interrupt_wait("chats")
+        self.interrupt_wait("ask", "Hi")
+        self.interrupt_wait(status=-signal.SIGINT)

@@ -257,9 +257,8 @@ bool command_chats(const struct settings *settings, struct error *err)
     struct buffer words = {0};
     for (int i = 1; i < settings->operand_count; i++)
         buffer_printf(&words, "%s%s", i > 1 ? " " : "", settings->operands[i]);
-    struct request request = {settings, chats_open(NULL, err), words.data};
-    if (request.db)
-        chats_watch_waits(request.db, console_progress());
+    struct request request = {settings, chats_open_watched(NULL, console_progress(), err),
+                              words.data};
     bool ok = request.db && (!words.failed || fail_memory(err)) && action->run(&request, err);
     chats_close(request.db);
     buffer_free(&words);

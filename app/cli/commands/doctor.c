@@ -201,7 +201,7 @@ static void check_chats(struct checkup *c)
 {
     struct error err;
     bool exists = chats_exist();
-    struct chats *db = exists ? chats_open(NULL, &err) : NULL;
+    struct chats *db = exists ? chats_open_watched(NULL, console_progress(), &err) : NULL;
     struct chat_list list = {0};
     if (!exists || (db && chats_list(db, 0, &list, &err)))
         report(c, "chats", FINE, "%zu stored", list.count);
