@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -47,11 +48,25 @@ static void accept_one(struct socket_server *s)
     }
 }
 
-static bool pass_requests(struct connection *c)
+/* Once a chat has changed an option, the greeting no longer vouches for it. */
+static void withdraw_option(struct greeting *g, enum request_kind kind)
+{
+    const char *start = kind == REQUEST_SET_SPARSITY  ? "\nsparsity="
+                        : kind == REQUEST_SET_CONTEXT ? "\ncontext="
+                        : kind == REQUEST_SET_VRAM    ? "\nvram="
+                        : kind == REQUEST_SPECULATE   ? "\nspeculate="
+                                                      : NULL;
+    char *line = start ? strstr(g->options, start) : NULL;
+    if (line)
+        line[1] = '#';
+}
+
+static bool pass_requests(struct socket_server *s, struct connection *c)
 {
     void *request;
     bool ok;
     while ((ok = wire_take(&c->wire, &request, sizeof(struct request), request_walk)) && request) {
+        withdraw_option(&s->greeting, ((struct request *)request)->kind);
         caller_send(c->caller, request);
         free(request);
     }
@@ -85,7 +100,7 @@ static void *serve(void *context)
         poll(own, 2 + 2 * (size_t)s->count, -1);
         for (size_t i = s->count; i-- > 0;) {
             struct connection *c = &s->connections[i];
-            if ((pairs[2 * i].revents && !pass_requests(c)) || !pass_events(c)) {
+            if ((pairs[2 * i].revents && !pass_requests(s, c)) || !pass_events(c)) {
                 connection_close(c);
                 *c = s->connections[--s->count];
             }

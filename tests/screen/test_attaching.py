@@ -49,6 +49,17 @@ class Attached(ScreenTest):
         self.wait_for_stop("end")
         self.assertEqual(self.t.stored(), ["Go", "Before the drop and after it"])
 
+    def test_a_reply_stops_when_its_chat_is_deleted(self):
+        t = self.t
+        self.serve()
+        t.start(model=None)
+        t.say("Go", f"One{WAIT} two{WAIT} three")
+        t.see("One")
+        t.hang_up()
+        t.run("chats", "rm", "1")
+        t.go()
+        self.assertIn("to: Next", t.run("ask", "--no-stdin", "Next"))
+
     def test_whoever_joins_may_stop_a_reply_but_does_not_by_leaving(self):
         t = self.t
         self.start_reply()
@@ -111,6 +122,17 @@ class Attached(ScreenTest):
         t.say("Two")
         self.assertIn("Reply 2 to: Three", t.run("ask", "--no-stdin", "Three"))
         self.assertEqual([r["model"] for r in t.requests()], ["served", "other", "served"])
+
+    def test_an_option_that_a_chat_has_changed_is_not_taken_as_given(self):
+        t = self.t
+        self.serve()
+        t.start(model=None)
+        ask = "ask", "--no-stdin", "--sparsity", "auto", "Hi"
+        t.say("One")
+        self.assertIn("Reply 2", t.run(*ask))
+        t.enter("/sparsity fast")
+        t.match(r"sparsity +fast")
+        self.assertIn("Reply 1", t.run(*ask))  # the first of an engine of its own
 
     def test_another_build_does_not_attach(self):
         self.serve()
