@@ -62,12 +62,13 @@ static bool split_paths(const char *typed, struct paths *paths, struct error *er
     return true;
 }
 
-void attach_count(struct screen *s)
+void attach_count(struct screen *s, bool warns)
 {
     struct draft *d = &s->draft;
     struct buffer text = {0};
     attachments_write(&d->files, &text);
     d->file_tokens = 0;
+    d->count_warns = warns;
     d->count_request =
         text.size ? client_send(s->client, &(struct request){REQUEST_COUNT, .text = text.data}) : 0;
     buffer_free(&text);
@@ -78,11 +79,8 @@ void attach_hear_count(struct screen *s, const struct event *event)
     const struct model_facts *model = meter_model(&s->meter);
     s->draft.count_request = 0;
     s->draft.file_tokens = event->error ? 0 : event->count;
-    if (model && s->draft.file_tokens >= model->context)
-        notify(s, TONE_WARNING,
-               "That is %d tokens, and the context holds %d. /detach drops files; /context raises "
-               "the limit.",
-               s->draft.file_tokens, model->context);
+    if (s->draft.count_warns && model && s->draft.file_tokens >= model->context)
+        notify_too_long(s, s->draft.file_tokens, "/detach drops files");
 }
 
 bool attach_files(struct screen *s, const char *typed)
@@ -94,7 +92,7 @@ bool attach_files(struct screen *s, const char *typed)
     if (ok && notes.size)
         notify(s, TONE_PLAIN, "%s", notes.data);
     if (ok)
-        attach_count(s);
+        attach_count(s, true);
     while (paths.count)
         free(paths.items[--paths.count]);
     free(paths.items);
@@ -110,7 +108,7 @@ bool attach_drop(struct screen *s, const char *typed)
     if (!*typed)
         attachments_free(&s->draft.files);
     if (ok)
-        attach_count(s);
+        attach_count(s, true);
     free(name);
     return ok;
 }

@@ -173,7 +173,7 @@ bool draft_send_queued(struct screen *s)
 static const char *take_files(struct screen *s, const char *message)
 {
     const char *rest = attachments_take(&s->draft.files, message);
-    attach_count(s);
+    attach_count(s, false);
     return rest;
 }
 
@@ -226,9 +226,6 @@ bool draft_take_back(struct screen *s)
 {
     struct draft *d = &s->draft;
     const struct chat *chat = &s->chat.stored;
-    draft_unqueue(s);
-    if (!chat->count || chat->leaf != d->sent.message)
-        return true;
     int index = (int)chat->count - 1;
     int64_t parent = chat->messages[index].parent;
     char *message = strdup(chat->messages[index].content);
@@ -241,7 +238,7 @@ bool draft_take_back(struct screen *s)
         draft_unqueue(s);
     }
     free(message);
-    return ok && notify(s, TONE_PLAIN, "It is back in the draft. /context raises the limit.");
+    return ok;
 }
 
 void draft_stop_editing(struct screen *s)

@@ -34,6 +34,14 @@ void notices_withdraw(struct screen *s, const char *start)
     s->notice_count = kept;
 }
 
+void notify_too_long(struct screen *s, int tokens, const char *remedy)
+{
+    notices_withdraw(s, "That takes ");
+    notify(s, TONE_WARNING,
+           "That takes %d tokens, and the context holds %d. %s; /context raises the limit.", tokens,
+           meter_model(&s->meter)->context, remedy);
+}
+
 bool report(struct screen *s, bool ok)
 {
     if (!ok && !s->error.cancelled)

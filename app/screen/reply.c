@@ -179,6 +179,16 @@ static void hear_prompt(struct screen *s, const struct reply_figures *figures)
     activity_set(&s->foreground, "", 0, 0);
 }
 
+static void hear_too_long(struct screen *s, const struct event *event)
+{
+    finish(s, event->stored);
+    draft_unqueue(s);
+    bool was_just_sent = s->chat.stored.count && s->chat.stored.leaf == s->draft.sent.message;
+    bool is_back = was_just_sent && report(s, draft_take_back(s));
+    notify_too_long(s, event->figures.context_used,
+                    is_back ? "It is back in the draft" : "/edit shortens it");
+}
+
 static void hear_done(struct screen *s, const struct event *event)
 {
     if (event->error && !event->error->cancelled)
@@ -186,9 +196,7 @@ static void hear_done(struct screen *s, const struct event *event)
     else if (reply_is_empty(&s->reply.so_far) && !event->error)
         notify(s, TONE_WARNING, "The model ended its turn without a word.");
     finish(s, event->stored);
-    if (event->figures.refusal == REFUSAL_TOO_LONG)
-        report(s, draft_take_back(s));
-    else if (event->error)
+    if (event->error)
         draft_unqueue(s);
     else
         report(s, draft_send_queued(s));
@@ -202,6 +210,8 @@ void reply_hear(struct screen *s, const struct event *event)
     } else if (event->kind == EVENT_TOKEN) {
         s->chat.dropped = event->figures.dropped_messages;
         *s->foreground.view.stage = '\0';
+    } else if (event->figures.refusal == REFUSAL_TOO_LONG) {
+        hear_too_long(s, event);
     } else {
         hear_done(s, event);
     }

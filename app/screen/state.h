@@ -43,6 +43,7 @@ struct open_reply {
 struct draft {
     struct attachments files; /* attach.c */
     int count_request, file_tokens;
+    bool count_warns;
     struct buffer queued;  /* sent during a reply */
     int64_t edited_parent; /* of the message being edited */
     char *set_aside;       /* the files and text from before editing; NULL unless editing */
@@ -140,6 +141,8 @@ void waiting_end(struct screen *s);
 /* Returns true. */
 bool notify(struct screen *s, enum tone tone, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* For more `tokens` than the model's context holds. It replaces any earlier one. */
+void notify_too_long(struct screen *s, int tokens, const char *remedy);
 /* Removes those that begin with `start`. */
 void notices_withdraw(struct screen *s, const char *start);
 /* Shows `error` unless `ok`, which it returns. */
@@ -199,7 +202,7 @@ bool draft_edit_message(struct screen *s);
 /* Moves the edit to the history, and brings back the draft from before. */
 void draft_stop_editing(struct screen *s);
 bool draft_paste(struct screen *s, const char *text);
-/* Returns a message that was just sent, and refused, from the chat to the draft. */
+/* Returns the chat's last message, which was just sent and refused, to the draft. */
 bool draft_take_back(struct screen *s);
 /* Adds text to the history. False if it has not reached the disk. */
 bool draft_remember(struct screen *s, const char *text);
@@ -216,8 +219,8 @@ void draft_close(struct draft *draft);
 bool attach_files(struct screen *s, const char *paths);
 /* With no name, drops them all. */
 bool attach_drop(struct screen *s, const char *name);
-/* Asks for their tokens, after a change. */
-void attach_count(struct screen *s);
+/* Asks for their tokens, after a change. If it `warns`, too many get a notice. */
+void attach_count(struct screen *s, bool warns);
 void attach_hear_count(struct screen *s, const struct event *event);
 /* Says which files no longer hold the text that is attached. */
 void attach_note_changes(struct screen *s);

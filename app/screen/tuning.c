@@ -182,9 +182,11 @@ bool tune_speculation(struct screen *s, const char *how)
         return notify(s, TONE_PLAIN, "Guesses come from %s.", model->guesser);
     if (!*how)
         return notify(s, TONE_PLAIN, "Nothing is guessed; /speculate auto turns that on.");
-    if (!client_send(s->client, &(struct request){REQUEST_SPECULATE, .text = how}))
-        return fail_memory(&s->error);
-    return notify(s, TONE_PLAIN, "Guessing is %s from the next token on.", how);
+    char *name = outside_path(how);
+    bool ok = name && client_send(s->client, &(struct request){REQUEST_SPECULATE, .text = name});
+    free(name);
+    return ok ? notify(s, TONE_PLAIN, "Guessing is %s from the next token on.", how)
+              : fail_memory(&s->error);
 }
 
 bool tune_context(struct screen *s, const char *tokens)

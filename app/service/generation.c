@@ -139,6 +139,7 @@ static bool accept_prompt(struct generation *g, struct error *err)
     if (fit_prompt(g, err) && check_prompt(g, err) && open_sampling(g, err))
         return true;
     g->figures->refusal = tokens->count >= g->runtime->context ? REFUSAL_TOO_LONG : REFUSAL_INVALID;
+    g->figures->context_used = tokens->count;
     return false;
 }
 

@@ -26,6 +26,14 @@ class Replies(CommandTest):
         self.assertEqual(self.hearth(*words), [reply["text"] + "\n", ""])
         self.assertIn("8 tokens at", self.hearth(*words, "--stats")[1])
 
+    def test_code_without_a_fence_is_printed_whole_and_the_reply_is_stored(self):
+        text = self.ask("Hi", "--temperature", 0)["text"]
+        words = "ask", "-m", model(), "Hi", "--temperature", 0, "--max-tokens", 8, "--code"
+        output, notices = self.hearth(*words)
+        self.assertEqual(output, text + "\n")
+        self.assertIn("no code block", notices)
+        self.assertEqual(self.json("chats", "show")["messages"][1]["content"], text)
+
     def test_the_prompt_is_what_tokenize_shows(self):
         turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
         ids = self.json("tokenize", "--chat", "-m", model(), feed=json.dumps(turns))["ids"]

@@ -2,7 +2,7 @@
  *
  * It works in the folder $SCRIPT. The file "reply" is the next reply, and without one it answers
  * "Reply N to: MESSAGE". In a reply, byte 1 waits until the file "go" appears, and byte 2 fails.
- * Byte 3 starts thinking, and ends it.
+ * Byte 3 starts thinking, and ends it; byte 4 says that all before it was thinking.
  * "pace" holds the seconds that a token takes. Each request is added to "requests", as JSON.
  * A model's name picks its traits by the words in it: gpu, moe, disk, deep, base, draft, cramped,
  * slow and broken. A token is a word. While "stuck" exists, so is the disk: a flush adds a file
@@ -19,7 +19,7 @@
 #include "engine/base/random.h"
 #include "tests/screen/library_leaks.h"
 
-enum { WAIT = 1, FAIL = 2, THINK = 3, NEURONS = 1000, MOST_LAYERS = 80 };
+enum { WAIT = 1, FAIL = 2, THINK = 3, THOUGHT = 4, NEURONS = 1000, MOST_LAYERS = 80 };
 
 struct responder {
     const char *default_model;
@@ -180,6 +180,7 @@ static bool fit_prompt(struct responder *s, const struct request *request,
          i++) {
         if (i == request->turn_count - 1) {
             figures->refusal = REFUSAL_TOO_LONG;
+            figures->context_used = figures->prompt_tokens;
             return fail(err, "the message has %d tokens, and the context holds %d",
                         figures->prompt_tokens, s->model.context);
         }
@@ -234,6 +235,10 @@ static bool tell_token(struct responder *s, const char *text, size_t size, bool 
     figures->context_used = figures->prompt_tokens + ++figures->tokens;
     figures->tokens_per_s = 42.5;
     figures->first_token_s = 0.3;
+    if (*s->model.guesser) { /* each pass keeps one of four guesses */
+        figures->accepted_tokens = ++figures->passes;
+        figures->guessed_tokens = 4 * figures->passes;
+    }
     figures->gb_per_s = 12.5;
     figures->computed = s->layers[0].selector == SELECTOR_DENSE ? 1 : 0.53;
     figures->recall = s->layers[0].exact ? NAN : 0.9;
@@ -271,6 +276,13 @@ static bool recite(struct responder *s, const char *text, struct reply_figures *
             text++;
             continue;
         }
+        if (*text == THOUGHT) {
+            listener_tell(s->listener,
+                          &(struct event){EVENT_TOKEN, .text = "", .thinking = "", .token = -1,
+                                          .text_was_thinking = true, .figures = *figures});
+            text++;
+            continue;
+        }
         if (*text == FAIL)
             return fail(err, "the disk could not be read");
         if (*text == WAIT) {
@@ -282,7 +294,7 @@ static bool recite(struct responder *s, const char *text, struct reply_figures *
             text++;
             continue;
         }
-        size_t blanks = strspn(text, " \n"), size = blanks + strcspn(text + blanks, " \n\1\2\3");
+        size_t blanks = strspn(text, " \n"), size = blanks + strcspn(text + blanks, " \n\1\2\3\4");
         if (microseconds)
             usleep(microseconds);
         if (!tell_token(s, text, size, thinking, figures))

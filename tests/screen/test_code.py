@@ -79,6 +79,8 @@ class Code(ScreenTest):
         for reply, words, printed in [
             (TWO_BLOCKS, [], TWO_BLOCKS),
             (f"{THINK}```\nno\n```{THINK}{TWO_BLOCKS}", ["--code"], "int a;\n\nmake\n"),
+            (f"```\nno\n```\4{TWO_BLOCKS}", ["--code"], "int a;\n\nmake\n"),
+            ("Hmm.\4Yes.", [], "Hmm.\n</think>\n\nYes.\n"),
             ("ls -l", ["--code"], "ls -l\n"),
         ]:
             t.write("reply", reply)

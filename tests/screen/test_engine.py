@@ -234,6 +234,18 @@ class Panel(ScreenTest):
         t.see("one two", without=["▌"])
         t.match(r" 0-1 ■+□+│dense")
 
+    def test_guessing_is_switched_and_its_figures_come_and_go(self):
+        t = self.t
+        t.start(size=(120, 40))
+        t.enter("/speculate ~/small")
+        t.say("Hi", "one two")
+        t.match(r"tokens/pass +2.0$")
+        t.match(r"accepted +25% ")
+        t.enter("/speculate")
+        t.see(f"Guesses come from {t.home}/small.")
+        t.enter("/speculate off")
+        t.see("Guessing is off", without=["tokens/pass", "accepted"])
+
 
 class Neurons(ScreenTest):
     def test_freeze_step_and_open_a_layer(self):

@@ -61,7 +61,7 @@ const struct binding bindings[] = {
     {ACTION_SET, 0, NULL, "set", "[NAME VALUE]", "Show or set this chat's sampling"},
     {ACTION_THINK, 0, NULL, "think", "on|off", "Let the model think first, or not"},
     {ACTION_SPARSITY, 0, NULL, "sparsity", "auto|off|safe|fast", "Trade exactness for speed"},
-    {ACTION_SPECULATE, 0, NULL, "speculate", "auto|off|lookup|MODEL", "Choose who guesses ahead"},
+    {ACTION_SPECULATE, 0, NULL, "speculate", "[auto|off|lookup|MODEL]", "Choose who guesses ahead"},
     {ACTION_CONTEXT, 0, NULL, "context", "[TOKENS]", "Show or set how much the model sees"},
     {ACTION_VRAM, 0, NULL, "vram", "SIZE|auto", "Plan again for this much GPU memory"},
     {ACTION_PLAN, 0, NULL, "plan", "[MACHINE|off]", "Preview another computer's split"},

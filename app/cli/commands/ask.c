@@ -53,17 +53,16 @@ static bool open_chat(struct asking *a, struct error *err)
     a->chat.settings.scripted = !isatty(STDOUT_FILENO);
     if (a->settings->no_save && id == 0)
         return true;
-    if (!(a->db = chats_open(NULL, err)))
+    if (!(a->db = chats_open_watched(NULL, console_progress(), err)))
         return false;
-    chats_watch_waits(a->db, console_progress());
     return id == 0 ||
            ((id > 0 || chats_find(a->db, NULL, &id, err)) && chats_load(a->db, id, &a->chat, err));
 }
 
 static bool print_token(struct asking *a, const struct event *event, struct error *err)
 {
+    a->answer.thinking |= event->text_was_thinking; /* so the answer will begin by closing it */
     return (event->token < 0 || token_list_add(&a->ids, &event->token, 1, err)) &&
-           (!event->text_was_thinking || answer_add(&a->answer, "\n\n", false, err)) &&
            (a->schema || answer_add(&a->answer, event->thinking, true, err)) &&
            answer_add(&a->answer, event->text, false, err);
 }
