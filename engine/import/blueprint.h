@@ -38,8 +38,10 @@ int blueprint_common_neurons(const struct blueprint *b);
 /* The rest is for families' hooks. These find each layer with attention, which rotates unless its
  * `rotary` is cleared, and with a dense FFN of `intermediate_size`. */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `l` is being declared */
 #define EACH_LAYER(l, b)                                                                           \
     for (struct layer *l = (b)->layers; l < (b)->layers + (b)->shape.layers; l++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Gives every layer experts of the FFN's kind, and leaves that FFN with `dense_neurons`. */
 void blueprint_add_experts(struct blueprint *b, struct config *c, int dense_neurons);

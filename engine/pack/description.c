@@ -17,9 +17,11 @@ struct field {
 /* clang-format off */
 #define FIELD(type, name) {#name, offsetof(struct type, name), \
     _Generic(((struct type *)0)->name, float: KIND_FLOAT, bool: KIND_FLAG, default: KIND_INTEGER)}
+/* NOLINTBEGIN(bugprone-macro-parentheses): `f` names a member */
 #define FFN_FIELDS(f) \
     FIELD(layer, f.neurons), FIELD(layer, f.slice_neurons), FIELD(layer, f.activation), \
     FIELD(layer, f.activation_threshold), FIELD(layer, f.gated)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static const struct field shape_fields[] = {
     FIELD(shape, layers),

@@ -24,14 +24,10 @@ enum change {
 };
 
 static const char *const fixtures[] = {
-    "tests/fixtures/families/phi3-longrope",
-    "tests/fixtures/families/qwen3-moe",
-    "tests/fixtures/families/powerinfer-opt",
-    "tests/fixtures/families/powerinfer-bamboo",
-    "tests/fixtures/families/qwen3-next",
-    "tests/fixtures/families/nemotron-h",
-    "tests/fixtures/families/gemma4-moe",
-    "tests/fixtures/families/gpt-oss",
+    "tests/fixtures/families/phi3-longrope",  "tests/fixtures/families/qwen3-moe",
+    "tests/fixtures/families/powerinfer-opt", "tests/fixtures/families/powerinfer-bamboo",
+    "tests/fixtures/families/qwen3-next",     "tests/fixtures/families/nemotron-h",
+    "tests/fixtures/families/gemma4-moe",     "tests/fixtures/families/gpt-oss",
 };
 
 static const struct buffer *sound_pack(size_t index)
@@ -74,7 +70,7 @@ static void set_field(json_t *metadata, size_t where, int32_t value)
     json_t *fields =
         layer < count ? json_array_get(layers, layer) : json_object_get(metadata, "shape");
     json_t *named = layer < count ? json_array_get(layers, (where >> 12) % count) : fields;
-    json_t *number = json_real(value & 1 ? (double)(value / 2) : float_from_bits(value));
+    json_t *number = json_real(value & 1 ? (double)(value >> 1) : float_from_bits(value));
     if (number)
         json_object_set_new(fields, key_at(named, where / (count + 1)), number);
 }
