@@ -9,7 +9,7 @@ from functools import partial
 
 from peer import LARGE, MIXTURE, SMALL, Bench, medians, parse_options
 
-TOKENS = 128
+TOKENS = 96
 CODE = """def load_scores(path):
     scores = {}
     with open(path) as handle:

@@ -114,6 +114,8 @@ class Bench:
 
     def peer_speed(self, peer, settings, model, prompt, generate, depth):
         trial = ["-p", prompt, "-n", generate, *(["-d", depth] if depth else [])]
+        if (prompt or depth) and peer == self.options.peer:
+            trial.append("--no-warmup")  # which would read the whole prompt once more
         usual = ["-m", model, "-t", self.options.threads, "-r", 1, "-o", "json"]
         log = run(peer / "build/bin/llama-bench", *usual, *trial, *settings).stdout
         return float(re.search(r'"avg_ts": ([\d.]+)', log)[1])
