@@ -35,7 +35,7 @@ DEVICE int list_build(struct neuron_list *list, uint32_t tokens)
 DEVICE void list_dot(struct neuron_list *list, int count, const struct rows *rows,
                      const struct neurons_arguments *a, bool is_first)
 {
-    int lanes = team_lanes(a->input.width);
+    int lanes = tied_to(team_lanes(a->input.width), count);
     for (int first = warp_number() * (WARP / lanes); first < count; first += WIDE_BLOCK / lanes) {
         int index = first + lane_number() / lanes, owner = index < count ? list->owners[index] : 0;
         int neuron = dealt_neuron(owner);
@@ -152,7 +152,7 @@ DEVICE void list_add(struct neuron_list *list, int count, int token, const struc
                      float *out)
 {
     float(*parts)[8] = (float(*)[8])list->room;
-    int groups = down->width / GROUP_WEIGHTS, teams = WIDE_BLOCK / groups;
+    int groups = tied_to(down->width, count) / GROUP_WEIGHTS, teams = WIDE_BLOCK / groups;
     int team = thread_number() / groups;
     struct column_work w = {
         list->owners, list->values[token],      team,
