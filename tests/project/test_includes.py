@@ -18,7 +18,7 @@ MAY_INCLUDE = {
 # Inside a room, from the bottom up: a folder includes only those before it.
 STOREYS = {
     "engine/": (
-        "base formats model import pack device disk cpu run text prepare".split()
+        "base model formats import pack device disk cpu run text prepare".split()
     ),
     "app/": "output cli planning model evaluate service server screen cli/commands main.c".split(),
 }

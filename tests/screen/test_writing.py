@@ -131,7 +131,7 @@ class Writing(ScreenTest):
         t.match(r"─\n +/new .*\n +/chats ")
         t.type("s")
         t.see("/sparsity auto|off|safe|fast", "Trade exactness for speed")
-        t.type("p\tf\t")
+        t.type("pa\tf\t")
         t.see_draft("/sparsity fast")
         t.type("\025/model 360\t")
         t.see_draft("/model HuggingFaceTB/SmolLM2-360M-Instruct")
