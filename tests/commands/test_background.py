@@ -138,7 +138,7 @@ class Background(CommandTest):
         self.type("A secret\r")
         self.wait_until(lambda: self.stored_reply(1))
         self.type(f"/new\r{'1' * 100}\r")
-        self.wait_until(lambda: b"shorten" in self.shown)
+        self.wait_until(lambda: b"/context" in self.shown)
         self.type("\x15/quit\r")  # what was too long is back in the draft
         self.finish(self.chat)
         self.assertEqual(len(self.json("chats")["chats"]), 1)
