@@ -6,7 +6,7 @@
 #define HOT_EXPERTS 0.59 /* measured on Granite 3.1 1B, over chat, code and two languages */
 enum { WIDTH_PER_RANK = 16 };
 
-/* 80% of a smooth layer's neurons at `safe` and 61% at `fast`, as in docs/sparsity.md. */
+/* 80% of a smooth layer's neurons at `safe` and 61% at `fast`, as in docs/planning.md. */
 static double smooth_share(double sparsity)
 {
     double towards_fast =
