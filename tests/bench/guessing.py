@@ -9,7 +9,7 @@ from functools import partial
 
 from peer import LARGE, MIXTURE, SMALL, Bench, medians, parse_options
 
-TOKENS = 96
+TOKENS = 80
 CODE = """def load_scores(path):
     scores = {}
     with open(path) as handle:
@@ -31,22 +31,12 @@ PROSE = (
     "is wise to bring somthing warm to drink. The last boat back leaves at half past five, and "
     "there is nowhere to stay on the island if you miss it."
 )
-# The name, the prompt, and the guesser; None is the small model.
+# The name, the prompt, and whether lookups alone are timed too.
 CASES = [
-    ("Chat", "Why do some trees lose their leaves in autumn while others keep them?", None),
-    ("Writing code", "Write a Python class for a bounded stack, with push, pop and peek.", None),
-    ("Editing code", f"Rename `scores` to `marks`, and give the whole function:\n\n{CODE}", None),
-    ("Editing prose", f"Repeat this paragraph with its spelling corrected:\n\n{PROSE}", None),
-    (
-        "Editing code, by lookup",
-        f"Rename `scores` to `marks`, and give the whole function:\n\n{CODE}",
-        "lookup",
-    ),
-    (
-        "Editing prose, by lookup",
-        f"Repeat this paragraph with its spelling corrected:\n\n{PROSE}",
-        "lookup",
-    ),
+    ("Chat", "Why do some trees lose their leaves in autumn while others keep them?", False),
+    ("Writing code", "Write a Python class for a bounded stack, with push, pop and peek.", False),
+    ("Editing code", f"Rename `scores` to `marks`, and give the whole function:\n\n{CODE}", True),
+    ("Editing prose", f"Repeat this paragraph with its spelling corrected:\n\n{PROSE}", True),
 ]
 PEER_SETTINGS = [["--spec-draft-n-max", n, "--spec-draft-p-min", p] for n, p in ((3, 0), (7, 0.6))]
 
@@ -69,31 +59,33 @@ def peer_speed(bench, prompt, settings):
     return float(re.search(r"decoded .* speed: +([\d.]+)", log.stdout + log.stderr)[1])
 
 
-def print_row(bench, name, model, prompt, how, temperature=0, others=()):
+def print_row(bench, name, model, prompt, guessers, temperature=0, peer=None):
+    """The first of `guessers` is set against the peer."""
     replies = set()
-    ways = [partial(own_speed, bench, model, prompt, h, replies, temperature) for h in ("off", how)]
-    plain, guessing, *peer = medians([*ways, *others], bench.options.rounds)
+    own = partial(own_speed, bench, model, prompt, replies=replies, temperature=temperature)
+    ways = [partial(own, how) for how in ("off", *guessers)]
+    plain, *speeds = medians([*ways, peer] if peer else ways, bench.options.rounds)
     if len(replies) != 1:
         sys.exit(f"{name}: guessing changed the reply")
-    cells = [f"{speed:.1f} | {guessing / speed:.2f}" for speed in peer] or ["|"]
-    print(f"| {name} | {plain:.1f} | {guessing:.1f} | {guessing / plain:.2f} |", *cells, "|")
-    sys.stdout.flush()
+    ratios = [f"{speed / plain:.2f} by {how}" for speed, how in zip(speeds, guessers)]
+    if peer:
+        ratios.append(f"{speeds[0] / speeds[-1]:.2f} times llama.cpp's {speeds[-1]:.1f}")
+    print(f"{name}: {plain:.1f} tokens/s without guesses;", "; ".join(ratios), flush=True)
 
 
 def main():
     bench = Bench(parse_options())
-    large, small = bench.gguf(LARGE, "Q4_0"), bench.gguf(SMALL, "Q4_0")
-    print("| Tokens/s | Off | On | Ratio | llama.cpp, guessing | Ratio |\n" + "|---" * 6 + "|")
-    for name, prompt, how in CASES:
+    large, small = bench.gguf(LARGE, "Q4_0"), bench.source(SMALL)
+    for name, prompt, by_lookup in CASES:
         if re.search(bench.options.only, name):
             ways = [partial(peer_speed, bench, prompt, settings) for settings in PEER_SETTINGS]
-            best = [] if how else [max(ways, key=lambda way: way())]
-            print_row(bench, name, large, prompt, how or small, others=best)
-    poor = [("Chat at temperature 2", large, small, 2)]
-    poor += [("Chat, Granite MoE, by lookup", bench.gguf(MIXTURE, "Q4_K_M"), "auto", 0)]
+            best = max(ways, key=lambda way: way())
+            print_row(bench, name, large, prompt, [small, "lookup"][: 1 + by_lookup], peer=best)
+    poor = [("Temperature 2", large, small, 2)]
+    poor += [("A mixture", bench.gguf(MIXTURE, "Q4_K_M"), "lookup", 0)]
     for name, model, how, temperature in poor:
         if re.search(bench.options.only, name):
-            print_row(bench, name, model, CASES[0][1], how, temperature)
+            print_row(bench, name, model, CASES[0][1], [how], temperature)
 
 
 if __name__ == "__main__":
