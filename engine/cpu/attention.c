@@ -272,7 +272,7 @@ static struct attending project(struct cpu *c, int layer, bool asks)
 
 static void kv_append_all(struct cpu *c, struct attending *w)
 {
-    int tiles = (int)divide_up((size_t)(c->step->position % KV_TILE + c->step->tokens), KV_TILE);
+    int tiles = (int)divide_up(c->step->position % KV_TILE + (size_t)c->step->tokens, KV_TILE);
     pool_run(c->pool, w->a->kv_heads * tiles, kv_append_item, w);
 }
 

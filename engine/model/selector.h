@@ -40,9 +40,9 @@ struct selector {
 };
 
 const char *selector_name(enum selector_kind kind);
-/* The rule as a layer applies it; `s` may be NULL for dense. Its down threshold is negative if it
- * skips nothing. */
-struct selector selector_for_layer(const struct selector *s, const struct layer *l);
+/* The rule as a layer applies it; `asked` may be NULL for dense. Its down threshold is negative if
+ * it skips nothing. */
+struct selector selector_for_layer(const struct selector *asked, const struct layer *l);
 /* Whether such a rule leaves anything out. */
 static inline bool selector_skips(const struct selector *s)
 {

@@ -30,11 +30,11 @@ def main():
         roomy, seen = hearth(*words)[0], {}
         ways = [partial(speed, [*words, "--ram", args.ram], seen, h) for h in ("follow", "fixed")]
         rates = medians(ways, args.rounds)
-        for (how, (reply, peak)), rate in zip(seen.items(), rates):
-            print(
-                f"{name}, {how}: {rate:.1f} tokens/s, {1 - reply['expert_hit_rate']:.1%} from disk, "
-                f"peak {megabytes(peak)}, {'the same' if reply['ids'] == roomy['ids'] else 'ANOTHER'} reply"
-            )
+        for (how, (reply, peak)), rate in zip(seen.items(), rates, strict=True):
+            same = "the same" if reply["ids"] == roomy["ids"] else "ANOTHER"
+            missed = 1 - reply["expert_hit_rate"]
+            print(f"{name}, {how}: {rate:.1f} tokens/s, {missed:.1%} from disk", end=", ")
+            print(f"peak {megabytes(peak)}, {same} reply")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def print_row(bench, name, model, prompt, guessers, temperature=0, peer=None):
     plain, *speeds = medians([*ways, peer] if peer else ways, bench.options.rounds)
     if len(replies) != 1:
         sys.exit(f"{name}: guessing changed the reply")
-    ratios = [f"{speed / plain:.2f} by {how}" for speed, how in zip(speeds, guessers)]
+    ratios = [f"{speed / plain:.2f} by {how}" for speed, how in zip(speeds, guessers, strict=False)]
     if peer:
         ratios.append(f"{speeds[0] / speeds[-1]:.2f} times llama.cpp's {speeds[-1]:.1f}")
     print(f"{name}: {plain:.1f} tokens/s without guesses;", "; ".join(ratios), flush=True)

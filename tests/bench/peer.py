@@ -1,8 +1,9 @@
 """Hearth beside llama.cpp and ik_llama.cpp: the same file and threads, alternating runs, medians.
 
 Each peer runs at the settings that were fastest in a first round, which is not counted. Needs their
-native builds in build/bin, and for the converter a Python with transformers. GGUF files and quality figures are kept in the work folder, since making
-them takes far longer than the timing; delete quality.json there to measure quality again.
+native builds in build/bin, and for the converter a Python with transformers. GGUF files and quality
+figures are kept in the work folder, since making them takes far longer than the timing; delete
+quality.json there to measure quality again.
 """
 
 import argparse
@@ -142,7 +143,7 @@ def medians(runners, rounds):
     """Each runner is called once a round, so that all meet the same noise."""
     results = [[runner() for runner in runners] for _ in range(rounds)]
     print("  rounds:", [[round(x, 1) for x in row] for row in results], file=sys.stderr)
-    return [statistics.median(column) for column in zip(*results)]
+    return [statistics.median(column) for column in zip(*results, strict=True)]
 
 
 def print_case(bench, name, file, trial):

@@ -12,7 +12,7 @@
 #include "engine/run/session.h"
 #include "tests/support/synthetic.h"
 
-enum { SUM_AT = 64, HEADER_BYTES = 72, MOST_BYTES = 1 << 12, VOCABULARY = 32 };
+enum { SUM_AT = 56, HEADER_BYTES = 64, MOST_BYTES = 1 << 12, VOCABULARY = 32 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -20,7 +20,7 @@ static struct session *open_session(struct buffer *good)
 {
     struct error err;
     struct synthetic spec = {
-        .shape = {.layers = 1, .width = 32, .vocabulary = VOCABULARY, .heads = 2, .neurons = 32}};
+        .shape = {.layers = 1, .width = 32, .vocabulary = VOCABULARY}, .heads = 2, .neurons = 32};
     struct session_options options = {.context = 20, .kv = KV_Q8, .pool = pool_open(1, &err)};
     struct session *s = session_open(synthetic_open(&spec, &err), &options, &err);
     char path[] = "/tmp/hearth-context-XXXXXX";

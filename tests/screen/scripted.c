@@ -369,13 +369,13 @@ bool responder_run(struct responder *s, const struct request *request, struct ev
     }
 }
 
-int responder_idle(struct responder *s)
+int responder_idle(struct responder *r)
 {
-    (void)s;
+    (void)r;
     return -1;
 }
 
-void responder_close(struct responder *s)
+void responder_close(struct responder *r)
 {
-    free(s);
+    free(r);
 }

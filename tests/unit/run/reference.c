@@ -83,7 +83,7 @@ static void attend(const struct shape *s, const struct attention *a, const doubl
         normalize(s, &a->v_norm, v, a->head_dim, v);
     for (int h = 0; h < a->heads; h++) {
         int at = h * a->head_dim, kv = h / (a->heads / a->kv_heads) * a->head_dim;
-        double total = a->sinks ? exp(a->sinks[h]) : 0;
+        double total = a->sinks ? exp((double)a->sinks[h]) : 0;
         for (int p = a->window ? MAX(position + 1 - a->window, 0) : 0; p <= position; p++) {
             double score = 0;
             for (int i = 0; i < a->head_dim; i++)
