@@ -111,9 +111,9 @@ INLINE void multiply_all(const struct panel_product *p, struct coding c)
     for (int first = 0; first < p->tokens;) {
         int left = p->tokens - first, tokens = left >= TILE_TOKENS ? TILE_TOKENS : MIN(left, 2);
         for (int output = 0; output < p->outputs; output += TILE_OUTPUTS) {
-            if (tokens == TILE_TOKENS) /* NOLINT(bugprone-branch-clone): where that is 2 */
+            if (tokens == TILE_TOKENS)
                 multiply_tile(p, output, first, &fetch, (struct tiling){c, TILE_TOKENS});
-            else if (TILE_TOKENS > 2 && tokens == 2)
+            else if (tokens == 2)
                 multiply_tile(p, output, first, &fetch, (struct tiling){c, 2});
             else
                 multiply_tile(p, output, first, &fetch, (struct tiling){c, 1});

@@ -3,7 +3,7 @@
 #define TARGET
 #define SIGNED_BYTES 1
 #define DOT_ROWS 1
-#define TILE_TOKENS 2
+#define TILE_TOKENS 3
 #include "engine/cpu/kernels/vector.h"
 
 typedef VECTOR_OF(int16_t) vsigned;
