@@ -332,7 +332,7 @@ Test(service, many_callers_each_get_their_own_reply_though_some_leave)
 {
     enum { CLIENTS = 32 };
     pthread_t threads[CLIENTS];
-    char names[CLIENTS][16];
+    char names[CLIENTS][24];
     for (int i = 0; i < CLIENTS; i++) {
         snprintf(names[i], sizeof names[i], "client %d", i);
         cr_assert_eq(pthread_create(&threads[i], NULL, be_client, names[i]), 0);
