@@ -179,18 +179,18 @@ class Terminal(Home):
         screen = self.until(lambda s: re.search(pattern, s, re.M), pattern, colours)
         return re.search(pattern, screen, re.M)
 
+    @staticmethod
+    def draft(screen):
+        below = re.split(r"^[─-].*[─-]$", screen.rstrip("\n"), flags=re.M)[-1]
+        return [row[3:] for row in below.split("\n")[1:-1]]
+
     def see_draft(self, *rows):
         """Waits until the rows between the rule and the hints are these."""
-
-        def draft(screen):
-            below = re.split(r"^[─-].*[─-]$", screen.rstrip("\n"), flags=re.M)[-1]
-            return [row[3:] for row in below.split("\n")[1:-1]]
-
-        return self.until(lambda screen: draft(screen) == list(rows), f"the draft {rows}")
+        return self.until(lambda screen: self.draft(screen) == list(rows), f"the draft {rows}")
 
     def say(self, text, reply=None):
         """Sends a message, and waits for the whole reply."""
-        count = len(self.requests())
+        count, before = len(self.requests()), self.text()
         if reply is not None:
             self.write("reply", reply)
         self.enter(text)
@@ -198,6 +198,12 @@ class Terminal(Home):
         if WAIT not in (reply or ""):
             last_stop = "SELECT stop FROM messages ORDER BY id DESC LIMIT 1"
             wait_until(lambda: self.query(last_stop) != [(None,)], self.text)
+
+            def is_sent(screen):
+                typed = "".join(self.draft(screen)[:1])
+                return screen != before and not (typed and text.startswith(typed))
+
+            self.until(is_sent, "the sending")  # a reply can be stored before any of it is drawn
             return self.see(without=["Ctrl-C stop", "▌"])
 
     def quit(self):
