@@ -18,6 +18,6 @@ class RamBudget(harness.CommandTest):
         if not FOLDER.exists():
             self.skipTest(f"{FOLDER.name} is not under $HEARTH_TEST_MODELS")
         script = harness.ROOT / "tests/bench/disk.py"
-        words = [sys.executable, script, FOLDER, "--share", "0.8", "--tokens", "16"]
+        words = [sys.executable, script, FOLDER, "--share", "0.95", "--tokens", "16"]
         env = self.env | {"HEARTH_BUILD": str(harness.BUILD)}
         self.assertEqual(subprocess.run(words, env=env, check=False).returncode, 0)
