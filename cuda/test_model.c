@@ -130,7 +130,8 @@ static void make_attention(struct test_model *s, int layer, int heads, int head_
 
 static void make_recurrence(struct test_model *s, int layer, enum mixer_kind kind)
 {
-    s->layers[layer].mixer = (struct mixer){kind, .recurrence = {2, 1, 128, 32}};
+    s->layers[layer].mixer = (struct mixer){
+        kind, .recurrence = {.heads = 2, .groups = 1, .key_dim = 128, .value_dim = 32}};
     MAKE_PARTS(s, layer, PART_MIXER_NORM, PART_RECURRENT_INPUT, PART_RECURRENT_GATE, PART_RATE,
                PART_STRENGTH, PART_RECURRENT_OUTPUT, PART_CONVOLUTION, PART_DECAY, PART_RATE_BIAS,
                PART_SKIP, PART_RECURRENT_NORM);

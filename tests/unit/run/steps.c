@@ -126,7 +126,7 @@ static struct passes decode_guessing(struct rig *r, struct guesser *g, int force
     cr_expect_arr_eq(got, want, sizeof(float) * count * r->vocabulary);
     expect_same_tallies(r, alone);
     struct passes figures = session_passes(r->session);
-    cr_expect_eq(figures.count + figures.accepted, (uint64_t)count);
+    cr_expect_eq(figures.count + figures.accepted, count);
     session_set_speculation(r->session, NULL);
     speculation_close(guessing);
     free(want), free(got);
