@@ -43,16 +43,6 @@ INLINE vword look_up_bytes(vword levels, vword bytes)
     return (vword)_mm256_shuffle_epi8((__m256i)levels, (__m256i)bytes);
 }
 
-INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
-{
-    (void)size;
-    vshort entries = {0};
-    unrolled_for (int i = 0; i < 2 * LANES; i++) {
-        entries[i] = book[((vshort)indices)[i]];
-    }
-    return (vword)entries;
-}
-
 INLINE vfloat each_twice(vfloat v)
 {
     return _mm256_permutevar8x32_ps(v, _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));

@@ -50,16 +50,6 @@ INLINE vword look_up_bytes(vword levels, vword bytes)
     return (vword)vqtbl1q_u8((uint8x16_t)levels, (uint8x16_t)bytes);
 }
 
-INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
-{
-    (void)size;
-    vshort entries = {0};
-    unrolled_for (int i = 0; i < 2 * LANES; i++) {
-        entries[i] = book[((vshort)indices)[i]];
-    }
-    return (vword)entries;
-}
-
 INLINE vfloat each_twice(vfloat v)
 {
     return vzip1q_f32(v, v);

@@ -66,16 +66,6 @@ INLINE vword look_up_bytes(vword levels, vword bytes)
     return choose_bytes((vbyte)levels, (vbyte)bytes);
 }
 
-INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
-{
-    (void)size;
-    vshort entries = {0};
-    unrolled_for (int i = 0; i < 2 * LANES; i++) {
-        entries[i] = book[((vshort)indices)[i]];
-    }
-    return (vword)entries;
-}
-
 INLINE vfloat each_twice(vfloat v)
 {
     return (vfloat){v[0], v[0], v[1], v[1]};

@@ -78,6 +78,18 @@ INLINE vword pinned(vword v)
     return v;
 }
 
+#if LANES < 16 /* narrower sets have no registers to hold a book in */
+INLINE vword look_up_entries(const uint16_t *book, int size, vword indices)
+{
+    (void)size;
+    vshort entries = {0};
+    unrolled_for (int i = 0; i < 2 * LANES; i++) {
+        entries[i] = book[((vshort)indices)[i]];
+    }
+    return (vword)entries;
+}
+#endif
+
 /* Only into the second-level cache, which can wait for many more lines at once than the first. */
 INLINE void fetch_line(const void *line)
 {
