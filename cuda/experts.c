@@ -46,6 +46,7 @@ static bool is_worth_sending(const struct gpu_device *d, int layer, int expert, 
 {
     const uint8_t *tiers = d->step->expert_tiers;
     return tokens >= LEAST_STREAMED_TOKENS &&
+           !step_predicts_in_experts(d->step, d->job.model, layer) &&
            !(tiers && tiers[layer * d->scratch.most.experts + expert] == TIER_DISK);
 }
 
@@ -93,14 +94,13 @@ void gpu_list_experts(struct gpu_device *d, int layer, bool all)
 static void run_listed(struct gpu_device *d, int layer, const struct held_neurons *neurons,
                        int first, int end)
 {
-    struct choice choice = gpu_plain_choice(d, layer, true);
     struct tasks tasks = {.list = d->scratch.tasks + first,
                           .pairs = d->scratch.pairs + (size_t)first * TILE,
                           .count = end - first,
                           .members = TILE,
                           .per_token = gpu_source(d, layer)->experts.used};
     if (tasks.count)
-        gpu_run_pairs(d, layer, neurons, tasks, &choice);
+        gpu_run_pairs(d, layer, neurons, tasks);
 }
 
 /* Sends the experts of the tasks from `first` on until a slot is full, and returns where it ended.
@@ -146,17 +146,22 @@ static void run_batch(struct gpu_device *d, int layer, bool all)
 
 void gpu_run_experts(struct gpu_device *d, int layer, bool all)
 {
-    const struct experts *e = &gpu_source(d, layer)->experts;
+    const struct layer *l = gpu_source(d, layer);
+    const struct experts *e = &l->experts;
     const struct held_neurons *held = &d->layers[layer].neurons;
-    struct choice choice = gpu_plain_choice(d, layer, true);
     struct tasks tasks = {.list = d->scratch.tasks,
                           .pairs = d->scratch.pairs,
                           .count = d->step->tokens * e->used,
                           .members = d->step->tokens,
                           .per_token = e->used};
     d->result = RESULT_BY_PAIR;
+    d->layers[layer].marked = gpu_marks(d, layer) ? gpu_marked_neurons(l) : 0;
+    card_clear(d->gpu, gpu_marks(d, layer), (size_t)d->step->tokens * d->layers[layer].marked);
     if (!d->step->decoding || (all && held->count < e->ffn.neurons))
         run_batch(d, layer, all);
     else if (held->count)
-        gpu_run_pairs(d, layer, held, tasks, &choice);
+        gpu_run_pairs(d, layer, held, tasks);
+    if (layer_has_relu_experts(l))
+        gpu_show(d, TAP_NEURONS, layer, d->scratch.values.values, layer_offered_neurons(l),
+                 d->step->tokens);
 }

@@ -4,7 +4,7 @@
 #include "engine/base/numbers.h"
 #include "engine/base/random.h"
 
-struct choice gpu_plain_choice(const struct gpu_device *d, int layer, bool routed)
+static struct choice plain_choice(const struct gpu_device *d, int layer, bool routed)
 {
     const struct layer *l = gpu_source(d, layer);
     const struct ffn *f = routed ? &l->experts.ffn : &l->ffn;
@@ -33,7 +33,7 @@ static struct choice selected_choice(struct gpu_device *d, int layer)
     const struct gpu_layer *l = &d->layers[layer];
     const struct selector *own = &d->selectors[layer];
     struct selector s = gpu_selector(d, layer);
-    struct choice c = gpu_plain_choice(d, layer, false);
+    struct choice c = plain_choice(d, layer, false);
     c.selector = s.kind;
     c.watching = s.watching;
     c.threshold = s.threshold;
@@ -119,10 +119,32 @@ static void work_by_pairs(struct gpu_device *d, const struct work *w)
     gpu_run_products(d, &down, NULL);
 }
 
-void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
-                   struct tasks tasks, const struct choice *choice)
+static void work_fired_pairs(struct gpu_device *d, const struct work *w)
 {
-    work_by_pairs(d, &(struct work){layer, *neurons, tasks, d->scratch.ffn_input, choice});
+    work_gate_and_up(d, w);
+    struct add_fired_arguments a = {w->neurons.down, w->tasks,
+                                    work_activate(d, w, VALUES_ADDED).values, d->scratch.partials,
+                                    gpu_stopwatch(d, w->layer)};
+    a.tasks.slot_bytes = w->neurons.slot_bytes;
+    launch_add_fired(d->gpu,
+                     (struct grid){(size_t)a.tasks.count * a.tasks.members,
+                                   divide_up(d->shape->width, FIRED_COLUMNS), 1},
+                     &a);
+}
+
+void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
+                   struct tasks tasks)
+{
+    struct choice choice = plain_choice(d, layer, true);
+    struct work w = {layer, *neurons, tasks, d->scratch.ffn_input, &choice};
+    if (!layer_skips_in_experts(gpu_source(d, layer))) {
+        work_by_pairs(d, &w);
+        return;
+    }
+    choice.selector = SELECTOR_UP;
+    choice.down_threshold = 0;
+    choice.marks = gpu_marks(d, layer);
+    work_fired_pairs(d, &w);
 }
 
 /* Adds a chunk to `sums` [token][width]. */
@@ -227,7 +249,7 @@ static void run_shared_expert(struct gpu_device *d, int layer)
 {
     const struct scratch *s = &d->scratch;
     const struct gpu_layer *l = &d->layers[layer];
-    struct choice choice = gpu_plain_choice(d, layer, false);
+    struct choice choice = plain_choice(d, layer, false);
     struct work w = {layer, l->held.shared,
                      .input = l->shares_input ? s->ffn_input : s->shared_input, &choice};
     struct add_norm then = {

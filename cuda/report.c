@@ -36,7 +36,7 @@ void gpu_show(struct gpu_device *d, enum tap tap, int layer, const float *values
 /* A short last slice comes with its padding, for which there must be room. */
 static size_t tap_stride(const struct gpu_device *d)
 {
-    return 2 * (size_t)d->scratch.dense_neurons;
+    return 2 * (size_t)d->scratch.marked_neurons;
 }
 
 void gpu_keep_neurons(struct gpu_device *d, enum tap tap, int first, int count)
@@ -81,7 +81,7 @@ static size_t report_row(const struct gpu_device *d, int layer)
 
 static size_t marks_offset(const struct gpu_device *d, int layer)
 {
-    return d->report.marks + report_row(d, layer) * d->scratch.dense_neurons;
+    return d->report.marks + report_row(d, layer) * d->scratch.marked_neurons;
 }
 
 static size_t routes_offset(const struct gpu_device *d, int layer)
@@ -102,13 +102,16 @@ struct route *gpu_routes(const struct gpu_device *d, int layer)
                              : d->scratch.routes;
 }
 
-/* The helper marks the layer's other neurons. */
+/* The helper marks the layer's other neurons, which among experts' lie anywhere. */
 static void copy_marks(const struct gpu_device *d, int layer, const uint8_t *marks)
 {
-    size_t neurons = gpu_source(d, layer)->ffn.neurons, layers = d->shape->layers;
-    for (int t = d->step->dense_tokens; t < d->step->tokens; t++)
-        memcpy(d->step->marks + (t * layers + layer) * d->scratch.most.units, marks + t * neurons,
-               d->layers[layer].marked);
+    const struct layer *l = gpu_source(d, layer);
+    size_t neurons = gpu_marked_neurons(l), layers = d->shape->layers;
+    for (int t = d->step->dense_tokens; t < d->step->tokens; t++) {
+        uint8_t *row = d->step->marks + (t * layers + layer) * d->scratch.most.units;
+        for (int n = 0; n < d->layers[layer].marked; n++)
+            row[l->experts.count + n] |= marks[t * neurons + n];
+    }
 }
 
 void gpu_report_routes(struct gpu_device *d, int layer, const struct route *routes)
@@ -123,7 +126,7 @@ void gpu_report_batch_marks(struct gpu_device *d, int layer)
 {
     if (d->step->decoding || !gpu_marks(d, layer) || !d->layers[layer].marked)
         return;
-    size_t bytes = (size_t)d->step->tokens * gpu_source(d, layer)->ffn.neurons;
+    size_t bytes = (size_t)d->step->tokens * gpu_marked_neurons(gpu_source(d, layer));
     const uint8_t *marks = look_at(d, gpu_marks(d, layer), bytes);
     if (marks)
         copy_marks(d, layer, marks);

@@ -71,7 +71,7 @@ struct report scratch_report(const struct scratch *s, const struct shape *shape,
     size_t rows = (size_t)shape->layers * decoded_tokens;
     struct report r = {.routes = shape->layers * sizeof(struct stopwatch)};
     r.marks = r.routes + rows * s->most.experts_used * sizeof(struct route);
-    r.logits = r.marks + rows * s->dense_neurons;
+    r.logits = r.marks + rows * s->marked_neurons;
     return r;
 }
 
@@ -115,9 +115,8 @@ static void need_layer(struct needs *n, struct scratch *s, const struct layer *l
     if (e->count) {
         need_values(n, (size_t)s->tokens * e->used, e->ffn.slice_neurons);
         n->partials = MAX(n->partials, (size_t)s->tokens * e->used);
-    } else {
-        s->dense_neurons = MAX(s->dense_neurons, l->ffn.neurons);
     }
+    s->marked_neurons = MAX(s->marked_neurons, gpu_marked_neurons(l));
     n->selector_input |= e->count ? e->router_norm.weight != NULL : l->ffn.neurons > 0;
     n->shared |= e->count && l->ffn.neurons;
     const struct ffn *f = layer_divisible(l);
@@ -154,8 +153,8 @@ static void take_for_neurons(struct scratch *s, const struct needs *n)
 {
     size_t tokens = s->tokens, pairs = tokens * s->most.experts_used;
     s->scores = take_floats(s, MAX(tokens * s->most.experts, s->predicted));
-    s->gate_weight = take_floats(s, s->dense_neurons);
-    s->down_norm = take_floats(s, s->dense_neurons);
+    s->gate_weight = take_floats(s, s->marked_neurons);
+    s->down_norm = take_floats(s, s->marked_neurons);
     s->output_gate = take_floats(s, n->shared ? tokens : 0);
     s->gate = take_floats(s, n->values);
     s->up = take_floats(s, n->values);
@@ -200,7 +199,7 @@ void scratch_open(struct scratch *s, struct gpu *g, const struct gpu_job *job)
     struct report r = scratch_report(s, shape, MAX_DECODE_TOKENS);
     size_t decoded =
         r.logits + sizeof(float) * MAX(MAX_DECODE_TOKENS * (size_t)shape->vocabulary, tokens);
-    s->report = take(s, MAX(decoded, r.routes + tokens * s->dense_neurons), 1);
+    s->report = take(s, MAX(decoded, r.routes + tokens * s->marked_neurons), 1);
 }
 
 void scratch_close(struct scratch *s)

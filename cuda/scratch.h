@@ -13,9 +13,9 @@ enum {
 struct scratch {
     int tokens; /* the most in a step */
     struct extremes most;
-    int dense_neurons; /* the most in a layer without experts */
-    size_t predicted;  /* the most scores of a predictor in a step */
-    int inner_width;   /* the most that `inner` can hold */
+    int marked_neurons; /* the most that gpu_marked_neurons() gives */
+    size_t predicted;   /* the most scores of a predictor in a step */
+    int inner_width;    /* the most that `inner` can hold */
 
     float *residual; /* [token][width] */
     float *sum;      /* [token][width]: what a mixer or an FFN made */
@@ -56,6 +56,12 @@ struct scratch {
     uint64_t bytes;
 };
 
+/* The marks that kernels write for one token. */
+static inline int gpu_marked_neurons(const struct layer *l)
+{
+    return layer_marks(l) - l->experts.count;
+}
+
 /* With no card this only works out the sizes. Failures stay with the card. */
 void scratch_open(struct scratch *s, struct gpu *g, const struct gpu_job *job);
 void scratch_close(struct scratch *s);
@@ -69,7 +75,7 @@ int scratch_record_blocks(int neurons);
  * after a stopwatch for each layer. A batch fetches its routes and marks layer by layer. */
 struct report {
     size_t routes; /* [layer][token][most.experts_used] */
-    size_t marks;  /* [layer][token][dense_neurons] */
+    size_t marks;  /* [layer][token][marked_neurons] */
     size_t logits;
 };
 

@@ -194,7 +194,7 @@ void gpu_select(struct device *base, int layer)
         return;
     if (selector.kind == SELECTOR_PREDICTOR)
         predict(d, layer, &selector.predictor);
-    if (selector.kind == SELECTOR_ROUTER)
+    if (gpu_source(d, layer)->experts.count)
         gpu_route(d, layer);
 }
 
@@ -211,7 +211,7 @@ static void compare_outputs(struct gpu_device *d, int layer)
     float *dense = d->scratch.spare;
     struct add_norm finish = {.result = dense, .added = dense, .width = d->shape->width};
     finish_dense(d, layer, &finish);
-    if (gpu_source(d, layer)->experts.count) /* nothing is left out of them */
+    if (gpu_source(d, layer)->experts.count) /* only zeros are left out of them */
         dense = d->scratch.sum;
     else
         gpu_add_norm(d, d->step->tokens, &finish);
@@ -238,7 +238,6 @@ static void add_dense(struct gpu_device *d, int layer, struct add_norm then)
         gpu_add_partials(d, d->partial_count, then);
     else
         gpu_add_norm(d, d->step->tokens, &then);
-    gpu_report_batch_marks(d, layer);
 }
 
 void gpu_add(struct device *base, int layer, const float *partial)
@@ -254,6 +253,7 @@ void gpu_add(struct device *base, int layer, const float *partial)
         add_experts(d, layer, then);
     else
         add_dense(d, layer, then);
+    gpu_report_batch_marks(d, layer);
     gpu_show(d, TAP_FFN_OUTPUT, layer, d->scratch.sum, d->shape->width, d->step->tokens);
     if (d->step->compare_outputs && d->step->tallies && !partial)
         compare_outputs(d, layer);

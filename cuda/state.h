@@ -90,7 +90,9 @@ static inline const struct layer *gpu_source(const struct gpu_device *d, int lay
 
 static inline struct selector gpu_selector(const struct gpu_device *d, int layer)
 {
-    return step_selector(d->step, d->job.model, layer);
+    const struct layer *l = gpu_source(d, layer); /* experts' predictors are the CPU's alone */
+    return l->experts.count ? selector_for_layer(NULL, l)
+                            : step_selector(d->step, d->job.model, layer);
 }
 
 static inline struct rows held_rows(const struct gpu_device *d, int layer, enum part part)
@@ -169,10 +171,9 @@ bool gpu_head(struct device *base, int first, int count, float *logits, struct e
 
 /* ffn.c */
 void gpu_ffn(struct device *base, int layer, bool all);
-struct choice gpu_plain_choice(const struct gpu_device *d, int layer, bool routed);
 /* Gate and up, activation, and down into scratch.partials, for each pair of the tasks. */
 void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
-                   struct tasks tasks, const struct choice *choice);
+                   struct tasks tasks);
 
 /* experts.c */
 void gpu_route(struct gpu_device *d, int layer);

@@ -85,13 +85,16 @@ static void make_parts(struct test_model *s, int layer, const enum part *parts)
 
 #define MAKE_PARTS(s, layer, ...) make_parts(s, layer, (const enum part[]){__VA_ARGS__, PART_COUNT})
 
-static void make_slices(struct test_model *s, struct ffn *f, int neurons, int size)
+/* With a sparse activation, they are experts whose neurons can be skipped. */
+static void make_slices(struct test_model *s, struct ffn *f, int neurons, int size,
+                        enum activation activation)
 {
     int width = s->kind.width;
-    *f = (struct ffn){neurons, size, ACTIVATION_SILU, .gated = true};
+    *f = (struct ffn){neurons, size, activation, .gated = true,
+                      .down_transposed = activation_is_sparse(activation)};
     f->norm.weight = make_floats(s, width, 1, 0.5F);
     f->gate.matrix = f->up.matrix = outline(s, size, width);
-    f->down.matrix = outline(s, width, size);
+    f->down.matrix = f->down_transposed ? f->up.matrix : outline(s, width, size);
     if (!(f->gate.matrix.data = allocate(s, ffn_stored_bytes(f, neurons))))
         return;
     for (int i = ffn_slice_count(f) - 1; i >= 0; i--) {
@@ -141,7 +144,7 @@ static void make_gated(struct test_model *s)
 {
     s->model.shape.layers = weight_type_is_imported(s->kind.type) ? 1 : 2;
     make_attention(s, 0, 4, 16);
-    make_slices(s, &s->layers[0].ffn, NEURONS, 64);
+    make_slices(s, &s->layers[0].ffn, NEURONS, 64, ACTIVATION_SILU);
     if (s->model.shape.layers > 1)
         make_records(s, 1, ACTIVATION_SILU);
     s->places[0].gpu_neurons = s->places[1].gpu_neurons = 64;
@@ -163,6 +166,15 @@ static void make_relu(struct test_model *s)
     s->selectors[0].predictor.score = (struct linear){make_matrix(s, NEURONS, RANK), bias};
 }
 
+static void make_experts(struct test_model *s, int layer, enum activation activation)
+{
+    struct experts *e = &s->layers[layer].experts;
+    *e = (struct experts){4, 2, ROUTING_SOFTMAX, .renormalized = true, .scale = 1};
+    make_slices(s, &e->ffn, 4 * 32, 32, activation);
+    MAKE_PARTS(s, layer, PART_ROUTER);
+    s->places[layer].gpu_neurons = 2 * 32;
+}
+
 static void make_hybrid(struct test_model *s)
 {
     s->model.shape.layers = 3;
@@ -171,12 +183,10 @@ static void make_hybrid(struct test_model *s)
     make_attention(s, 2, 2, MAX_HEAD_DIM);
     struct layer *l = &s->layers[2];
     l->mixer.attention.window = 20;
-    l->experts = (struct experts){4, 2, ROUTING_SOFTMAX, .renormalized = true, .scale = 1};
-    make_slices(s, &l->experts.ffn, 4 * 32, 32);
-    make_slices(s, &l->ffn, 32, 32);
-    MAKE_PARTS(s, 2, PART_ATTENTION_GATE, PART_SINKS, PART_V_NORM, PART_ROUTER,
-               PART_FFN_OUTPUT_GATE);
-    s->places[2].gpu_neurons = 2 * 32;
+    make_experts(s, 1, ACTIVATION_RELU_SQUARED);
+    make_experts(s, 2, ACTIVATION_SILU);
+    make_slices(s, &l->ffn, 32, 32, ACTIVATION_SILU);
+    MAKE_PARTS(s, 2, PART_ATTENTION_GATE, PART_SINKS, PART_V_NORM, PART_FFN_OUTPUT_GATE);
 }
 
 static struct test_model *build(struct test_model_kind kind, uint64_t budget_bytes)

@@ -15,7 +15,7 @@ enum {
 enum test_model_style {
     TEST_MODEL_GATED,  /* as Llama, in slices; and then an FFN in records */
     TEST_MODEL_RELU,   /* as OPT, with a predictor */
-    TEST_MODEL_HYBRID, /* DeltaNet, Mamba-2, and the widest attention before a mixture */
+    TEST_MODEL_HYBRID, /* DeltaNet; Mamba-2 and ReLU experts; the widest attention and a mixture */
 };
 
 struct test_model_kind {

@@ -62,7 +62,8 @@ struct held_neurons hold_slice(struct vram_weights *s, const struct ffn *f, int 
     struct held_neurons held = {.first = index * size, .count = size};
     held.gate = hold_matrix(s, &slice.gate.matrix, 0, f->gated ? size : 0, width);
     held.up = hold_matrix(s, &slice.up.matrix, 0, size, width);
-    held.down = hold_matrix(s, &slice.down, 0, width, size);
+    held.down = f->down_transposed ? hold_matrix(s, &slice.down, 0, size, width)
+                                   : hold_matrix(s, &slice.down, 0, width, size);
     held.slot_bytes = s->used - before;
     return held;
 }
@@ -125,7 +126,7 @@ struct held_layer hold_layer(struct vram_weights *s, const struct gpu_job *job, 
 struct held_selector hold_selector(struct vram_weights *s, const struct gpu_job *job, int layer)
 {
     struct held_selector held = {0};
-    if (!job->selectors)
+    if (!job->selectors || job->model->layers[layer].experts.count)
         return held;
     const struct selector *selector = &job->selectors[layer];
     int neurons = job->model->layers[layer].ffn.neurons;

@@ -40,9 +40,10 @@ struct workload {
     int layer_count;
     struct layer_load *layers;
     uint64_t head_bytes;
-    uint64_t ram_scratch_bytes;  /* always taken */
-    uint64_t vram_scratch_bytes; /* taken if anything is on the GPU */
-    uint64_t disk_scratch_bytes; /* RAM that is taken if anything is on disk */
+    uint64_t ram_scratch_bytes;   /* always taken */
+    uint64_t ram_predictor_bytes; /* the part of that which is experts' predictors */
+    uint64_t vram_scratch_bytes;  /* taken if anything is on the GPU */
+    uint64_t disk_scratch_bytes;  /* RAM that is taken if anything is on disk */
 };
 
 struct layer_split {

@@ -215,8 +215,8 @@ double facts_expert_hit_rate(const struct runtime *r, const struct tally *tallie
             tally_add(&all, &tallies[l]);
             in_vram |= r->placement && r->placement->layers[l].gpu_neurons > 0;
         }
-    uint64_t hits = in_vram ? all.gpu_chosen : all.chosen - all.disk_chosen;
-    return all.chosen ? (double)hits / (double)all.chosen : NAN;
+    uint64_t hits = in_vram ? all.gpu_chosen : all.chosen_units - all.disk_chosen;
+    return all.chosen_units ? (double)hits / (double)all.chosen_units : NAN;
 }
 
 uint64_t facts_resident_bytes(void)

@@ -72,10 +72,12 @@ static bool place(struct placement *placement, const struct gpu_job *job)
     placement->gpu_head = !job->one_layer_at_a_time;
     if (gpu_job_bytes(job) > job->budget_bytes)
         placement->gpu_head = false;
-    for (int layer = first; layer < shape->layers; layer++)
-        try_layer(job, layer,
-                  (struct layer_placement){
-                      true, layer_divisible(&job->model->layers[layer])->neurons, 0});
+    for (int layer = first; layer < shape->layers; layer++) {
+        const struct layer *l = &job->model->layers[layer];
+        /* The quality check is of predictors, which a card does not use for its own experts. */
+        if (job->one_layer_at_a_time || !layer_skips_in_experts(l))
+            try_layer(job, layer, (struct layer_placement){true, layer_divisible(l)->neurons, 0});
+    }
     return true;
 }
 

@@ -9,6 +9,8 @@
 #include "app/output/console.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
+#include "engine/base/memory.h"
+#include "engine/base/numbers.h"
 #include "engine/text/modelfile.h"
 
 /* For a model whose publisher gives no advice. */
@@ -172,11 +174,28 @@ static bool reach(struct loading *l, enum prepared step, struct error *err)
     return ok;
 }
 
+/* Experts that can be skipped in are larger, and from disk they are read whole all the same. A
+ * quarter of the memory is left for predictors, the state and other programs. */
+static bool records_fit(const struct loaded_model *m, const struct settings *settings)
+{
+    uint64_t ram = memory_installed("");
+    ram = settings->ram >= 0 ? MIN(ram, (uint64_t)settings->ram) : ram;
+    return pack_bytes(m->source, loader_precision(settings), FORM_RECORDS) <= ram / 4 * 3;
+}
+
+void loader_classify(struct loaded_model *m, const struct settings *settings)
+{
+    m->kind = prepare_model_kind(m->source);
+    m->selector_forced = selector_named(settings->selector) != SELECTOR_DENSE;
+    m->skips_unasked = m->kind == MODEL_RELU || m->selector_forced ||
+                       (m->kind == MODEL_RELU_MIXTURE && records_fit(m, settings));
+}
+
 double loader_budget(const struct loaded_model *m, double sparsity)
 {
     if (sparsity != SPARSITY_AUTO)
         return sparsity;
-    return m->kind == MODEL_RELU || m->selector_forced ? SPARSITY_SAFE : 0;
+    return m->skips_unasked ? SPARSITY_SAFE : 0;
 }
 
 static bool skips_neurons(const struct loaded_model *m, double sparsity)
@@ -215,8 +234,7 @@ static bool open_weights(struct loading *l, struct error *err)
     r->tokenizer = m->tokenizer;
     r->progress = &l->progress;
     m->weights = source_precision_name(m->source, r->precision);
-    m->kind = prepare_model_kind(m->source);
-    m->selector_forced = r->selector != SELECTOR_DENSE;
+    loader_classify(m, l->settings);
     m->replaces_draft = prepare_replaces_draft(r);
     r->skipping = skips_neurons(m, l->settings->sparsity);
     l->goal = goal_of(m, l->settings->sparsity, l->need);

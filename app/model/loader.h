@@ -34,6 +34,7 @@ struct loaded_model {
     const char *weights; /* the type's name */
     enum model_kind kind;
     bool selector_forced, replaces_draft;
+    bool skips_unasked; /* under `auto` */
     enum prepared prepared;
     struct pool *pool;
     struct model *model;
@@ -49,11 +50,13 @@ struct loaded_model *loader_open(const struct settings *settings, enum need need
 struct loaded_model *loader_open_fitted_to(const struct settings *settings,
                                            const struct corpus *corpus,
                                            const struct listener *listener, struct error *err);
-/* A model with a profile and, unless it is a mixture, selectors that show what a budget costs. No
+/* A model with a profile and, if it can skip neurons, selectors that show what a budget costs. No
  * second pack is made for them. */
 struct loaded_model *loader_open_to_survey(const struct settings *settings, struct error *err);
 void loader_close(struct loaded_model *m);
 
+/* Sets the kind, and what `auto` does, of a model that has its source. */
+void loader_classify(struct loaded_model *m, const struct settings *settings);
 /* The KL budget that a level of sparsity comes to on this model. */
 double loader_budget(const struct loaded_model *m, double sparsity);
 /* [layers] for a level of sparsity, good until the next call. NULL, which is dense, if its budget

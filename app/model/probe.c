@@ -24,9 +24,9 @@ static void see_neurons(void *context, enum tap tap, int layer, const float *val
                         int tokens)
 {
     const struct probe *p = context;
-    if (tap != TAP_NEURONS)
-        return;
     const struct layer *l = &p->model->layers[layer];
+    if (tap != TAP_NEURONS || l->experts.count)
+        return;
     const struct selector *exact = p->runtime->exact;
     const float *norms = selector_for_layer(exact ? &exact[layer] : NULL, l).down_norm;
     for (int t = 0; t < tokens; t++, values += stride) {

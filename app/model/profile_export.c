@@ -6,14 +6,15 @@
 #include "app/output/json.h"
 #include "app/planning/typical.h"
 
-/* An expert's neurons count as firing whenever it is routed, and their sizes are not known. */
+/* A smooth expert's neurons count as firing whenever it is routed. No expert's sizes are known. */
 static void neuron_rows(const struct profile *p, const struct layer *sizes, int layer,
                         struct buffer *out)
 {
     const struct layer_profile *l = &p->layers[layer];
     int neurons = layer_divisible(sizes)->neurons;
     for (int n = 0; n < neurons; n++) {
-        int firings = l->firings[n / (neurons / l->units)];
+        int firings =
+            l->neuron_firings ? l->neuron_firings[n] : l->firings[n / (neurons / l->units)];
         buffer_printf(out, "%d,%d,%d,%.6g,", layer, n, firings, (double)firings / p->tokens);
         if (l->mean_sizes)
             buffer_printf(out, "%.6g", l->mean_sizes[n]);
@@ -100,6 +101,6 @@ bool profile_export(const struct loaded_model *m, const char *folder, struct err
     const struct profile *p = preparation_profile(m->preparation);
     return folder_create(folder, err) && write_table(m, folder, &neurons, err) &&
            write_table(m, folder, &layers, err) &&
-           (m->kind != MODEL_MIXTURE || write_table(m, folder, &experts, err)) &&
+           (!model_kind_is_mixture(m->kind) || write_table(m, folder, &experts, err)) &&
            write_description(m, p, folder, err);
 }

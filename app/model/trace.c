@@ -96,7 +96,7 @@ static void add_number(struct buffer *line, int number, bool first)
     buffer_append(line, start, digits + sizeof digits - start);
 }
 
-/* An expert is listed as its neurons. */
+/* An expert is listed as its neurons: all of them, unless it skips some. */
 static void add_layer(struct trace *t, const struct layer *layer, const uint8_t *marks)
 {
     int units = layer_units(layer),
@@ -104,9 +104,11 @@ static void add_layer(struct trace *t, const struct layer *layer, const uint8_t 
     for (int n = 0; n < units; n++)
         t->chosen[ffn_source_neuron(layer_divisible(layer), n)] = marks[n] & MARK_CHOSEN;
     buffer_add(&t->line, "[");
+    const uint8_t *inner = layer_skips_in_experts(layer) ? marks + units : NULL;
     for (int unit = 0, listed = 0; unit < units; unit++)
         for (int n = 0; t->chosen[unit] && n < size; n++)
-            add_number(&t->line, unit * size + n, listed++ == 0);
+            if (!inner || *inner++ & MARK_CHOSEN)
+                add_number(&t->line, unit * size + n, listed++ == 0);
     buffer_add(&t->line, "]");
 }
 

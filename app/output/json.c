@@ -44,7 +44,8 @@ json_t *output_ids(const int32_t *ids, size_t count)
 static json_t *layer_object(const struct layer *layer, struct layer_placement place,
                             const struct selector *selector, const struct tally *tally)
 {
-    enum selector_kind kind = layer->experts.count ? SELECTOR_ROUTER : selector->kind;
+    enum selector_kind kind =
+        layer->experts.count ? selector_for_layer(selector, layer).kind : selector->kind;
     json_t *width = kind == SELECTOR_PREDICTOR
                         ? json_integer(selector->predictor.project.matrix.rows)
                         : json_null();

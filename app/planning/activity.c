@@ -71,11 +71,24 @@ static struct curve profiled_firing(const struct planning_request *request, cons
     return measured_curve(r, l);
 }
 
+static double expert_read_share(const struct planning_request *request, int layer)
+{
+    const struct layer *l = &request->model->layers[layer];
+    if (!layer_skips_in_experts(l))
+        return 1;
+    double bytes =
+        is_fitted(request) && request->sparsity > 0
+            ? preparation_layer_forecast(request->preparation, request->sparsity, layer).bytes
+            : layer_read_bytes(l, 1, 1, TYPICAL_EXPERT_FIRING);
+    return bytes / layer_read_bytes(l, 1, 1, 1);
+}
+
 static struct layer_activity find_layer(const struct planning_request *request,
                                         const struct rates *r, int layer)
 {
     const struct layer *l = &request->model->layers[layer];
-    struct layer_activity a = {.added_share = 1, .chosen = curve_level(1, activity_steps(l))};
+    struct layer_activity a = {
+        .added_share = 1, .read_share = 1, .chosen = curve_level(1, activity_steps(l))};
     if (!layer_units(l)) {
         a.firing = a.chosen = curve_level(0, 1);
         return a;
@@ -91,6 +104,7 @@ static struct layer_activity find_layer(const struct planning_request *request,
     if (l->experts.count) {
         a.selector = SELECTOR_ROUTER;
         a.chosen = a.firing;
+        a.read_share = expert_read_share(request, layer);
     } else if (activity_skips_neurons(request) && !is_fitted(request)) {
         a.selector = request->selectors[layer].kind;
         a.chosen = skewed_curve(r, l, typical.chosen);

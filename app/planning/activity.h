@@ -7,6 +7,7 @@ struct layer_activity {
     enum selector_kind selector; /* in use: dense at a budget of 0 */
     struct curve firing, chosen;
     double added_share; /* of the chosen neurons, those whose down row is read */
+    double read_share;  /* of a routed expert's bytes, when it is in memory */
 };
 
 /* Steps are cut where ffn_cut_neurons() allows. A layer with no FFN has one, which is empty. */

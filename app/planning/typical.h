@@ -4,6 +4,8 @@
 #include "engine/model/selector.h"
 #include "planner/skew.h"
 
+#define TYPICAL_EXPERT_FIRING 0.1 /* of the routed neurons of ReLU experts */
+
 struct typical {
     const char *kind; /* of layer, for people */
     enum selector_kind selector;

@@ -43,15 +43,20 @@ static struct state_size state_size_of(const struct planning_request *request)
     return (struct state_size){request->kv, request->context, request->batch};
 }
 
+static uint64_t predictor_bytes(const struct planning_request *request, int index)
+{
+    if (!request->selectors || request->selectors[index].kind != SELECTOR_PREDICTOR)
+        return 0;
+    const struct predictor *predictor = &request->selectors[index].predictor;
+    return linear_bytes(&predictor->project) + linear_bytes(&predictor->score);
+}
+
 static void fill_attention(struct layer_load *load, const struct planning_request *request,
                            int index, enum selector_kind in_use)
 {
     const struct layer *layer = &request->model->layers[index];
     load->attention_bytes = layer_fixed_bytes(layer);
-    if (request->selectors && request->selectors[index].kind == SELECTOR_PREDICTOR) {
-        const struct predictor *predictor = &request->selectors[index].predictor;
-        load->predictor_bytes = linear_bytes(&predictor->project) + linear_bytes(&predictor->score);
-    }
+    load->predictor_bytes = layer->experts.count ? 0 : predictor_bytes(request, index);
     load->kv_bytes = layer_state_bytes(layer, state_size_of(request));
     int position = MIN(request->context, WORKLOAD_DEPTH) - 1;
     load->attention_read_bytes =
@@ -60,13 +65,13 @@ static void fill_attention(struct layer_load *load, const struct planning_reques
         load->attention_read_bytes += (double)load->predictor_bytes;
 }
 
-/* A slice or an expert is read whole, from disk too. */
-static void fill_slices(struct layer_load *load, const struct ffn *ffn)
+/* From disk a slice or an expert is read whole, whatever is skipped in it. */
+static void fill_slices(struct layer_load *load, const struct ffn *ffn, double read_share)
 {
     load->step_bytes = ffn_stored_bytes(ffn, ffn->slice_neurons);
     load->short_bytes = load->step_bytes * load->steps - ffn_stored_bytes(ffn, ffn->neurons);
-    load->chosen_bytes = load->disk_bytes =
-        (double)ffn_stored_bytes(ffn, ffn->neurons) / load->steps;
+    load->disk_bytes = (double)ffn_stored_bytes(ffn, ffn->neurons) / load->steps;
+    load->chosen_bytes = load->disk_bytes * read_share;
     load->disk_reads = ceil(load->disk_bytes / DISK_LONGEST_READ_BYTES);
 }
 
@@ -105,7 +110,7 @@ static void fill_neurons(struct layer_load *load, const struct layer *layer,
     if (ffn_has_records(ffn))
         fill_records(load, ffn, activity);
     else if (ffn->neurons)
-        fill_slices(load, ffn);
+        fill_slices(load, ffn, activity->read_share);
 }
 
 static uint64_t movable_bytes(const struct workload *w)
@@ -168,8 +173,10 @@ void workload_fill(struct workload *w, const struct planning_request *request,
         w->layers[i] = (struct layer_load){0};
         fill_attention(&w->layers[i], request, i, activity[i].selector);
         fill_neurons(&w->layers[i], &model->layers[i], &activity[i]);
-        w->ram_scratch_bytes += (uint64_t)layer_units(&model->layers[i]) * UNIT_BYTES;
+        w->ram_scratch_bytes += (uint64_t)layer_marks(&model->layers[i]) * UNIT_BYTES;
+        w->ram_predictor_bytes += model->layers[i].experts.count ? predictor_bytes(request, i) : 0;
     }
+    w->ram_scratch_bytes += w->ram_predictor_bytes;
     w->head_bytes = linear_bytes(&model->head);
     int threads = request->pool ? pool_threads(request->pool) : 1;
     w->ram_scratch_bytes += PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +

@@ -31,10 +31,12 @@ static struct layer_view describe_layer(const struct event *model, int layer,
     bool watching = facts->watching;
     if (watching)
         recall = tally_watched_recall(tally);
-    if (facts->experts)
-        recall = ratio((double)(has_experts_in_vram(model) ? tally->gpu_chosen
-                                                           : tally->chosen - tally->disk_chosen),
-                       (double)tally->chosen);
+    bool routes_only = facts->experts && facts->selector != SELECTOR_PREDICTOR;
+    if (routes_only)
+        recall =
+            ratio((double)(has_experts_in_vram(model) ? tally->gpu_chosen
+                                                      : tally->chosen_units - tally->disk_chosen),
+                  (double)tally->chosen_units);
     return (struct layer_view){
         .gpu_neurons = facts->gpu_neurons,
         .cpu_neurons = facts->cpu_neurons,
@@ -108,11 +110,11 @@ static void update_view(struct meter *m)
     view->computed = all.tokens ? m->figures.computed : NAN;
     view->recall = all.tokens ? m->figures.recall : NAN;
     const struct tally *shared = view->has_experts ? &routed : &all;
-    view->gpu_neuron_share = ratio((double)shared->gpu_chosen, (double)shared->chosen);
+    view->gpu_neuron_share = ratio((double)shared->gpu_chosen, (double)shared->chosen_units);
     view->ram_neuron_share =
-        ratio((double)(shared->chosen - shared->gpu_chosen - shared->disk_chosen),
-              (double)shared->chosen);
-    view->disk_neuron_share = ratio((double)shared->disk_chosen, (double)shared->chosen);
+        ratio((double)(shared->chosen_units - shared->gpu_chosen - shared->disk_chosen),
+              (double)shared->chosen_units);
+    view->disk_neuron_share = ratio((double)shared->disk_chosen, (double)shared->chosen_units);
     view->moves_per_s =
         ratio((double)all.moves * view->layer_count, (double)all.tokens) * view->tokens_per_s;
     view->gpu_time_share = ratio(all.gpu_seconds, all.gpu_seconds + all.cpu_seconds);

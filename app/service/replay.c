@@ -43,9 +43,6 @@ static void measure(const struct replay *p, const struct probed_token *token)
         const uint8_t *marks = token->marks + i * stride;
         struct selector selector = selector_for_layer(r->exact ? &r->exact[i] : NULL, l);
         p->tallies[i] = tally_marks(marks, l, &selector, false);
-        p->tallies[i].gpu_chosen = marks_count(marks, l->experts.count, MARK_CHOSEN | MARK_IN_VRAM);
-        p->tallies[i].disk_chosen =
-            marks_count(marks, l->experts.count, MARK_CHOSEN | MARK_ON_DISK);
         find_strongest(l, token->sizes + i * stride, p->strongest + i * STRONGEST_UNITS);
     }
 }

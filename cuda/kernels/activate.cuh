@@ -15,7 +15,7 @@ DEVICE float neuron_value(const struct activate_arguments *a, int token, int neu
     bool wanted = predictor_wants(c, token, neuron) && gate_wants(c, neuron, gate);
     uint32_t marks = neuron_judge(c, neuron, gate * up, wanted);
     if (c->marks)
-        c->marks[(size_t)token * c->neurons + neuron] = (uint8_t)marks;
+        c->marks[a->tasks.list ? at : (size_t)token * c->neurons + neuron] = (uint8_t)marks;
     return marks & MARK_ADDED ? gate * up : 0;
 }
 

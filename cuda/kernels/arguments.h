@@ -25,6 +25,7 @@ enum {
     MAX_EXPERTS_USED = WIDE_BLOCK / MAX_DECODE_TOKENS,
     COLUMN_LANES = 8, /* that share a column of a recurrent state */
     MAX_KEY_DIM = 256,
+    FIRED_COLUMNS = 256, /* of a block that adds down rows: a 32-byte sector of each line */
 };
 
 /* X(name, threads), each taking one `struct name_arguments`. */
@@ -42,6 +43,7 @@ enum {
     X(activate, BLOCK)                                                                             \
     X(neurons, WIDE_BLOCK)                                                                         \
     X(accumulate, BLOCK)                                                                           \
+    X(add_fired, WIDE_BLOCK)                                                                       \
     X(add, WIDE_BLOCK)                                                                             \
     X(hand_over, BLOCK)                                                                            \
     X(sweep, WIDE_BLOCK)
@@ -159,7 +161,7 @@ struct choice {
     float activation_threshold, threshold, down_threshold, firing_level;
     const float *gate_bias, *up_bias, *down_norm, *gate_weight; /* each may be NULL */
     const float *scores;                                        /* the predictor's, by token */
-    uint8_t *marks;                                             /* by token, or NULL */
+    uint8_t *marks; /* by token, or experts' by pair; or NULL */
 };
 
 struct heads {
@@ -294,6 +296,14 @@ struct accumulate_arguments {
     const float *values; /* [token][rows] */
     int tokens;
     float *sums; /* [token][width] */
+    struct stopwatch *stopwatch;
+};
+
+struct add_fired_arguments {
+    struct rows down; /* as they lie in slot 0 */
+    struct tasks tasks;
+    const float *values; /* [pair][down.count] */
+    float *out;          /* [pair][width] */
     struct stopwatch *stopwatch;
 };
 

@@ -1,6 +1,7 @@
 #include "engine/base/memory.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -29,22 +30,36 @@ static int64_t read_figure(const char *folder, const char *name, const char *key
     return figure;
 }
 
+static int64_t group_limit(const char *folder)
+{
+    int64_t most = read_figure(folder, "memory.max", "", INT64_MAX);
+    int64_t high = read_figure(folder, "memory.high", "", INT64_MAX);
+    return read_figure(folder, "memory.limit_in_bytes", "", MIN(most, high));
+}
+
 /* A group's limit, less what it holds that cannot be dropped as cached files can. */
 static int64_t group_room(const char *folder)
 {
-    int64_t old_limit = read_figure(folder, "memory.limit_in_bytes", "", -1);
-    if (old_limit >= 0)
-        return old_limit - read_figure(folder, "memory.stat", "total_rss ", 0) -
-               read_figure(folder, "memory.stat", "total_shmem ", 0);
-    int64_t most = read_figure(folder, "memory.max", "", INT64_MAX);
-    int64_t high = read_figure(folder, "memory.high", "", INT64_MAX);
-    return MIN(most, high) - read_figure(folder, "memory.stat", "anon ", 0) -
-           read_figure(folder, "memory.stat", "shmem ", 0);
+    bool is_old = read_figure(folder, "memory.limit_in_bytes", "", -1) >= 0;
+    return group_limit(folder) -
+           read_figure(folder, "memory.stat", is_old ? "total_rss " : "anon ", 0) -
+           read_figure(folder, "memory.stat", is_old ? "total_shmem " : "shmem ", 0);
+}
+
+static int64_t physical_bytes(void)
+{
+    return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+uint64_t memory_installed(const char *root)
+{
+    int64_t allowed = cgroup_least(root, "memory", group_limit);
+    return (uint64_t)MIN(physical_bytes(), allowed);
 }
 
 uint64_t memory_available(const char *root)
 {
-    int64_t all_kb = (int64_t)sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
+    int64_t all_kb = physical_bytes() / 1024;
     int64_t free_bytes = read_figure(root, "proc/meminfo", "MemAvailable:", all_kb) * 1024;
     int64_t allowed = cgroup_least(root, "memory", group_room);
     int64_t own = read_figure(root, "proc/self/status", "RssAnon:", 0) * 1024;

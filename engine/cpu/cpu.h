@@ -36,6 +36,8 @@ struct product {
     struct linear linear;
     struct tokens in, out;
     int tokens;
+    const int32_t *listed; /* if not NULL, only these rows are computed */
+    int listed_count;
 };
 
 /* The step's values at some point, which are rounded when integer rows first want them. */
@@ -55,16 +57,20 @@ struct task {
     bool on_disk;
     struct tokens gates, values; /* floats [tokens][its neurons] */
     struct tokens rounded;       /* the values again */
+    const int32_t *listed;       /* if not NULL, only these of its neurons are computed */
+    int listed_count;
 };
 
 /* One thread's scratch. */
 struct workspace {
     alignas(64) struct panel panel;
     float queries[ATTEND_QUERIES][MAX_HEAD_DIM], mixes[ATTEND_QUERIES][MAX_HEAD_DIM];
-    const void **inputs; /* [tokens] */
-    float **outs;        /* [tokens] */
-    float *factors;      /* [2][tokens] */
-    int32_t *neurons;    /* [neurons] */
+    const void **inputs;  /* [tokens] */
+    float **outs;         /* [tokens] */
+    float *factors;       /* [2][tokens] */
+    int32_t *neurons;     /* [neurons] */
+    const uint8_t **rows; /* likewise, and some more */
+    float *amounts;       /* the same */
 };
 
 struct cpu {
@@ -105,12 +111,15 @@ struct cpu {
 
     struct task *tasks;
     int32_t *picks;          /* [token * experts used], by expert */
+    int32_t *pairs;          /* likewise: each one's place among the routes */
     float *weights;          /* likewise */
-    float *gates, *values;   /* [token][neurons] */
+    float *gates, *values;   /* [token][neurons], or those of its experts */
+    float *expert_scores;    /* a predictor's, for the same */
     uint8_t *rounded_values; /* for the tasks to share out */
     uint8_t *wanted;         /* [neurons]: what is to be read from disk */
 
-    /* Decoding records. */
+    /* Decoding records, or inside experts. */
+    int32_t *listed;    /* [token][neurons]: for the tasks to share out */
     uint8_t *marks;     /* [token][neurons] */
     int *chosen_in_run; /* [token][neurons / RUN_NEURONS] */
     float *item_sums;   /* [token][MAX_FFN_ITEMS][sum_length] */
@@ -166,8 +175,6 @@ void scratch_lay_out(struct cpu *c, int batch, int threads, bool for_chat);
 void products_run(struct cpu *c, const struct product *products, int count);
 /* They have the same number of rows, and add to what is there, in their order. */
 void products_add(struct cpu *c, const struct product *products, int count);
-/* Only the listed rows of one product. */
-void products_run_listed(struct cpu *c, const struct product *p, const int32_t *rows, int count);
 
 /* linear.c */
 
@@ -203,6 +210,7 @@ struct ffn_job {
     struct selector selector;
     int layer, first;       /* it takes the neurons from `first` on */
     bool is_judged;         /* it is the layer's only FFN, whose neurons are marked and observed */
+    bool is_routed;         /* it is the layer's experts */
     const struct ffn *cold; /* as it is seen for the neurons on disk; NULL if none can be */
     int cold_first;         /* of those, unless they are experts */
     float *result;          /* [token][width] */
@@ -224,11 +232,36 @@ static inline float gated_up(const struct ffn *f, float up)
 
 /* experts.c */
 void experts_route(struct cpu *c, int layer);
+/* An expert's weights, wherever the job finds them. */
+struct slice experts_slice(const struct ffn_job *job, int expert);
 /* Makes a task of each expert that `c->ffn` routes to. */
 void experts_list(struct ffn_job *job);
 /* Call it while the operand is still the experts' input, once their own reads have arrived. */
 void experts_read_ahead(struct cpu *c, int layer);
 void experts_add_biases(const struct ffn_job *job);
+
+/* sparse_experts.c: the stages of experts whose neurons can be skipped. */
+
+/* Runs any predictor, and when decoding lists the neurons that each task is to compute. */
+void sparse_experts_choose(const struct ffn_job *job);
+/* Marks the values of one of a task's tokens, and zeroes those that are not to be added. */
+void sparse_experts_judge(const struct ffn_job *job, const struct task *t, int member);
+void sparse_experts_add_down(const struct ffn_job *job);
+
+/* item_sums.c: in decoding, the down rows of each token are summed in items. */
+struct item_sums {
+    const struct ffn_job *job;
+    int items; /* the most that a token has */
+    int counts[MAX_DECODE_TOKENS];
+    int starts[MAX_DECODE_TOKENS][MAX_FFN_ITEMS + 1]; /* neurons; the end, past the last item */
+};
+
+/* Cuts the neurons from the job's first to `neurons`, by `chosen_in_run`. */
+struct item_sums item_sums_cut(const struct ffn_job *job, int neurons);
+/* Zeroes an item's sum, and returns it. */
+float *item_sums_begin(const struct item_sums *s, int token, int item);
+/* Adds them up, into the job's result. */
+void item_sums_join(struct item_sums *s);
 
 /* tasks.c: every listed neuron is computed. */
 void tasks_list_dense(struct ffn_job *job);
@@ -239,6 +272,9 @@ void records_add_down(const struct ffn_job *job, float *result);
 
 /* records_decode.c: only the chosen neurons are computed. */
 void records_decode(const struct ffn_job *job);
+/* Marks a run of a token's neurons as chosen, to be audited or neither. Returns the chosen. */
+int records_choose_run(const struct ffn_job *job, int token, int run, const float *evidence,
+                       uint8_t *marks);
 
 /* One token's part in that. */
 struct record_pass {

@@ -124,10 +124,9 @@ static bool head(struct device *d, int first, int count, float *logits, struct e
                             (size_t)width, count);
     operand_set(c, c->normed, count, width);
     struct product p = operand_times(c, &c->model->head, logits);
-    if (step->head_rows)
-        products_run_listed(c, &p, step->head_rows, step->head_row_count);
-    else
-        products_run(c, &p, 1);
+    p.listed = step->head_rows;
+    p.listed_count = step->head_row_count;
+    products_run(c, &p, 1);
     return true;
 }
 

@@ -70,20 +70,29 @@ void experts_route(struct cpu *c, int layer)
     tokens_run(c, c->step->tokens, route_item, &(struct routing_work){c, layer});
 }
 
+static bool is_on_disk(const struct ffn_job *job, int expert)
+{
+    const struct cpu *c = job->cpu;
+    return job->cold && c->step->expert_tiers[job->layer * c->most.experts + expert] == TIER_DISK;
+}
+
+struct slice experts_slice(const struct ffn_job *job, int expert)
+{
+    return ffn_slice(is_on_disk(job, expert) ? job->cold : job->ffn, expert);
+}
+
 static struct task expert_task(const struct ffn_job *job, int expert, int first, int tokens)
 {
     const struct cpu *c = job->cpu;
     size_t size = (size_t)job->ffn->slice_neurons, rounded = rounded_bytes((int)size);
-    bool on_disk =
-        job->cold && c->step->expert_tiers[job->layer * c->most.experts + expert] == TIER_DISK;
-    return (struct task){.slice = ffn_slice(on_disk ? job->cold : job->ffn, expert),
+    return (struct task){.slice = experts_slice(job, expert),
                          .tokens = tokens,
                          .picks = c->picks + first,
                          .weights = c->weights + first,
                          .unit = expert,
-                         .on_disk = on_disk,
-                         .gates = float_rows(c->gates + first * size, size),
-                         .values = float_rows(c->values + first * size, size),
+                         .on_disk = is_on_disk(job, expert),
+                         .gates = {c->gates, size * sizeof(float), c->pairs + first},
+                         .values = {c->values, size * sizeof(float), c->pairs + first},
                          .rounded = {c->rounded_values + first * rounded, rounded, NULL}};
 }
 
@@ -129,6 +138,7 @@ void experts_list(struct ffn_job *job)
             continue;
         int place = next[routes[i].expert]++;
         c->picks[place] = i / e->used;
+        c->pairs[place] = i;
         c->weights[place] = routes[i].weight;
     }
     cold_fetch(job, c->wanted);

@@ -35,10 +35,11 @@ void ffn_select(struct cpu *c, int layer)
 {
     const struct layer *l = &c->model->layers[layer];
     struct selector s = step_selector(c->step, c->model, layer);
-    if (s.kind == SELECTOR_PREDICTOR)
-        predict(c, l, &s.predictor);
-    if (s.kind != SELECTOR_ROUTER)
+    if (!l->experts.count) {
+        if (s.kind == SELECTOR_PREDICTOR)
+            predict(c, l, &s.predictor);
         return;
+    }
     if (l->experts.router_norm.weight)
         use_own_norm(c, l, &l->experts.router_norm);
     experts_route(c, layer);
@@ -53,11 +54,14 @@ void ffn_run(struct cpu *c, int layer)
                           .layer = layer,
                           .first = l->experts.count ? 0 : c->ffn.first_neuron,
                           .is_judged = !l->experts.count,
+                          .is_routed = l->experts.count,
                           .result = c->result};
     use_input(c, c->ffn.input);
     cold_begin(&job);
     if (l->experts.count) {
         experts_list(&job);
+        if (layer_skips_in_experts(l))
+            sparse_experts_choose(&job);
         tasks_run(&job);
         experts_add_biases(&job);
     } else if (c->step->decoding && ffn_has_records(job.ffn)) {
@@ -101,14 +105,16 @@ static void compare_outputs(struct cpu *c, int layer)
     struct tally *t = &c->step->tallies[layer];
     struct selector s = step_selector(c->step, c->model, layer);
     int width = c->shape->width;
-    if (selector_skips(&s)) {
+    bool differs = !l->experts.count && selector_skips(&s);
+    if (step_predicts_in_experts(c->step, c->model, layer))
+        return; /* their dense result is not made */
+    if (differs) {
         complete(c, &l->ffn, c->side_result);
         norm_run(c, &l->ffn_post_norm, c->side_result, c->step->tokens, c->side_result);
     }
     for (int token = c->step->dense_tokens; token < c->step->tokens; token++) {
         size_t at = (size_t)token * width;
-        t->cosine_sum +=
-            selector_skips(&s) ? vector_cosine(c->result + at, c->side_result + at, width) : 1;
+        t->cosine_sum += differs ? vector_cosine(c->result + at, c->side_result + at, width) : 1;
         t->cosine_tokens++;
     }
 }

@@ -47,7 +47,7 @@ struct product operand_times(struct cpu *c, const struct linear *l, float *out)
     if (!l->matrix.data)
         return (struct product){0};
     return (struct product){*l, operand_for(c, l->matrix.type),
-                            float_rows(out, (size_t)l->matrix.rows), c->operand.tokens};
+                            float_rows(out, (size_t)l->matrix.rows), .tokens = c->operand.tokens};
 }
 
 void linear_run(struct cpu *c, const struct linear *l, float *out)

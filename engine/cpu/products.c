@@ -10,8 +10,7 @@ enum {
 /* Some rows of a product, on one thread. */
 struct piece {
     const struct product *product;
-    const int32_t *listed; /* if not NULL, `first` and `end` count places in this */
-    int first, end;
+    int first, end; /* places in its list, if it has one */
     bool adds;
     bool follows; /* the thread has read another piece just before, and so prefetched the start */
     const struct piece *next; /* what the thread will read after it, or NULL if that is not known */
@@ -22,7 +21,7 @@ static int row_number(const struct piece *p, int turn, bool two_streams)
 {
     int half = (p->end - p->first + 1) >> 1;
     int place = p->first + (two_streams ? (turn >> 1) + (turn & 1) * half : turn);
-    return p->listed ? p->listed[place] : place;
+    return p->product->listed ? p->product->listed[place] : place;
 }
 
 /* Past its end come the rows of the next piece. */
@@ -31,7 +30,7 @@ static void list_rows(const struct cpu *c, const struct piece *p, int turn, int 
 {
     const struct matrix *m = &p->product->linear.matrix;
     int here = MIN(count, p->end - p->first - turn);
-    if (p->listed || c->prefetching.two_streams) {
+    if (p->product->listed || c->prefetching.two_streams) {
         for (int i = 0; i < here; i++)
             rows[i] = matrix_row(m, row_number(p, turn + i, c->prefetching.two_streams));
     } else {
@@ -49,7 +48,7 @@ static void put_sums(const struct cpu *c, const struct piece *p, int turn, int c
                      float *out)
 {
     const float *bias = p->product->linear.bias;
-    bool in_order = !p->listed && !c->prefetching.two_streams && !bias;
+    bool in_order = !p->product->listed && !c->prefetching.two_streams && !bias;
     if (in_order && p->adds && count % MAX_LANES == 0) {
         c->kernels->accumulate(out + p->first + turn, sums, 1, count);
     } else if (in_order && !p->adds) {
@@ -129,7 +128,7 @@ static void run_piece(const struct cpu *c, const struct piece *p, int thread)
         space->inputs[t] = token_row(p->product->in, t);
         space->outs[t] = token_row(p->product->out, t);
     }
-    if (c->step->decoding || p->listed || p->product->tokens < PANEL_TOKENS)
+    if (c->step->decoding || p->product->listed || p->product->tokens < PANEL_TOKENS)
         dot_piece(c, p, space);
     else
         for (int first = p->first; first < p->end; first += PANEL_ROWS)
@@ -141,7 +140,6 @@ struct work {
     const struct cpu *cpu;
     const struct product *products;
     int count, runs, items;
-    const int32_t *listed;
 };
 
 static void run_work(struct work w, pool_task *task)
@@ -151,11 +149,16 @@ static void run_work(struct work w, pool_task *task)
     pool_run(w.cpu->pool, w.items, task, &w);
 }
 
+static int product_rows(const struct product *p)
+{
+    return p->listed ? p->listed_count : p->linear.matrix.rows;
+}
+
 static struct piece cut_piece(const struct product *p, int first_run, int end_run)
 {
     return (struct piece){.product = p,
                           .first = MAX(first_run, 0) * PANEL_ROWS,
-                          .end = MIN(end_run * PANEL_ROWS, p->linear.matrix.rows)};
+                          .end = MIN(end_run * PANEL_ROWS, product_rows(p))};
 }
 
 /* The products' rows lie end to end. */
@@ -180,8 +183,7 @@ void products_run(struct cpu *c, const struct product *products, int count)
 {
     int *firsts = c->first_runs;
     for (int i = 0; i < count; i++)
-        firsts[i + 1] =
-            firsts[i] + (int)divide_up((size_t)products[i].linear.matrix.rows, PANEL_ROWS);
+        firsts[i + 1] = firsts[i] + (int)divide_up((size_t)product_rows(&products[i]), PANEL_ROWS);
     run_work((struct work){c, products, count, .runs = firsts[count]}, apart_item);
 }
 
@@ -204,17 +206,4 @@ void products_add(struct cpu *c, const struct product *products, int count)
 {
     int runs = count ? (int)divide_up((size_t)products->linear.matrix.rows, PANEL_ROWS) : 0;
     run_work((struct work){c, products, count, .runs = runs}, adding_item);
-}
-
-static void listed_item(void *context, int item, int thread)
-{
-    const struct work *w = context;
-    struct piece p = {w->products, w->listed, tapered_start(item, w->items, w->runs),
-                      .end = tapered_start(item + 1, w->items, w->runs)};
-    run_piece(w->cpu, &p, thread);
-}
-
-void products_run_listed(struct cpu *c, const struct product *p, const int32_t *rows, int count)
-{
-    run_work((struct work){c, p, 1, .runs = count, .listed = rows}, listed_item);
 }

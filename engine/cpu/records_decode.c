@@ -1,9 +1,7 @@
 /* Decoding records, reading only the rows that are needed.
  *
- * First each token's neurons are chosen. They are then cut into items by their count alone, each
- * item makes a sum of its own, and the sums are added in order: so no result depends on the threads
- * or on the other tokens. One thread takes the same item of every token, and so finds the rows that
- * they share in its cache. */
+ * First each token's neurons are chosen, and then summed in items. One thread takes the same item
+ * of every token, and so finds the rows that they share in its cache. */
 #include "engine/base/random.h"
 #include "engine/cpu/cpu.h"
 #include "engine/device/verdict.h"
@@ -12,12 +10,11 @@ enum { CHOOSING_ITEMS_PER_THREAD = 2 };
 
 struct decoding {
     const struct ffn_job *job;
-    int tokens, runs, length;
-    int items;      /* of choosing; then the most that a token is summed in */
+    int tokens, runs;
+    int items;      /* of choosing */
     int first_item; /* of the wave that is being summed */
     struct record_pass passes[MAX_DECODE_TOKENS];
-    int item_counts[MAX_DECODE_TOKENS];
-    int starts[MAX_DECODE_TOKENS][MAX_FFN_ITEMS + 1]; /* neurons; the end, past the last item */
+    struct item_sums sums;
 };
 
 /* A bit for each neuron of a run that is to be audited, if it is not wanted. */
@@ -40,23 +37,23 @@ static uint32_t audit_bits(const struct ffn_job *job, int token, int first)
     }
 }
 
-static void choose_run(const struct record_pass *p, int token, int run)
+int records_choose_run(const struct ffn_job *job, int token, int run, const float *evidence,
+                       uint8_t *marks)
 {
-    const struct ffn_job *job = p->job;
-    uint8_t marks[RUN_NEURONS];
+    uint8_t own[RUN_NEURONS];
     int count = 0;
     for (int i = 0; i < RUN_NEURONS; i++) {
         bool wanted =
-            job->selector.watching || is_wanted(&job->selector, run + i, p->evidence[run + i]);
-        marks[i] = wanted * MARK_CHOSEN;
+            job->selector.watching || is_wanted(&job->selector, run + i, evidence[run + i]);
+        own[i] = wanted * MARK_CHOSEN;
         count += wanted;
     }
     for (uint32_t bits = count < RUN_NEURONS ? audit_bits(job, token, run) : 0; bits;
          bits &= bits - 1)
-        if (!marks[__builtin_ctz(bits)])
-            marks[__builtin_ctz(bits)] = MARK_AUDITED;
-    memcpy(p->marks + run, marks, sizeof marks);
-    p->chosen_in_run[run / RUN_NEURONS] = count;
+        if (!own[__builtin_ctz(bits)])
+            own[__builtin_ctz(bits)] = MARK_AUDITED;
+    memcpy(marks + run, own, sizeof own);
+    return count;
 }
 
 static void choose_item(void *context, int item, int thread)
@@ -74,32 +71,9 @@ static void choose_item(void *context, int item, int thread)
             c->kernels->activate(f->activation, f->activation_threshold,
                                  c->gates + (size_t)token * f->neurons + first, end - first);
         for (int run = first; run < end; run += RUN_NEURONS)
-            choose_run(p, token, run);
+            p->chosen_in_run[run / RUN_NEURONS] =
+                records_choose_run(job, token, run, p->evidence, p->marks);
     }
-}
-
-/* More work gets more items, but slowly, since each costs a sum. With one for every 128 of the root
- * of the weights, the sums' share of the work falls as the layer grows. */
-static void cut_items(struct decoding *d, int token)
-{
-    const struct ffn_job *job = d->job;
-    const int *counts = d->passes[token].chosen_in_run + job->first / RUN_NEURONS;
-    int chosen = 0;
-    for (int run = 0; run < d->runs; run++)
-        chosen += counts[run];
-    double weights = (double)chosen * job->cpu->shape->width;
-    int items = d->item_counts[token] = (int)MAX(MIN(sqrt(weights) / 128, MAX_FFN_ITEMS), 2);
-    for (int item = 0, run = 0, passed = 0; item <= MAX_FFN_ITEMS; item++) {
-        while (item < items && passed < tapered_start(item, items, chosen))
-            passed += counts[run++];
-        d->starts[token][item] = job->first + (item < items ? run : d->runs) * RUN_NEURONS;
-    }
-    d->items = MAX(d->items, items);
-}
-
-static float *item_sum(const struct decoding *d, int token, int item)
-{
-    return d->job->cpu->item_sums + ((size_t)token * MAX_FFN_ITEMS + item) * d->length;
 }
 
 static void sum_item(void *context, int in_wave, int thread)
@@ -107,45 +81,30 @@ static void sum_item(void *context, int in_wave, int thread)
     const struct decoding *d = context;
     int item = d->first_item + in_wave;
     for (int token = 0; token < d->tokens; token++)
-        if (item < d->item_counts[token])
-            records_sum(&d->passes[token], d->starts[token][item], d->starts[token][item + 1],
-                        &d->job->cpu->workspaces[thread],
-                        memset(item_sum(d, token, item), 0, d->length * sizeof(float)));
+        if (item < d->sums.counts[token])
+            records_sum(&d->passes[token], d->sums.starts[token][item],
+                        d->sums.starts[token][item + 1], &d->job->cpu->workspaces[thread],
+                        item_sums_begin(&d->sums, token, item));
 }
 
 static int item_end(const struct decoding *d, int item)
 {
     int end = 0;
     for (int token = 0; token < d->tokens; token++)
-        if (item < d->item_counts[token])
-            end = MAX(end, d->starts[token][item + 1]);
+        if (item < d->sums.counts[token])
+            end = MAX(end, d->sums.starts[token][item + 1]);
     return end;
 }
 
 /* Items are summed in waves, as their records arrive from disk. Those in RAM are the first wave. */
 static void sum_items(struct decoding *d)
 {
-    for (int end = 0; end < d->items; d->first_item = end) {
+    for (int end = 0; end < d->sums.items; d->first_item = end) {
         int arrived = cold_await(d->job, item_end(d, end));
-        while (end < d->items && item_end(d, end) <= arrived)
+        while (end < d->sums.items && item_end(d, end) <= arrived)
             end++;
         pool_run(d->job->cpu->pool, end - d->first_item, sum_item, d);
     }
-}
-
-/* Adds up one token's sums for one vector of groups, and puts its columns in order. */
-static void join_item(void *context, int item, int thread)
-{
-    (void)thread;
-    const struct decoding *d = context;
-    const struct cpu *c = d->job->cpu;
-    int count = c->kernels->lanes * GROUP_WEIGHTS, width = c->shape->width;
-    int token = item % d->tokens, first = item / d->tokens * count;
-    for (int i = 1; i < d->item_counts[token]; i++)
-        c->kernels->accumulate(item_sum(d, token, 0) + first, item_sum(d, token, i) + first, 1,
-                               count);
-    sum_put_in_order(c->kernels, d->job->ffn->down.matrix.type, item_sum(d, token, 0), first,
-                     MIN(first + count, width), d->job->result + (size_t)token * width);
 }
 
 static void compute_gates(const struct ffn_job *job)
@@ -197,7 +156,6 @@ void records_decode(const struct ffn_job *job)
     struct decoding d = {.job = job,
                          .tokens = c->step->tokens,
                          .runs = (f->neurons - job->first) / RUN_NEURONS,
-                         .length = sum_length(c->kernels, c->shape->width),
                          .items = CHOOSING_ITEMS_PER_THREAD * pool_threads(c->pool)};
     bool gates_first = f->gated && job->selector.kind != SELECTOR_PREDICTOR;
     for (int token = 0; token < d.tokens; token++)
@@ -213,11 +171,9 @@ void records_decode(const struct ffn_job *job)
     pool_run(c->pool, d.items, choose_item, &d);
     if (!chooses_from_records)
         fetch_marked(&d);
-    d.items = 0;
-    for (int token = 0; token < d.tokens; token++)
-        cut_items(&d, token);
+    d.sums = item_sums_cut(job, f->neurons);
     sum_items(&d);
-    pool_run(c->pool, d.length / (c->kernels->lanes * GROUP_WEIGHTS) * d.tokens, join_item, &d);
+    item_sums_join(&d.sums);
 
     for (int token = 0; c->step->marks && token < d.tokens; token++)
         memcpy(step_marks(c, token, job->layer) + job->first, d.passes[token].marks + job->first,

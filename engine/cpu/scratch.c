@@ -6,7 +6,8 @@ struct needs {
     size_t tasks, rounded_bytes; /* of one FFN; the second for one token */
     size_t queries, keys;        /* floats for one token, in `q` and in `k` */
     size_t values, gates, mix;   /* and in the buffers so named */
-    size_t record_neurons;
+    size_t record_neurons;       /* that one token may skip among */
+    size_t routed_neurons;       /* the same, in experts */
     bool parallel, shares, half_records;
 };
 
@@ -41,7 +42,9 @@ static struct needs find_needs(const struct cpu *c)
         n.shares |= l->ffn.neurons && l->experts.count;
         need_ffn(&n, &l->ffn, 0, c->slab_neurons);
         need_ffn(&n, &l->experts.ffn, l->experts.used, c->slab_neurons);
+        n.routed_neurons = MAX(n.routed_neurons, (size_t)(layer_marks(l) - layer_units(l)));
     }
+    n.record_neurons = MAX(n.record_neurons, n.routed_neurons);
     return n;
 }
 
@@ -81,10 +84,12 @@ static void lay_out_ffn(struct cpu *c, const struct needs *n, size_t tokens, boo
     c->scores = take_floats(c, MAX(choosing * x->units, tokens * x->experts));
     c->routes = take(c, tokens * x->experts_used, sizeof *c->routes);
     c->picks = take(c, tokens * x->experts_used, sizeof *c->picks);
+    c->pairs = take(c, tokens * x->experts_used, sizeof *c->pairs);
     c->weights = take_floats(c, tokens * x->experts_used);
     c->tasks = take(c, n->tasks, sizeof *c->tasks);
     c->gates = take_floats(c, tokens * x->neurons);
     c->values = take_floats(c, tokens * x->neurons);
+    c->expert_scores = take_floats(c, choosing * n->routed_neurons);
     c->rounded_values = take(c, tokens, n->rounded_bytes);
     c->wanted = take(c, (size_t)x->units, 1);
 }
@@ -93,6 +98,7 @@ static void lay_out_records(struct cpu *c, const struct needs *n, size_t tokens,
 {
     size_t sum = n->record_neurons ? round_up((size_t)c->shape->width, PANEL_WIDTH) : 0;
     size_t used_of_panel = offsetof(struct panel, offsets) + 4096; /* by bytes, in whole pages */
+    c->listed = take(c, MAX_DECODE_TOKENS * n->routed_neurons, sizeof *c->listed);
     c->marks = take(c, MAX_DECODE_TOKENS, n->record_neurons);
     c->chosen_in_run = take(c, MAX_DECODE_TOKENS * n->record_neurons / RUN_NEURONS, sizeof(int));
     c->item_sums = take_floats(c, (size_t)MAX_DECODE_TOKENS * MAX_FFN_ITEMS * sum);
@@ -128,6 +134,8 @@ void scratch_lay_out(struct cpu *c, int batch, int threads, bool for_chat)
         space->outs = take(c, tokens, sizeof *space->outs);
         space->factors = take_floats(c, 2 * tokens);
         space->neurons = take(c, n.record_neurons, sizeof *space->neurons);
+        space->rows = take(c, n.routed_neurons + 3 * ADD_ROWS, sizeof *space->rows);
+        space->amounts = take_floats(c, n.routed_neurons + 3 * ADD_ROWS);
     }
 }
 

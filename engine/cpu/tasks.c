@@ -38,8 +38,12 @@ static int add_products(struct cpu *c, const struct task *t, const struct slice 
     const struct linear *linears[] = {&s->gate, &s->up};
     for (int i = !s->gate.matrix.data; s->neurons && i < 2; i++) {
         struct product *p = &c->products[count++];
-        *p = (struct product){*linears[i], operand_for(c, linears[i]->matrix.type),
-                              i ? t->values : t->gates, t->tokens};
+        *p = (struct product){*linears[i],
+                              operand_for(c, linears[i]->matrix.type),
+                              i ? t->values : t->gates,
+                              t->tokens,
+                              t->listed,
+                              t->listed_count};
         p->in.picks = t->picks;
         p->out.base = (float *)p->out.base + (s->first - t->slice.first);
     }
@@ -84,7 +88,7 @@ static void run_gate_and_up(const struct ffn_job *job)
     products_run(c, c->products, count);
 }
 
-enum { DO_ACTIVATE = 1, DO_COMBINE = 2, DO_JUDGE = 4, DO_ROUND = 8 };
+enum { DO_ACTIVATE = 1, DO_COMBINE = 2, DO_JUDGE = 4, DO_ROUND = 8, DO_WEIGH = 16 };
 
 struct value_work {
     const struct ffn_job *job;
@@ -135,12 +139,15 @@ static void value_item(void *context, int item, int thread)
         float *gates = token_row(t->gates, i), *values = token_row(t->values, i);
         if (w->steps & DO_ACTIVATE)
             activate(c, f, gates, values, count);
-        if (w->steps & DO_COMBINE)
-            c->kernels->scale(values, f->gated ? gates : NULL, t->weights ? t->weights[i] : 1,
-                              count);
+        if (w->steps & DO_COMBINE && f->gated)
+            c->kernels->scale(values, gates, 1, count);
+        if (w->steps & DO_JUDGE && f->down_transposed)
+            sparse_experts_judge(job, t, i);
+        if (w->steps & DO_WEIGH && t->weights)
+            c->kernels->scale(values, NULL, t->weights[i], count);
         if (w->steps & DO_JUDGE && job->is_judged && i >= c->step->dense_tokens)
             apply_choice(job, &t->slice, i, gates, values);
-        if (!(w->steps & DO_ROUND) || f->down.matrix.type == WEIGHT_F16)
+        if (!(w->steps & DO_ROUND) || f->down.matrix.type == WEIGHT_F16 || f->down_transposed)
             continue;
         /* Down rows that are to share scales are brought to one length, which goes in here. */
         float scaled[MAX_SLAB_NEURONS];
@@ -164,6 +171,10 @@ static void run_down(const struct ffn_job *job, float *result)
 {
     struct cpu *c = job->cpu;
     size_t width = (size_t)c->shape->width;
+    if (job->ffn->down_transposed) {
+        sparse_experts_add_down(job);
+        return;
+    }
     memset(result, 0, c->step->tokens * width * sizeof *result);
     if (ffn_has_records(job->ffn)) {
         records_add_down(job, result);
@@ -174,7 +185,7 @@ static void run_down(const struct ffn_job *job, float *result)
         c->products[i] = (struct product){{.matrix = t->slice.down},
                                           t->slice.down.type == WEIGHT_F16 ? t->values : t->rounded,
                                           {result, width * sizeof *result, t->picks},
-                                          t->tokens};
+                                          .tokens = t->tokens};
     }
     products_add(c, c->products, job->task_count);
 }
@@ -183,11 +194,12 @@ void tasks_run(const struct ffn_job *job)
 {
     struct cpu *c = job->cpu;
     const struct step *step = c->step;
+    const struct layer *l = &c->model->layers[job->layer];
     size_t neurons = (size_t)job->ffn->neurons;
     run_gate_and_up(job);
-    if (job->cold && !job->is_judged && step->decoding)
+    if (job->cold && job->is_routed && step->decoding)
         experts_read_ahead(c, job->layer);
-    unsigned left = DO_ACTIVATE | DO_COMBINE | DO_JUDGE | DO_ROUND;
+    unsigned left = DO_ACTIVATE | DO_COMBINE | DO_JUDGE | DO_WEIGH | DO_ROUND;
     if (job->is_judged && !job->first && (step->observer || step->compare_outputs)) {
         run_values(job, DO_ACTIVATE);
         if (job->ffn->gated) {
@@ -199,6 +211,10 @@ void tasks_run(const struct ffn_job *job)
         if (step->compare_outputs && selector_skips(&job->selector))
             run_down(job, c->side_result);
         left = DO_JUDGE | DO_ROUND;
+    } else if (job->is_routed && step->observer && layer_has_relu_experts(l)) {
+        run_values(job, DO_ACTIVATE | DO_COMBINE);
+        observe(c, TAP_NEURONS, job->layer, c->values, (size_t)layer_offered_neurons(l));
+        left = DO_JUDGE | DO_WEIGH | DO_ROUND;
     }
     run_values(job, left);
     run_down(job, job->result);

@@ -17,7 +17,7 @@ enum tap {
     TAP_FFN_INPUT,   /* what gate and up read, those of layer_divisible(): width */
     TAP_GATE,        /* gated layers without experts: activation(gate), neurons */
     TAP_UP,          /* the same layers: up, as the gate multiplies it, neurons */
-    TAP_NEURONS,     /* layers without experts: every value before any choice, neurons */
+    TAP_NEURONS,     /* those, and ReLU experts: values before any choice, layer_offered_neurons */
     TAP_FFN_OUTPUT,  /* `ffn + experts` after its norm, before `branch_scale`: width */
     TAP_HEAD_INPUT,  /* what the head reads: width; `layer` is the layer count */
 };
@@ -69,7 +69,7 @@ struct step {
     int head_row_count;
 
     /* These are written by the time `head` or `store` returns. */
-    uint8_t *marks; /* [token][layers][extremes.units], zeroed first; not for experts. Or NULL */
+    uint8_t *marks; /* [token][layers][extremes.units], zeroed first; only neurons'. Or NULL */
     struct route *routes; /* [token][layers][extremes.experts_used], by rising expert */
     struct tally
         *tallies; /* [layers], of which a device adds only to the last few fields. Or NULL */
@@ -80,6 +80,14 @@ static inline struct selector step_selector(const struct step *step, const struc
 {
     bool applies = step->selectors && step->dense_tokens < step->tokens;
     return selector_for_layer(applies ? &step->selectors[layer] : NULL, &model->layers[layer]);
+}
+
+/* Only the CPU does that, so it must then get every expert that it would get when decoding. */
+static inline bool step_predicts_in_experts(const struct step *step, const struct model *model,
+                                            int layer)
+{
+    return model->layers[layer].experts.count &&
+           step_selector(step, model, layer).kind == SELECTOR_PREDICTOR;
 }
 
 struct device;

@@ -17,8 +17,9 @@ static size_t blob_bytes(const struct ffn *f, int neurons)
 {
     const struct matrix *down = &f->down.matrix;
     size_t inward = (f->gated ? row_of(&f->gate) : 0) + row_of(&f->up);
-    return round_up(inward * neurons + row_bytes(down->type, neurons) * down->rows,
-                    SLICE_ALIGNMENT);
+    size_t outward = f->down_transposed ? row_of(&f->down) * neurons
+                                        : row_bytes(down->type, neurons) * down->rows;
+    return round_up(inward * neurons + outward, SLICE_ALIGNMENT);
 }
 
 size_t ffn_stored_bytes(const struct ffn *f, int neurons)
@@ -57,8 +58,19 @@ struct slice ffn_slice_at(const struct ffn *f, int index, const uint8_t *blob)
     if (f->gated)
         s.gate = take_neurons(&f->gate, &s, &blob);
     s.up = take_neurons(&f->up, &s, &blob);
-    s.down = take_rows(f->down.matrix.type, f->down.matrix.rows, s.neurons, &blob);
+    const struct matrix *down = &f->down.matrix;
+    s.down = f->down_transposed ? take_rows(down->type, s.neurons, down->width, &blob)
+                                : take_rows(down->type, down->rows, s.neurons, &blob);
     return s;
+}
+
+double layer_read_bytes(const struct layer *l, double gate, double up, double down)
+{
+    const struct ffn *f = layer_divisible(l);
+    double first = gate * (double)matrix_bytes(&f->gate.matrix) +
+                   up * (double)matrix_bytes(&f->up.matrix) +
+                   down * (double)matrix_bytes(&f->down.matrix);
+    return f->slice_neurons ? first * layer_offered_neurons(l) / f->slice_neurons : first;
 }
 
 int kv_tiles(const struct attention *a, struct state_size size)
@@ -98,8 +110,8 @@ struct extremes model_extremes(const struct model *m)
     for (const struct layer *l = m->layers; l < m->layers + m->shape.layers; l++) {
         const struct attention *a = &l->mixer.attention;
         const struct experts *e = &l->experts;
-        x.units = MAX(x.units, layer_units(l));
-        x.neurons = MAX(x.neurons, MAX(l->ffn.neurons, e->used * e->ffn.slice_neurons));
+        x.units = MAX(x.units, layer_marks(l));
+        x.neurons = MAX(x.neurons, MAX(l->ffn.neurons, layer_offered_neurons(l)));
         x.experts = MAX(x.experts, e->count);
         x.experts_used = MAX(x.experts_used, e->used);
         x.heads = MAX(x.heads, a->heads);

@@ -102,6 +102,8 @@ static inline bool activation_is_sparse(enum activation activation)
  * Matrices keep the source's values and order, cut into slices of `slice_neurons`; the last may be
  * shorter. A slice is one aligned blob: its gate rows, its up rows, then its columns of down as a
  * matrix [width][its neurons]. The three here are the first slice's: ffn_slice() gives the others.
+ * ReLU experts may have down transposed instead, [its neurons][width], so that each is a run of
+ * neurons that can be skipped, and still moves as one blob.
  *
  * Records let one neuron be skipped. Row n of each matrix is neuron n, hottest first, so down is
  * transposed. A neuron's up and down rows lie together; its gate row lies before them if the
@@ -111,7 +113,8 @@ struct ffn {
     int slice_neurons; /* a multiple of 32, at most `neurons`; 0 for records */
     enum activation activation;
     float activation_threshold;
-    bool gated; /* a neuron is activation(gate) * up; otherwise activation(up) */
+    bool gated;           /* a neuron is activation(gate) * up; otherwise activation(up) */
+    bool down_transposed; /* in its slices */
 
     struct norm norm;      /* on the residual, to make the input; always present */
     struct norm post_norm; /* on its result alone, before it meets the layer's other FFN */
@@ -207,6 +210,32 @@ static inline const struct ffn *layer_divisible(const struct layer *l)
 static inline int layer_units(const struct layer *l)
 {
     return l->experts.count ? l->experts.count : l->ffn.neurons;
+}
+
+/* The neurons of layer_divisible() that are on offer to one token: of a mixture, those of its
+ * routed experts, in the order of its routes. */
+static inline int layer_offered_neurons(const struct layer *l)
+{
+    return l->experts.count ? l->experts.used * l->experts.ffn.slice_neurons : l->ffn.neurons;
+}
+
+static inline bool layer_has_relu_experts(const struct layer *l)
+{
+    return l->experts.count && activation_is_sparse(l->experts.ffn.activation);
+}
+
+static inline bool layer_skips_in_experts(const struct layer *l)
+{
+    return l->experts.ffn.down_transposed;
+}
+
+/* What a token reads, if it reads these shares of the gate, up and down weights on offer. */
+double layer_read_bytes(const struct layer *l, double gate, double up, double down);
+
+/* A token's marks in a layer: its units', and then those of neurons that experts may skip. */
+static inline int layer_marks(const struct layer *l)
+{
+    return layer_units(l) + (layer_skips_in_experts(l) ? layer_offered_neurons(l) : 0);
 }
 
 /* A sequence's state in one layer. Attention's is its KV cache: [kv_head][kv_tiles()], in which

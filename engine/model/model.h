@@ -45,7 +45,7 @@ struct model {
 
 /* The most that any layer has of each thing. Buffers, and rows of marks, are sized by these. */
 struct extremes {
-    int units;                 /* see layer_units */
+    int units;                 /* see layer_marks */
     int neurons;               /* that one token can use in a dense FFN, or in its experts */
     int experts, experts_used; /* 0 unless it is a mixture */
     int heads, head_dim;       /* of attention */

@@ -12,6 +12,8 @@ const char *selector_name(enum selector_kind kind)
 struct selector selector_for_layer(const struct selector *asked, const struct layer *l)
 {
     struct selector s = asked ? *asked : (struct selector){0};
+    if (layer_skips_in_experts(l)) /* their zeros are never added */
+        return s.kind == SELECTOR_PREDICTOR ? s : (struct selector){.kind = SELECTOR_UP};
     if (l->experts.count)
         s = (struct selector){.kind = SELECTOR_ROUTER};
     else if (s.kind == SELECTOR_ROUTER || (s.kind == SELECTOR_GATE && !l->ffn.gated))
@@ -27,7 +29,9 @@ struct selector selector_for_layer(const struct selector *asked, const struct la
 
 bool selector_is_exact(const struct selector *s, const struct layer *l)
 {
-    if (s->kind == SELECTOR_DENSE || s->watching || l->experts.count)
+    if (l->experts.count)
+        return selector_for_layer(s, l).kind != SELECTOR_PREDICTOR;
+    if (s->kind == SELECTOR_DENSE || s->watching)
         return true;
     if (s->kind == SELECTOR_GATE)
         return s->threshold <= 0;

@@ -10,12 +10,13 @@ enum selector_kind {
     SELECTOR_PREDICTOR, /* chosen if its predicted score >= threshold */
     SELECTOR_GATE,      /* chosen if |activation(gate)| * gate_weight > threshold */
     SELECTOR_UP,        /* every value is computed; chosen if size > down_threshold */
-    SELECTOR_ROUTER,    /* a layer with experts always uses this, whatever is asked */
+    SELECTOR_ROUTER,    /* experts that are read whole always use this, whatever is asked */
 };
 
 enum { MAX_PREDICTOR_RANK = 8192 };
 
-/* scores = score . f(project . input), each with its bias. */
+/* scores = score . f(project . input), each with its bias. Experts share the projection, and only
+ * the routed ones are scored. It serves the CPU's: a GPU computes its own experts as `up` does. */
 struct predictor {
     struct linear project; /* [rank][width]; the rank is a multiple of 32 */
     struct linear score;   /* [neurons][rank] */

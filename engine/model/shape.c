@@ -122,14 +122,16 @@ static bool check_experts(const struct experts *e, const char *path, struct erro
     return check_limits(limits, COUNT_OF(limits), path, err) && check_ffn(&e->ffn, path, err) &&
            check_scales(&e->scale, 1, path, err) &&
            check_kind(e->routing <= ROUTING_SIGMOID &&
-                          e->ffn.neurons == e->count * e->ffn.slice_neurons,
+                          e->ffn.neurons == e->count * e->ffn.slice_neurons &&
+                          (!e->ffn.down_transposed || activation_is_sparse(e->ffn.activation)),
                       path, err);
 }
 
 bool layer_check(const struct layer *l, const char *path, struct error *err)
 {
     const struct experts *e = &l->experts;
-    bool has_experts = e->count || e->used || e->ffn.neurons || e->ffn.slice_neurons;
+    bool has_experts =
+        e->count || e->used || e->ffn.neurons || e->ffn.slice_neurons || e->ffn.down_transposed;
     bool has_ffn = l->ffn.neurons || l->ffn.slice_neurons, mixes = l->mixer.kind != MIXER_NONE;
     const float scales[] = {l->branch_scale, fabsf(l->output_scale)};
     return check_mixer(&l->mixer, path, err) && (!has_ffn || check_ffn(&l->ffn, path, err)) &&

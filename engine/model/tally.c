@@ -18,17 +18,26 @@ uint64_t marks_count(const uint8_t *marks, int count, unsigned bits)
     return total;
 }
 
+/* Experts on a GPU are not scored. */
+static uint64_t predictor_bytes(const struct tally *t, const struct layer *l,
+                                const struct predictor *p)
+{
+    uint64_t scored = l->experts.count
+                          ? (t->chosen_units - t->gpu_chosen) * l->experts.ffn.slice_neurons
+                          : t->offered;
+    return (scored ? matrix_bytes(&p->project.matrix) : 0) +
+           scored * row_bytes(p->score.matrix.type, p->score.matrix.width);
+}
+
 static uint64_t bytes_read(const struct tally *t, const struct layer *l, const struct selector *s,
                            bool audits_read)
 {
     const struct ffn *f = layer_divisible(l);
-    if (l->experts.count)
+    if (s->kind == SELECTOR_ROUTER)
         return t->chosen * ffn_stored_bytes(f, f->slice_neurons);
     bool predicts = s->kind == SELECTOR_PREDICTOR;
-    uint64_t bytes = predicts ? matrix_bytes(&s->predictor.project.matrix) +
-                                    matrix_bytes(&s->predictor.score.matrix)
-                              : 0;
-    if (!ffn_has_records(f))
+    uint64_t bytes = predicts ? predictor_bytes(t, l, &s->predictor) : 0;
+    if (f->slice_neurons && !f->down_transposed)
         return bytes + ffn_stored_bytes(f, f->neurons);
     int width = f->up.matrix.width;
     uint64_t computed = t->offered - t->unseen + (audits_read ? t->audited : 0);
@@ -42,8 +51,16 @@ struct tally tally_marks(const uint8_t *marks, const struct layer *l, const stru
                          bool audits_read)
 {
     int units = layer_units(l);
-    struct tally t = {.tokens = 1, .offered = (uint64_t)units};
-    t.chosen = marks_count(marks, units, MARK_CHOSEN);
+    struct tally t = {.tokens = 1};
+    t.chosen = t.chosen_units = marks_count(marks, units, MARK_CHOSEN);
+    t.gpu_chosen = marks_count(marks, l->experts.count, MARK_CHOSEN | MARK_IN_VRAM);
+    t.disk_chosen = marks_count(marks, l->experts.count, MARK_CHOSEN | MARK_ON_DISK);
+    if (layer_skips_in_experts(l)) {
+        marks += units;
+        units = layer_offered_neurons(l);
+        t.chosen = marks_count(marks, units, MARK_CHOSEN);
+    }
+    t.offered = (uint64_t)units;
     t.hits = marks_count(marks, units, MARK_ADDED | MARK_FIRED);
     t.added = t.chosen;
     if (s->watching) {
@@ -73,6 +90,7 @@ void tally_add(struct tally *sum, const struct tally *part)
     sum->audited_fired += part->audited_fired;
     sum->watched += part->watched;
     sum->watched_hits += part->watched_hits;
+    sum->chosen_units += part->chosen_units;
     sum->gpu_chosen += part->gpu_chosen;
     sum->disk_chosen += part->disk_chosen;
     sum->moves += part->moves;

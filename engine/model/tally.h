@@ -16,7 +16,8 @@ enum {
     MARK_USED = MARK_CHOSEN | MARK_COMPUTED | MARK_ADDED,
 };
 
-/* Counts of (token, unit) pairs in one layer. */
+/* Counts of (token, unit) pairs in one layer. Where experts skip neurons, most count the neurons of
+ * the routed experts instead. */
 struct tally {
     uint64_t tokens;
     uint64_t offered;       /* all of them */
@@ -29,7 +30,8 @@ struct tally {
     uint64_t audited_fired; /* audited, and fired */
     uint64_t watched;       /* a selector that is watching would have added them */
     uint64_t watched_hits;  /* the same, and fired */
-    uint64_t gpu_chosen;    /* the part of `chosen` that a GPU computed */
+    uint64_t chosen_units;  /* as `chosen`, but of a mixture always experts */
+    uint64_t gpu_chosen;    /* the part of those that a GPU computed */
     uint64_t disk_chosen;   /* and the part that had its home on disk */
     uint64_t bytes;         /* of FFN and predictor weights that decoding reads, audits included */
 
@@ -43,7 +45,7 @@ struct tally {
     uint64_t cosine_tokens;
 };
 
-/* The tally of one token's `marks` [layer_units()], but for where they were computed. `s` is from
+/* The tally of one token's `marks` [layer_marks()], but for where a dense layer's lie. `s` is from
  * selector_for_layer(). A batch audits every neuron, which decoding would not read, so it leaves
  * `audits_read` false. */
 struct tally tally_marks(const uint8_t *marks, const struct layer *l, const struct selector *s,

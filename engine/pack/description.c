@@ -59,6 +59,7 @@ static const struct field layer_fields[] = {
     FIELD(layer, experts.renormalized),
     FIELD(layer, experts.scale),
     FFN_FIELDS(experts.ffn),
+    FIELD(layer, experts.ffn.down_transposed),
     FIELD(layer, parallel),
     FIELD(layer, branch_scale),
     FIELD(layer, output_scale),

@@ -18,11 +18,17 @@ struct outliner {
     uint64_t end;
 };
 
+bool layout_transposes(const struct layer *l, enum part part)
+{
+    return part == PART_DOWN ? ffn_has_records(&l->ffn)
+                             : part == PART_EXPERT_DOWN && layer_skips_in_experts(l);
+}
+
 struct view layout_view(const struct source *s, const struct layer *l, int layer, enum part part,
                         int expert)
 {
     struct view v = source_part(s, layer, part)->pieces[expert];
-    return part == PART_DOWN && ffn_has_records(&l->ffn) ? view_transposed(v) : v;
+    return layout_transposes(l, part) ? view_transposed(v) : v;
 }
 
 static enum weight_type type_for_floats(enum precision precision, enum part part)
@@ -49,7 +55,7 @@ static enum weight_type choose_type(const struct outliner *o, enum part part)
 {
     const struct bound_part *bound = source_part(o->source, o->layer, part);
     int finest = 0; /* experts share one type, whatever theirs were */
-    bool may_import = part != PART_DOWN || !ffn_has_records(&o->model->layers[o->layer].ffn);
+    bool may_import = !layout_transposes(&o->model->layers[o->layer], part);
     for (int i = 1; i < bound->piece_count; i++) {
         may_import &= bound->pieces[i].type == bound->pieces[0].type;
         if (tensor_formats[bound->pieces[i].type].bits >
@@ -143,8 +149,10 @@ static void outline_layer(struct outliner *o, enum ffn_form form)
 {
     struct layer *l = &o->model->layers[o->layer];
     *l = o->source->info.layers[o->layer];
-    if (form == FORM_RECORDS && !l->experts.count && o->layer < o->model->shape.layers)
-        l->ffn.slice_neurons = 0;
+    if (form == FORM_RECORDS && o->layer < o->model->shape.layers) {
+        l->ffn.slice_neurons = l->experts.count ? l->ffn.slice_neurons : 0;
+        l->experts.ffn.down_transposed = layer_has_relu_experts(l);
+    }
     for (enum part part = part_first(o->layer); part < PART_FIRST_OF_NEURONS; part++)
         if (source_part(o->source, o->layer, part)->pieces && !part_is_floats(part))
             outline_rows(o, part, part);

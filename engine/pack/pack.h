@@ -5,8 +5,8 @@
 #include "engine/base/progress.h"
 #include "engine/import/source.h"
 
-/* The form of a pack's dense FFNs: see struct ffn. Experts, and a dense FFN beside them, are
- * matrices in both. */
+/* The form of a pack's FFNs: see struct ffn. With records, ReLU experts have down transposed. Other
+ * experts, and a dense FFN beside any, are plain matrices in both. */
 enum ffn_form { FORM_MATRICES, FORM_RECORDS };
 
 /* What a profile knows of one layer. Any pointer may be NULL. */
@@ -17,8 +17,8 @@ struct pack_layer {
     const float *attention_importance; /* [width], for all that reads the mixer's input */
     const float *output_importance;    /* for the mixer's output matrix, and as wide */
     const float *ffn_importance;       /* [width], for gate and up, the experts' too */
-    const float *down_importance;      /* records, [width]: a down row runs along the residual */
-    const float *neuron_importance;    /* matrices, [neurons]: for a dense FFN's down */
+    const float *down_importance;   /* [width]: for transposed rows, which run along the residual */
+    const float *neuron_importance; /* matrices, [neurons]: for a dense FFN's down */
 };
 
 /* Records with no order keep the source's, unless it has activation counts to sort them by. */

@@ -158,9 +158,12 @@ static bool is_same_place(const struct matrix *a, const struct matrix *b)
 static bool open_slices(const struct archive *a, struct entry_name name, int width,
                         const struct ffn *f, struct error *err)
 {
+    const struct matrix *down = &f->down.matrix;
     if ((f->gated && !has_size(&f->gate.matrix, f->slice_neurons, width)) ||
         !has_size(&f->up.matrix, f->slice_neurons, width) ||
-        !has_size(&f->down.matrix, width, f->slice_neurons))
+        !(f->down_transposed
+              ? has_size(down, f->slice_neurons, width) && !weight_type_is_imported(down->type)
+              : has_size(down, width, f->slice_neurons)))
         return fail_unsound(a, err);
     const uint8_t *blob = archive_blob(a, name.text, ffn_stored_bytes(f, f->neurons), err);
     if (!blob)
@@ -168,8 +171,7 @@ static bool open_slices(const struct archive *a, struct entry_name name, int wid
     struct slice first = ffn_slice_at(f, 0, blob);
     return ((uintptr_t)blob % SLICE_ALIGNMENT == 0 &&
             is_same_place(&first.gate.matrix, &f->gate.matrix) &&
-            is_same_place(&first.up.matrix, &f->up.matrix) &&
-            is_same_place(&first.down, &f->down.matrix)) ||
+            is_same_place(&first.up.matrix, &f->up.matrix) && is_same_place(&first.down, down)) ||
            fail_unsound(a, err);
 }
 

@@ -95,6 +95,8 @@ static const int32_t *places_for(const struct packer *p, enum part part)
 
 static const float *importance_for(const struct packer *p, enum part part)
 {
+    if (layout_transposes(p->layer, part))
+        return p->known.down_importance;
     switch (part) {
     case PART_EMBEDDING:
         return p->source->blueprint.tied_head ? p->settings->head_importance : NULL;
@@ -116,8 +118,7 @@ static const float *importance_for(const struct packer *p, enum part part)
     case PART_EXPERT_UP:
         return p->known.ffn_importance;
     case PART_DOWN:
-        return ffn_has_records(&p->layer->ffn) ? p->known.down_importance
-                                               : p->known.neuron_importance;
+        return p->known.neuron_importance;
     default:
         return NULL;
     }
@@ -221,7 +222,8 @@ static void add_slice(struct packer *p, const struct ffn *f, enum part gate, int
         c->end = first + s.neurons;
     }
     struct conversion *down = add_conversion(p, gate + 2, expert, &s.down, s.down.data);
-    down->source = view_of_columns(down->source, first, s.neurons);
+    if (!f->down_transposed)
+        down->source = view_of_columns(down->source, first, s.neurons);
     if (down->importance)
         down->importance += first;
     size_t used = s.down.data + matrix_bytes(&s.down) - blob;

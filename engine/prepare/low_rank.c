@@ -9,8 +9,8 @@ enum { BLOCK_ROWS = 1024 }; /* of the matrix, held as floats at one time */
 
 struct workspace {
     const struct algebra *algebra;
-    const struct linear *linear;
-    int width;
+    const struct linear *slices;
+    int width, outputs;
     struct floats mean;   /* [1][width] */
     struct floats factor; /* L */
     struct floats gram;   /* of the rows of W L */
@@ -56,17 +56,18 @@ static bool factor_covariance(struct workspace *w, struct floats inputs, struct 
 
 static struct floats decode_block(const struct workspace *w, int first)
 {
-    const struct matrix *m = &w->linear->matrix;
-    struct floats block = floats_rows(w->block, 0, MIN(BLOCK_ROWS, m->rows - first));
-    floats_decode(block, m, first);
+    struct floats block = floats_rows(w->block, 0, MIN(BLOCK_ROWS, w->outputs - first));
+    for (int row = 0, size = w->slices->matrix.rows; row < block.rows; row++)
+        floats_decode(floats_rows(block, row, 1), &w->slices[(first + row) / size].matrix,
+                      (first + row) % size);
     return block;
 }
 
 static void whiten_outputs(const struct workspace *w, const float *weights, struct low_rank *out)
 {
-    int outputs = w->linear->matrix.rows;
+    int outputs = w->outputs;
     struct floats means = {out->means, 1, outputs, outputs};
-    floats_fill(means, w->linear->bias);
+    floats_fill(means, w->slices->bias);
     for (int first = 0; first < outputs; first += BLOCK_ROWS) {
         struct floats block = decode_block(w, first);
         algebra_add_products(w->algebra, w->mean, block, floats_columns(means, first, block.rows));
@@ -116,10 +117,11 @@ static void split_matrix(const struct workspace *w, struct low_rank *out)
     }
 }
 
-bool low_rank_fit(struct low_rank *out, const struct algebra *a, const struct linear *linear,
-                  const float *weights, struct floats inputs, int rank, struct error *err)
+bool low_rank_fit(struct low_rank *out, const struct algebra *a, const struct linear *slices,
+                  int slice_count, const float *weights, struct floats inputs, int rank,
+                  struct error *err)
 {
-    int width = linear->matrix.width, outputs = linear->matrix.rows;
+    int width = slices->matrix.width, outputs = slice_count * slices->matrix.rows;
     *out = (struct low_rank){
         .project = floats_new(rank, width),
         .project_bias = calloc(rank, sizeof(float)),
@@ -135,8 +137,9 @@ bool low_rank_fit(struct low_rank *out, const struct algebra *a, const struct li
     }
     struct workspace w = {
         .algebra = a,
-        .linear = linear,
+        .slices = slices,
         .width = width,
+        .outputs = outputs,
         .mean = floats_rows(room, 0, 1),
         .factor = floats_rows(room, 1, width),
         .gram = floats_rows(room, 1 + width, width),

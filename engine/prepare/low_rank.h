@@ -19,11 +19,13 @@ struct low_rank {
     float *variances;      /* [outputs] */
 };
 
-/* Fits to `inputs` [token][width], which it overwrites. Each output counts by its `weights`
+/* The matrix is `slices` of equal size, end to end, and the first has all the biases.
+ * Fits to `inputs` [token][width], which it overwrites. Each output counts by its `weights`
  * [outputs] after being scaled to unit variance; NULL counts all alike. `rank` is at most the
  * width. `out` needs low_rank_close() whatever happens. */
-bool low_rank_fit(struct low_rank *out, const struct algebra *a, const struct linear *linear,
-                  const float *weights, struct floats inputs, int rank, struct error *err);
+bool low_rank_fit(struct low_rank *out, const struct algebra *a, const struct linear *slices,
+                  int slice_count, const float *weights, struct floats inputs, int rank,
+                  struct error *err);
 void low_rank_close(struct low_rank *f);
 
 /* The deviation of the part of an output that the first `rank` directions miss. Never 0. */

@@ -34,7 +34,7 @@ struct fitter {
     /* Of the layer in hand. */
     struct floats inputs, held_back; /* [token][width]; the second is the end of the first */
     struct evidence evidence;
-    struct floats scores; /* [neuron][held-back token] */
+    struct floats scores; /* as the evidence's sizes lie */
     float *per_neuron;    /* scratch */
 };
 
@@ -42,7 +42,8 @@ bool predictors_wanted(const struct model *model, enum selector_kind selector)
 {
     bool wanted = selector == SELECTOR_PREDICTOR;
     for (const struct layer *l = model->layers; l < model->layers + model->shape.layers; l++)
-        wanted |= selector == SELECTOR_DENSE && activation_is_sparse(l->ffn.activation);
+        wanted |=
+            selector == SELECTOR_DENSE && activation_is_sparse(layer_divisible(l)->activation);
     return wanted;
 }
 
@@ -51,72 +52,68 @@ static bool reads_residual(const struct model *m, int layer)
     return m->predictors && m->predictors[layer].reads_residual;
 }
 
-static void see_sizes(const struct fitter *f, const struct sighting *s, int first)
+/* A token's number among those that are held back; negative for the others. */
+static int held_token(const struct fitter *f, int token)
 {
-    const struct ffn *ffn = &f->model->layers[s->layer].ffn;
-    for (int n = 0; n < ffn->neurons; n++)
-        for (int t = 0; t < s->tokens; t++)
-            floats_row(f->evidence.sizes, n)[first + t] =
-                fabsf(s->values[t * s->stride + n]) * ffn->down_norm[n];
+    return token - (f->inputs.rows - f->held_back.rows);
 }
 
 static void see(void *context, const struct sighting *s)
 {
-    const struct fitter *f = context;
-    int width = f->inputs.width, held = s->first - (f->inputs.rows - f->held_back.rows);
-    if (s->tap == TAP_NEURONS && held >= 0)
-        see_sizes(f, s, held);
-    if (s->tap != TAP_FFN_INPUT && s->tap != TAP_FFN_OUTPUT)
-        return;
-    for (int t = 0; t < s->tokens; t++) {
-        const float *values = s->values + t * s->stride;
-        if (s->tap == TAP_FFN_OUTPUT && held >= 0)
-            f->evidence.output_weights[held + t] =
-                (float)(1 / (vector_square(values, width) + 1e-20));
-        /* The residual that the FFN met is worked out later, from what the FFN added to it. */
-        if (s->tap == (reads_residual(f->model, s->layer) ? TAP_FFN_OUTPUT : TAP_FFN_INPUT)) {
-            if (reads_residual(f->model, s->layer) && f->model->layers[s->layer].parallel)
-                values = s->layer_input + (size_t)t * width;
-            floats_fill(floats_rows(f->inputs, s->first + t, 1), values);
-        }
-    }
+    struct fitter *f = context;
+    const struct layer *l = &f->model->layers[s->layer];
+    if (held_token(f, s->first) >= 0)
+        evidence_see(&f->evidence, l, s, held_token(f, s->first));
+    /* The residual that the FFN met is worked out later, from what the FFN added to it. */
+    bool of_residual = reads_residual(f->model, s->layer);
+    for (int t = 0; s->tap == (of_residual ? TAP_FFN_OUTPUT : TAP_FFN_INPUT) && t < s->tokens; t++)
+        floats_fill(floats_rows(f->inputs, s->first + t, 1),
+                    of_residual && l->parallel ? s->layer_input + (size_t)t * f->inputs.width
+                                               : s->values + t * s->stride);
+}
+
+static void see_routes(void *context, int layer, int token, int position,
+                       const struct route *routes)
+{
+    (void)position;
+    struct fitter *f = context;
+    if (held_token(f, token) >= 0)
+        evidence_route(&f->evidence, &f->model->layers[layer], held_token(f, token), routes);
 }
 
 static void complete_evidence(struct fitter *f, int layer, const float *residual)
 {
-    int width = f->inputs.width;
-    bool subtract = reads_residual(f->model, layer) && !f->model->layers[layer].parallel;
-    residual += (size_t)(f->inputs.rows - f->held_back.rows) * width;
-    f->scores.rows = f->evidence.sizes.rows = f->model->layers[layer].ffn.neurons;
+    const struct layer *l = &f->model->layers[layer];
+    size_t width = f->inputs.width;
+    residual += (f->inputs.rows - f->held_back.rows) * width;
+    bool subtract = reads_residual(f->model, layer) && !l->parallel;
+    for (size_t i = 0; subtract && i < f->held_back.rows * width; i++)
+        f->held_back.data[i] = residual[i] - f->held_back.data[i];
     f->evidence.firing_level = f->profile->layers[layer].summary.firing_level;
-    for (int t = 0; t < f->held_back.rows; t++, residual += width) {
-        bool lead = t % f->samples[1].length < LEAD_TOKENS;
-        f->evidence.residual_weights[t] =
-            lead ? 0 : (float)(1 / (vector_square(residual, width) + 1e-20));
-        for (int i = 0; i < width && subtract; i++)
-            floats_row(f->held_back, t)[i] = residual[i] - floats_row(f->held_back, t)[i];
-    }
+    evidence_finish(&f->evidence, l, f->held_back, residual);
+    const struct floats *sizes = &f->evidence.sizes;
+    f->scores = (struct floats){f->scores.data, sizes->rows, sizes->width, sizes->stride};
 }
 
 /* Scores the held-back tokens with the predictor as it is stored, and measures the result. */
 static bool measure(const struct fitter *f, const struct predictor *p, struct tradeoff *tradeoff,
                     struct error *err)
 {
-    int rank = p->project.matrix.rows, tokens = f->held_back.rows;
-    struct floats project = floats_new(rank, f->held_back.width), hidden = floats_new(tokens, rank);
-    struct floats score = floats_new(f->scores.rows, rank);
+    const struct evidence *e = &f->evidence;
+    int rank = p->project.matrix.rows, pairs = e->inputs.rows;
+    struct floats project = floats_new(rank, e->inputs.width), hidden = floats_new(pairs, rank);
+    struct floats score = floats_new(p->score.matrix.rows, rank);
     bool ok = (project.data && hidden.data && score.data) || fail_memory(err);
     if (ok) {
         floats_decode(project, &p->project.matrix, 0);
         floats_decode(score, &p->score.matrix, 0);
         floats_fill(hidden, p->project.bias);
-        algebra_add_products(&f->algebra, f->held_back, project, hidden);
-        for (size_t i = 0; p->rectified && i < (size_t)tokens * rank; i++)
+        algebra_add_products(&f->algebra, e->inputs, project, hidden);
+        for (size_t i = 0; p->rectified && i < (size_t)pairs * rank; i++)
             hidden.data[i] = MAX(hidden.data[i], 0);
-        for (int n = 0; n < f->scores.rows; n++)
-            vector_fill(floats_row(f->scores, n), tokens, p->score.bias ? p->score.bias[n] : 0);
-        algebra_add_products(&f->algebra, score, hidden, f->scores);
-        tradeoff_measure(tradeoff, &f->evidence, f->scores, NULL);
+        evidence_start_scores(e, p->score.bias, 0, f->scores);
+        evidence_add_scores(e, &f->algebra, score, hidden, f->scores);
+        tradeoff_measure(tradeoff, e, f->scores, NULL);
     }
     free(project.data);
     free(hidden.data);
@@ -126,23 +123,18 @@ static bool measure(const struct fitter *f, const struct predictor *p, struct tr
 
 /* The costs below are the bytes that one token reads. */
 
-static double predictor_cost(const struct ffn *ffn, enum weight_type type, int rank)
+static double predictor_cost(const struct layer *l, enum weight_type type, int rank)
 {
-    return (double)row_bytes(type, ffn->up.matrix.width) * rank +
-           (double)row_bytes(type, rank) * ffn->neurons;
-}
-
-static double neurons_cost(const struct ffn *l, double gate, double up, double down)
-{
-    return gate * (double)matrix_bytes(&l->gate.matrix) + up * (double)matrix_bytes(&l->up.matrix) +
-           down * (double)matrix_bytes(&l->down.matrix);
+    return (double)row_bytes(type, layer_divisible(l)->up.matrix.width) * rank +
+           (double)row_bytes(type, rank) * layer_offered_neurons(l);
 }
 
 static double exact_selector_cost(const struct fitter *f, int layer)
 {
     const struct layer_summary *s = &f->profile->layers[layer].summary;
-    const struct ffn *ffn = &f->model->layers[layer].ffn;
-    return neurons_cost(ffn, 1, ffn->gated ? s->gate_share : 1, s->firing_share);
+    const struct layer *l = &f->model->layers[layer];
+    bool by_gate = !l->experts.count && l->ffn.gated;
+    return layer_read_bytes(l, 1, by_gate ? s->gate_share : 1, s->firing_share);
 }
 
 /* Every multiple of 32 at first, then steps of about a quarter. */
@@ -155,31 +147,31 @@ static int next_rank(int rank)
 static bool search_rank(const struct fitter *f, int layer, const struct low_rank *fit,
                         struct record_header *header, struct error *err)
 {
-    const struct ffn *ffn = &f->model->layers[layer].ffn;
-    struct floats hidden = floats_new(f->held_back.rows, fit->project.rows);
+    const struct layer *l = &f->model->layers[layer];
+    const struct ffn *ffn = layer_divisible(l);
+    const struct evidence *e = &f->evidence;
+    struct floats hidden = floats_new(e->inputs.rows, fit->project.rows);
     if (!hidden.data)
         return fail_memory(err);
     floats_fill(hidden, fit->project_bias);
-    algebra_add_products(&f->algebra, f->held_back, fit->project, hidden);
-    for (int n = 0; n < ffn->neurons; n++)
-        vector_fill(floats_row(f->scores, n), hidden.rows,
-                    fit->means[n] - ffn->activation_threshold);
+    algebra_add_products(&f->algebra, e->inputs, fit->project, hidden);
+    evidence_start_scores(e, fit->means, -ffn->activation_threshold, f->scores);
 
     double least = f->forced ? INFINITY : exact_selector_cost(f, layer);
     double budget =
         activation_is_sparse(ffn->activation) ? SPARSE_SIZING_BUDGET : SMOOTH_SIZING_BUDGET;
     for (int done = 0, rank; (rank = next_rank(done)) <= hidden.width; done = rank) {
-        double cost = predictor_cost(ffn, header->type, rank);
+        double cost = predictor_cost(l, header->type, rank);
         if (cost >= least)
             break;
-        algebra_add_products(&f->algebra, floats_columns(fit->expand, done, rank - done),
-                             floats_columns(hidden, done, rank - done), f->scores);
+        evidence_add_scores(e, &f->algebra, floats_columns(fit->expand, done, rank - done),
+                            floats_columns(hidden, done, rank - done), f->scores);
         for (int n = 0; n < ffn->neurons; n++)
             f->per_neuron[n] = 1 / low_rank_error(fit, n, rank);
         struct tradeoff *t = &header->tradeoff;
-        tradeoff_measure(t, &f->evidence, f->scores, f->per_neuron);
+        tradeoff_measure(t, e, f->scores, f->per_neuron);
         double chosen = t->points[tradeoff_limit(t, budget)].chosen;
-        cost += neurons_cost(ffn, chosen, chosen, chosen);
+        cost += layer_read_bytes(l, chosen, chosen, chosen);
         if (cost < least) {
             least = cost;
             header->rank = rank;
@@ -247,19 +239,25 @@ static bool fit_layer(const struct fitter *f, int layer, struct record_header *h
                       struct buffer *body, struct error *err)
 {
     const struct shape *shape = &f->model->shape;
-    const struct ffn *ffn = &f->model->layers[layer].ffn;
-    const struct linear *deciding = ffn->gated ? &ffn->gate : &ffn->up;
+    const struct ffn *ffn = layer_divisible(&f->model->layers[layer]);
+    const struct layer_profile *seen = &f->profile->layers[layer];
+    struct linear deciding[MAX_EXPERTS] = {ffn->gated ? ffn->gate : ffn->up};
+    for (int i = 1; i < f->evidence.experts; i++)
+        deciding[i] = ffn->gated ? ffn_slice(ffn, i).gate : ffn_slice(ffn, i).up;
     header->type = weight_formats[deciding->matrix.type].bits < 8 ? WEIGHT_Q5 : WEIGHT_Q6;
 
     /* A neuron that nearly always fires, or nearly never, needs little predicting. */
-    profile_firing_rates(f->profile, layer, ffn->source_index, f->per_neuron);
-    for (int n = 0; n < ffn->neurons; n++)
-        f->per_neuron[n] = sqrtf(f->per_neuron[n] * (1 - f->per_neuron[n])) + 0.01F;
+    const uint16_t *firings = seen->neuron_firings ? seen->neuron_firings : seen->firings;
+    for (int n = 0; n < ffn->neurons; n++) {
+        float rate = (float)firings[ffn_source_neuron(ffn, n)] / (float)f->profile->tokens;
+        f->per_neuron[n] = sqrtf(rate * (1 - rate)) + 0.01F;
+    }
 
     struct low_rank fit;
     struct floats inputs = floats_rows(f->inputs, 0, f->inputs.rows - f->held_back.rows);
     int rank = MIN(MIN(shape->width, MAX(shape->width / 4, 512)), MAX_RANK);
-    bool ok = low_rank_fit(&fit, &f->algebra, deciding, f->per_neuron, inputs, rank, err) &&
+    bool ok = low_rank_fit(&fit, &f->algebra, deciding, f->evidence.experts, f->per_neuron, inputs,
+                           rank, err) &&
               search_rank(f, layer, &fit, header, err);
     if (ok && header->rank) {
         header->origin = FITTED_PREDICTOR;
@@ -284,7 +282,7 @@ static bool finish(void *context, int layer, const float *residual, struct buffe
     bool ok = true;
     if (f->model->predictors)
         ok = measure(f, &f->model->predictors[layer], &header.tradeoff, err);
-    else if (f->model->layers[layer].ffn.neurons)
+    else if (layer_units(&f->model->layers[layer]))
         ok = fit_layer(f, layer, &header, &body, err);
     buffer_append(record, &header, sizeof header);
     buffer_append(record, buffer_text(&body), body.size);
@@ -310,27 +308,23 @@ static bool fitter_open(struct fitter *f, const struct recipe *r, struct error *
 
     int first = fitting->sequences * fitting->length;
     int tokens = held_back->sequences * held_back->length;
-    int neurons = model_extremes(f->model).units;
+    int neurons = 1;
+    for (int l = 0; l < shape->layers; l++)
+        neurons = MAX(neurons, layer_divisible(&f->model->layers[l])->neurons);
     f->inputs = floats_new(first + tokens, shape->width);
-    f->scores = floats_new(neurons, tokens);
-    f->evidence.sizes = floats_new(neurons, tokens);
-    f->evidence.output_weights = calloc(tokens, sizeof(float));
-    f->evidence.residual_weights = calloc(tokens, sizeof(float));
+    f->scores = floats_new(model_extremes(f->model).neurons, tokens);
     f->per_neuron = calloc(neurons, sizeof(float));
-    if (!f->inputs.data || !f->scores.data || !f->evidence.sizes.data ||
-        !f->evidence.output_weights || !f->evidence.residual_weights || !f->per_neuron)
+    if (!f->inputs.data || !f->scores.data || !f->per_neuron)
         return fail_memory(err);
     f->held_back = floats_rows(f->inputs, first, tokens);
-    return true;
+    return evidence_open(&f->evidence, f->model, held_back, err);
 }
 
 static void fitter_close(struct fitter *f)
 {
     free(f->inputs.data);
     free(f->scores.data);
-    free(f->evidence.sizes.data);
-    free(f->evidence.output_weights);
-    free(f->evidence.residual_weights);
+    evidence_close(&f->evidence);
     free(f->per_neuron);
     sample_close(&f->samples[0]);
     sample_close(&f->samples[1]);
@@ -343,8 +337,8 @@ bool predictors_fit(const struct recipe *r, const struct model *model,
 {
     struct fitter f = {
         .model = model, .profile = profile, .forced = r->selector == SELECTOR_PREDICTOR};
-    struct sweep sweep = {r,  model, "fitting predictors", checkpoints, f.samples, 2, see, finish,
-                          &f, NULL};
+    struct sweep sweep = {
+        r, model, "fitting predictors", checkpoints, f.samples, 2, see, finish, &f, see_routes};
     json_t *metadata =
         json_pack("{s:s, s:s}", "model", model->identity, "corpus_identity", r->corpus->identity);
     struct archive_writer *out = NULL;
@@ -372,7 +366,8 @@ bool predictors_read(const struct archive *a, const struct model *model, int lay
     *tradeoff = h && h->origin != NO_PREDICTOR ? &h->tradeoff : NULL;
     if (h && h->origin == MODELS_OWN_PREDICTOR && model->predictors)
         *predictor = model->predictors[layer];
-    else if (!h || (*tradeoff && !take_predictor(&r, &model->layers[layer].ffn, h, predictor)))
+    else if (!h || (*tradeoff &&
+                    !take_predictor(&r, layer_divisible(&model->layers[layer]), h, predictor)))
         return fail(err, "%s is damaged; prepare the model again", a->path);
     return true;
 }

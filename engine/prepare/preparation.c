@@ -94,9 +94,7 @@ static double mix(struct blend b, double lower, double upper)
 
 static double dense_bytes(const struct model *m, int index)
 {
-    const struct ffn *f = &m->layers[index].ffn;
-    return (double)(matrix_bytes(&f->gate.matrix) + matrix_bytes(&f->up.matrix) +
-                    matrix_bytes(&f->down.matrix));
+    return layer_read_bytes(&m->layers[index], 1, 1, 1);
 }
 
 struct layer_forecast preparation_layer_forecast(const struct preparation *p, double budget,
@@ -136,7 +134,7 @@ struct forecast preparation_forecast(const struct preparation *p, double budget)
 
 void preparation_chosen_rates(const struct preparation *p, double budget, int layer, float *rates)
 {
-    int neurons = p->model->layers[layer].ffn.neurons;
+    int neurons = layer_units(&p->model->layers[layer]);
     if (!is_sparse(p, budget) || skips_nothing(p, budget)) {
         vector_fill(rates, neurons, 1);
         return;

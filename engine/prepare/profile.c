@@ -23,23 +23,24 @@ static bool read_layer(struct profile *p, int width, const struct layer *sizes, 
     struct layer_profile *l = &p->layers[index];
     struct reader r = reader_over(record, size);
     const void *summary = reader_take(&r, sizeof l->summary);
-    int neurons = profiled_neurons(sizes);
+    int neurons = profiled_neurons(sizes), in_experts = profiled_expert_neurons(sizes);
     l->units = layer_units(sizes);
     l->mean_sizes = take_floats(&r, neurons);
     l->down_norms = take_floats(&r, neurons);
     l->gate_weights = take_floats(&r, neurons);
-    if (reader_left(&r) > l->units * sizeof *l->firings) {
+    if (reader_left(&r) > (l->units + in_experts) * sizeof *l->firings) {
         l->importance.attention_importance = take_floats(&r, width);
         l->importance.output_importance = take_floats(&r, mixer_mix_width(&sizes->mixer));
         l->importance.ffn_importance = take_floats(&r, width);
         l->importance.neuron_importance = take_floats(&r, neurons);
     }
-    l->firings = (const void *)reader_take_items(&r, l->units, sizeof *l->firings);
+    l->firings = (const void *)reader_take_items(&r, l->units + in_experts, sizeof *l->firings);
     bool ok = !r.failed && reader_left(&r) == 0;
-    for (int n = 0; ok && n < l->units; n++)
+    for (int n = 0; ok && n < l->units + in_experts; n++)
         ok = l->firings[n] <= p->tokens;
     if (!ok)
         return fail(err, "%s is not a profile of this model; prepare it again", p->archive.path);
+    l->neuron_firings = in_experts ? l->firings + l->units : NULL;
     memcpy(&l->summary, summary, sizeof l->summary);
     return true;
 }

@@ -10,7 +10,7 @@ enum { PROFILE_TOKENS = 4096 }; /* at most */
 
 struct layer_summary {
     float firing_level;  /* see struct selector */
-    float firing_share;  /* of the units, on an average token */
+    float firing_share;  /* of the units, or in ReLU experts of the routed neurons */
     float hot_share;     /* the skew: this share of the units gives 80% of the firings */
     float gate_share;    /* gated layers: of the neurons, those whose gate is not zero */
     float residual_size; /* the usual length of the residual after the layer */
@@ -21,9 +21,10 @@ struct layer_summary {
 struct layer_profile {
     struct layer_summary summary;
     int units;
-    const uint16_t *firings;      /* [units]: on how many of the profile's tokens */
-    const float *mean_sizes;      /* [neurons]: over all of its tokens */
-    const float *down_norms;      /* [neurons]: the length of what each adds, for a value of 1 */
+    const uint16_t *firings;        /* [units]: on how many of the profile's tokens */
+    const uint16_t *neuron_firings; /* the same for each neuron of ReLU experts; or NULL */
+    const float *mean_sizes;        /* [neurons]: over all of its tokens */
+    const float *down_norms;        /* [neurons]: the length of what each adds, for a value of 1 */
     const float *gate_weights;    /* [neurons]: in gated layers, that times the usual size of up */
     struct pack_layer importance; /* with no order; only down's if the source is already rounded */
 };

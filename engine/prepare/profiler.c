@@ -34,7 +34,8 @@ struct profiler {
     /* Of the layer in hand, by the places that its neurons are stored in. */
     struct neuron_counts *neurons;
     float *down_norms;
-    uint16_t *firings;               /* [units], by the source's numbers */
+    uint16_t *firings;               /* [units], by the source's numbers; then experts' neurons */
+    bool *routed_fired;              /* [position][offered neurons], until the routes are told */
     float *column_squares;           /* [mixer input | mix | FFN input] */
     const struct sighting *sighting; /* of neurons, for the pool's threads */
 };
@@ -84,11 +85,27 @@ static void count_neurons(void *context, int item, int thread)
     }
 }
 
-static void count_routes(void *context, int layer, int position, const struct route *routes)
+static void keep_routed_firings(const struct profiler *p, const struct sighting *s)
 {
+    size_t neurons = layer_offered_neurons(&p->model->layers[s->layer]);
+    for (int t = 0; t < s->tokens; t++)
+        for (size_t n = 0; n < neurons; n++)
+            p->routed_fired[(s->position + t) * neurons + n] = s->values[t * s->stride + n] != 0;
+}
+
+static void count_routes(void *context, int layer, int token, int position,
+                         const struct route *routes)
+{
+    (void)token;
     const struct profiler *p = context;
-    for (int i = 0; i < p->model->layers[layer].experts.used && position >= LEAD_TOKENS; i++)
+    const struct experts *e = &p->model->layers[layer].experts;
+    size_t size = layer_has_relu_experts(&p->model->layers[layer]) ? e->ffn.slice_neurons : 0;
+    for (int i = 0; i < e->used && position >= LEAD_TOKENS; i++) {
         p->firings[routes[i].expert]++;
+        for (size_t n = 0; n < size; n++)
+            p->firings[e->count + routes[i].expert * size + n] +=
+                p->routed_fired[(position * e->used + i) * size + n];
+    }
 }
 
 /* Records know these lengths. In matrices they are those of down's columns. */
@@ -132,6 +149,8 @@ static void see(void *context, const struct sighting *s)
         add_squares(p->column_squares + width, mix, s);
     } else if (s->tap == TAP_FFN_INPUT) {
         add_squares(p->column_squares + width + mix, width, s);
+    } else if (s->tap == TAP_NEURONS && l->experts.count) {
+        keep_routed_firings(p, s);
     } else if (s->tap == TAP_GATE || s->tap == TAP_UP || s->tap == TAP_NEURONS) {
         if (s->tap == TAP_NEURONS && s->first == 0)
             find_down_norms(&l->ffn, p->down_norms);
@@ -208,6 +227,21 @@ static void summarize_neurons(const struct profiler *p, const struct ffn *f,
     summary->gate_share = (float)(gates_open / tokens / neurons);
 }
 
+static int firing_counts(const struct layer *l)
+{
+    return layer_units(l) + profiled_expert_neurons(l);
+}
+
+static float firing_share(const struct profiler *p, const struct layer *l)
+{
+    bool inside = layer_has_relu_experts(l);
+    double firings = 0;
+    for (int n = inside ? l->experts.count : 0; n < firing_counts(l); n++)
+        firings += p->firings[n];
+    int offered = inside ? layer_offered_neurons(l) : layer_units(l);
+    return (float)(firings / counted_tokens(p->sample) / MAX(offered, 1));
+}
+
 static bool finish(void *context, int layer, const float *residual, struct buffer *out,
                    struct error *err)
 {
@@ -225,10 +259,7 @@ static bool finish(void *context, int layer, const float *residual, struct buffe
         return fail_memory(err);
     if (neurons)
         summarize_neurons(p, &l->ffn, summary, arrays);
-    double firings = 0;
-    for (int n = 0; n < seen.units; n++)
-        firings += p->firings[n];
-    summary->firing_share = (float)(firings / counted_tokens(p->sample) / MAX(seen.units, 1));
+    summary->firing_share = firing_share(p, l);
     summary->hot_share = hot_share(&seen);
 
     buffer_append(out, summary, sizeof *summary);
@@ -239,10 +270,10 @@ static bool finish(void *context, int layer, const float *residual, struct buffe
         buffer_append(out, p->column_squares, columns * sizeof(float));
         buffer_append(out, arrays + NEURON_IMPORTANCE * neurons, neurons * sizeof *arrays);
     }
-    buffer_append(out, p->firings, seen.units * sizeof *p->firings);
+    buffer_append(out, p->firings, firing_counts(l) * sizeof *p->firings);
     free(arrays);
     memset(p->neurons, 0, neurons * sizeof *p->neurons);
-    memset(p->firings, 0, seen.units * sizeof *p->firings);
+    memset(p->firings, 0, firing_counts(l) * sizeof *p->firings);
     memset(p->column_squares, 0, columns * sizeof(float));
     return true;
 }
@@ -298,7 +329,9 @@ bool profiler_run(const struct recipe *r, const struct model *model, const char 
                      length, err))
         return false;
     struct extremes most = model_extremes(model);
-    size_t units = MAX(most.units, 1);
+    size_t units = MAX(most.units, 1), counts = 1;
+    for (int l = 0; l < shape->layers; l++)
+        counts = MAX(counts, (size_t)firing_counts(&model->layers[l]));
     struct profiler p = {
         .model = model,
         .pool = r->pool,
@@ -306,16 +339,19 @@ bool profiler_run(const struct recipe *r, const struct model *model, const char 
         .weighs_rounding = !source_info(r->source)->quantized,
         .neurons = calloc(units, sizeof *p.neurons),
         .down_norms = calloc(2 * units, sizeof(float)), /* with room for a row of a slice */
-        .firings = calloc(units, sizeof *p.firings),
+        .firings = calloc(counts, sizeof *p.firings),
+        .routed_fired = calloc(length, most.neurons + 1),
         .column_squares = calloc(2 * (size_t)shape->width + most.projected, sizeof(float)),
     };
     struct sweep sweep = {r, model, "profiling", checkpoints, &sample,
                           1, see,   finish,      &p,          most.experts ? count_routes : NULL};
-    bool ok = ((p.neurons && p.down_norms && p.firings && p.column_squares) || fail_memory(err)) &&
+    bool ok = ((p.neurons && p.down_norms && p.firings && p.routed_fired && p.column_squares) ||
+               fail_memory(err)) &&
               write_profile(&p, &sweep, path, err);
     free(p.neurons);
     free(p.down_norms);
     free(p.firings);
+    free(p.routed_fired);
     free(p.column_squares);
     sample_close(&sample);
     return ok;
@@ -330,7 +366,7 @@ uint64_t profiler_profile_bytes(const struct recipe *r)
                floats = info->shape.width + NEURON_IMPORTANCE * neurons;
         if (!info->quantized)
             floats += column_count(&info->shape, l) + neurons;
-        bytes += floats * sizeof(float) + layer_units(l) * sizeof(uint16_t);
+        bytes += floats * sizeof(float) + firing_counts(l) * sizeof(uint16_t);
     }
     return bytes;
 }

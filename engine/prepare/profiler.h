@@ -8,10 +8,16 @@
 /* The first tokens of a sequence are attention's sinks, with values unlike any in a reply. */
 enum { LEAD_TOKENS = 4 };
 
-/* The neurons that are watched one by one. Those of experts are not. */
+/* The neurons whose sizes are watched. Those of experts are not. */
 static inline int profiled_neurons(const struct layer *l)
 {
     return l->experts.count ? 0 : l->ffn.neurons;
+}
+
+/* The neurons of experts whose firings are counted. */
+static inline int profiled_expert_neurons(const struct layer *l)
+{
+    return layer_has_relu_experts(l) ? l->experts.ffn.neurons : 0;
 }
 
 /* What a mixer's output matrix reads. */

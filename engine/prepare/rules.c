@@ -7,24 +7,25 @@
 
 #define SMOOTH_ALLOWANCE 0.05
 
-static enum selector_kind plain_kind(const struct ffn *ffn, enum selector_kind forced)
+static enum selector_kind plain_kind(const struct layer *l, enum selector_kind forced)
 {
-    if (!ffn->neurons)
+    if (!layer_units(l))
         return SELECTOR_DENSE;
-    return ffn->gated && forced != SELECTOR_UP ? SELECTOR_GATE : SELECTOR_UP;
+    return !l->experts.count && l->ffn.gated && forced != SELECTOR_UP ? SELECTOR_GATE : SELECTOR_UP;
 }
 
 static bool open_layer(struct rules *r, const struct profile *profile, int index,
                        enum selector_kind forced, struct error *err)
 {
-    const struct ffn *ffn = &r->model->layers[index].ffn;
+    const struct layer *l = &r->model->layers[index];
+    const struct ffn *ffn = layer_divisible(l);
     const struct layer_profile *seen = &profile->layers[index];
     struct layer_rule *rule = &r->layers[index];
     if (predictors_wanted(r->model, forced) &&
         !predictors_read(&r->predictors, r->model, index, &rule->selector.predictor,
                          &rule->tradeoff, err))
         return false;
-    rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(ffn, forced);
+    rule->selector.kind = rule->tradeoff ? SELECTOR_PREDICTOR : plain_kind(l, forced);
     rule->selector.firing_level = seen->summary.firing_level;
     rule->selector.down_norm = ffn_has_records(ffn) ? NULL : seen->down_norms;
     rule->residual_size = seen->summary.residual_size;
@@ -74,10 +75,11 @@ void rules_close(struct rules *r)
 
 /* In a smooth layer the neurons that score lowest are not the cheapest to lose, so the best point
  * for a price can leap across the range. Such a layer gets an allowance instead. */
-static float predictor_threshold(const struct ffn *ffn, const struct tradeoff *t, double level,
+static float predictor_threshold(const struct layer *l, const struct tradeoff *t, double level,
                                  double budget)
 {
-    double price = level * level * (ffn->gated ? 3 : 2) * ffn->neurons; /* of all its rows */
+    const struct ffn *ffn = layer_divisible(l);
+    double price = level * level * (ffn->gated ? 3 : 2) * layer_offered_neurons(l); /* all rows' */
     return tradeoff_threshold(t, activation_is_sparse(ffn->activation)
                                      ? tradeoff_cheapest(t, price, tradeoff_limit(t, budget))
                                      : tradeoff_within(t, SMOOTH_ALLOWANCE * price));
@@ -85,7 +87,8 @@ static float predictor_threshold(const struct ffn *ffn, const struct tradeoff *t
 
 struct selector rules_selector(const struct rules *r, int layer, double level, double budget)
 {
-    const struct ffn *ffn = &r->model->layers[layer].ffn;
+    const struct layer *l = &r->model->layers[layer];
+    const struct ffn *ffn = layer_divisible(l);
     const struct layer_rule *rule = &r->layers[layer];
     struct selector s = rule->selector;
     float size = activation_is_sparse(ffn->activation) ? 0 : (float)(level * rule->residual_size);
@@ -96,6 +99,6 @@ struct selector rules_selector(const struct rules *r, int layer, double level, d
     else
         s.down_threshold = size;
     if (s.kind == SELECTOR_PREDICTOR)
-        s.threshold = predictor_threshold(ffn, rule->tradeoff, level, budget);
+        s.threshold = predictor_threshold(l, rule->tradeoff, level, budget);
     return s;
 }

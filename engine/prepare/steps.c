@@ -2,6 +2,7 @@
  *
  *   SOURCE.pack                      the only pack, where a profile cannot improve it
  *   SOURCE.draft                     otherwise, until there is a final pack
+ *   SOURCE.records, .records-draft   the same for ReLU experts whose neurons are skipped
  *   SOURCE.profile                   renaming SOURCE.next-profile to this puts a new set in use
  *   SOURCE-PROFILE.pack              the final pack in matrices, named by the profile's identity
  *   SOURCE-PROFILE.records           the same in records
@@ -64,35 +65,42 @@ enum model_kind prepare_model_kind(const struct source *source)
     enum model_kind kind = MODEL_SMOOTH;
     for (const struct layer *l = info->layers; l < info->layers + info->shape.layers; l++) {
         if (l->experts.count)
-            return MODEL_MIXTURE;
+            return layer_has_relu_experts(l) ? MODEL_RELU_MIXTURE : MODEL_MIXTURE;
         if (l->ffn.neurons && activation_is_sparse(l->ffn.activation))
             kind = MODEL_RELU;
     }
     return kind;
 }
 
+static bool skips_in_experts(const struct recipe *r)
+{
+    return r->skipping && prepare_model_kind(r->source) == MODEL_RELU_MIXTURE;
+}
+
 static enum ffn_form usual_form(const struct recipe *r)
 {
-    return prepare_model_kind(r->source) == MODEL_RELU ? FORM_RECORDS : FORM_MATRICES;
+    return prepare_model_kind(r->source) == MODEL_RELU || skips_in_experts(r) ? FORM_RECORDS
+                                                                              : FORM_MATRICES;
 }
 
 bool prepare_replaces_draft(const struct recipe *r)
 {
-    return usual_form(r) == FORM_RECORDS ||
+    return prepare_model_kind(r->source) == MODEL_RELU ||
            (!source_info(r->source)->quantized && r->precision != PRECISION_F16);
 }
 
 static struct path first_pack_path(const struct recipe *r)
 {
-    return path_of(r, NULL, prepare_replaces_draft(r) ? "draft" : "pack");
+    static const char *const names[2][2] = {{"pack", "draft"}, {"records", "records-draft"}};
+    return path_of(r, NULL, names[skips_in_experts(r)][prepare_replaces_draft(r)]);
 }
 
 static struct path final_pack_path(const struct recipe *r, const struct profile *profile,
                                    enum ffn_form form)
 {
-    if (form == FORM_RECORDS)
-        return path_of(r, profile, "records");
-    return path_of(r, prepare_replaces_draft(r) ? profile : NULL, "pack");
+    if (form == usual_form(r) && !prepare_replaces_draft(r))
+        return first_pack_path(r);
+    return path_of(r, profile, form == FORM_RECORDS ? "records" : "pack");
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -110,6 +118,7 @@ static void remove_files(const struct recipe *r, const char *start, const struct
         if (path && starts_with(path, start) &&
             !(profile && (starts_with(path, path_of(r, profile, "").text) ||
                           strcmp(path, path_of(r, NULL, "profile").text) == 0 ||
+                          strcmp(path, path_of(r, NULL, "records").text) == 0 ||
                           strcmp(path, path_of(r, NULL, "pack").text) == 0)))
             unlink(path);
         free(path);
@@ -282,8 +291,8 @@ static bool make_final_pack(const struct recipe *r, const struct corpus *wanted,
     struct profile *profile = find_profile(r, wanted);
     if (!profile)
         profile = make_profile(r, err);
-    if (replacing) /* the earlier final pack serves meanwhile */
-        unlink(path_of(r, NULL, "draft").text);
+    if (replacing && prepare_replaces_draft(r)) /* the earlier final pack serves meanwhile */
+        unlink(first_pack_path(r).text);
     bool ok = profile && write_final_pack(r, profile, usual_form(r), err);
     if (ok && rename(profile->archive.path, path_of(r, NULL, "profile").text) != 0)
         ok = fail_errno(err, "cannot rename %s", profile->archive.path);
@@ -368,7 +377,7 @@ bool prepare_run(const struct recipe *asked, enum prepared goal, struct error *e
     struct opened s = {0};
     struct corpus bundled = {0};
     struct recipe r = *asked;
-    r.skipping = goal == PREPARED_SELECTORS;
+    r.skipping = goal == PREPARED_SELECTORS || skips_in_experts(asked);
     r.corpus = asked->corpus ? asked->corpus : &bundled;
     reopen(&s, &r);
     bool done = s.reached >= goal && (goal <= PREPARED_DRAFT || !asked->corpus);
@@ -413,7 +422,7 @@ uint64_t prepare_peak_bytes(const struct recipe *r, enum prepared goal)
     if (goal <= PREPARED_DRAFT)
         return goal == PREPARED_DRAFT ? pack : 0;
     uint64_t second = prepare_replaces_draft(r) ? pack : 0;
-    if (goal == PREPARED_SELECTORS)
+    if (goal == PREPARED_SELECTORS && usual_form(r) != FORM_RECORDS)
         second = pack_bytes(r->source, r->precision, FORM_RECORDS);
     return pack + second + profiler_profile_bytes(r) +
            (has_room_for_checkpoints(r) ? profiler_checkpoint_bytes(r) : 0);

@@ -2,7 +2,8 @@
  *
  * Where a profile improves the pack, by ordering records or by weighing the rounding of floats, the
  * first pack is a draft and a final one replaces it. Otherwise there is only ever one. Selectors
- * need records, so a model with smooth activations gets a second pack for them.
+ * need records, so a model with smooth activations gets a second pack for them. One with ReLU
+ * experts gets only the form that it is asked for.
  *
  * Everything is cached in one folder. A step that is already done costs only opening its files; one
  * that was interrupted goes on from its last layer; one whose files are stale or damaged is done
@@ -29,7 +30,7 @@ struct recipe {
     enum precision precision;
     const char *folder;          /* the source's cache folder, which all precisions may share */
     enum selector_kind selector; /* forces one kind; SELECTOR_DENSE leaves the choice to us */
-    bool skipping; /* open a smooth model's records and selectors, if they have been made */
+    bool skipping;               /* open records and selectors, if they have been made */
 
     /* The rest is needed only to run steps. */
     const struct tokenizer *tokenizer;
@@ -46,11 +47,16 @@ enum prepared {
     PREPARED_NOTHING,
     PREPARED_DRAFT,     /* a pack that runs densely */
     PREPARED_PROFILE,   /* a profile, and the final pack */
-    PREPARED_SELECTORS, /* of the recipe's kind, on records; never for a mixture */
+    PREPARED_SELECTORS, /* of the recipe's kind, on records; never for MODEL_MIXTURE */
 };
 
 /* What a model's FFNs are, which decides how it is prepared. */
-enum model_kind { MODEL_SMOOTH, MODEL_RELU, MODEL_MIXTURE };
+enum model_kind { MODEL_SMOOTH, MODEL_RELU, MODEL_MIXTURE, MODEL_RELU_MIXTURE };
+
+static inline bool model_kind_is_mixture(enum model_kind kind)
+{
+    return kind >= MODEL_MIXTURE;
+}
 
 enum model_kind prepare_model_kind(const struct source *source);
 /* Whether the pack that comes with a profile is another than the first. */

@@ -165,7 +165,7 @@ static void see(void *context, enum tap tap, int layer, const float *values, siz
 static void see_routes(void *context, int index, const struct route *routes)
 {
     const struct run *run = context;
-    run->sweep->route(run->sweep->context, run->layer, index,
+    run->sweep->route(run->sweep->context, run->layer, run->sequence_start + index, index,
                       routes + (size_t)run->layer * run->experts_used);
 }
 

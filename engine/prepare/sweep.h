@@ -30,8 +30,8 @@ struct sweep {
     bool (*finish)(void *context, int layer, const float *residual, struct buffer *record,
                    struct error *err);
     void *context;
-    /* Is told a token's experts in a layer. May be NULL. */
-    void (*route)(void *context, int layer, int position, const struct route *routes);
+    /* Is told a token's experts in a layer, after its sightings. May be NULL. */
+    void (*route)(void *context, int layer, int token, int position, const struct route *routes);
 };
 
 /* Adds every layer's record to `out`, and returns the last residual for the caller to free. NULL

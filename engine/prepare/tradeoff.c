@@ -19,6 +19,12 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static float scaled(const struct evidence *e, struct floats scores, const float *scales, int n,
+                    int pair)
+{
+    return floats_row(scores, n)[pair] * (scales ? scales[e->pairs[pair].first_neuron + n] : 1);
+}
+
 /* Spreads the thresholds from well below the scores of the neurons that fired up to their median.
  */
 static void choose_range(struct tradeoff *t, const struct evidence *e, struct floats scores,
@@ -27,9 +33,9 @@ static void choose_range(struct tradeoff *t, const struct evidence *e, struct fl
     float sample[SAMPLED_FIRINGS] = {0};
     uint64_t seen = 0, random = 0;
     for (int n = 0; n < scores.rows; n++)
-        for (int token = 0; token < scores.width; token++) {
-            float score = floats_row(scores, n)[token] * (scales ? scales[n] : 1);
-            if (floats_row(e->sizes, n)[token] <= e->firing_level || !isfinite(score))
+        for (int pair = 0; pair < scores.width; pair++) {
+            float score = scaled(e, scores, scales, n, pair);
+            if (floats_row(e->sizes, n)[pair] <= e->firing_level || !isfinite(score))
                 continue;
             uint64_t place = seen < SAMPLED_FIRINGS ? seen : random_next(&random) % (seen + 1);
             if (place < SAMPLED_FIRINGS)
@@ -75,24 +81,26 @@ void tradeoff_measure(struct tradeoff *t, const struct evidence *e, struct float
     choose_range(t, e, scores, scales);
     struct bin bins[TRADEOFF_POINTS] = {0};
     for (int n = 0; n < scores.rows; n++) {
-        const float *row = floats_row(scores, n), *sizes = floats_row(e->sizes, n);
-        float slope = (scales ? scales[n] : 1) / t->step, start = t->lowest / t->step;
-        for (int token = 0; token < scores.width; token++) {
-            if (e->residual_weights[token] == 0)
+        const float *sizes = floats_row(e->sizes, n);
+        float slope = 1 / t->step, start = t->lowest / t->step;
+        for (int pair = 0; pair < scores.width; pair++) {
+            const struct evidence_pair *p = &e->pairs[pair];
+            if (p->residual_weight == 0)
                 continue;
-            float place = row[token] * slope - start, energy = sizes[token] * sizes[token];
+            float place = scaled(e, scores, scales, n, pair) * slope - start;
+            float energy = sizes[pair] * sizes[pair];
             struct bin *bin = &bins[place > 0 ? (int)MIN(place, TRADEOFF_POINTS - 1) : 0];
             bin->pairs++;
             if (energy > 0) {
-                bin->firings += sizes[token] > e->firing_level;
-                bin->output_loss += energy * e->output_weights[token];
-                bin->residual_loss += energy * e->residual_weights[token];
+                bin->firings += sizes[pair] > e->firing_level;
+                bin->output_loss += energy * p->output_weight;
+                bin->residual_loss += energy * p->residual_weight;
             }
         }
     }
-    int tokens = 0;
-    for (int token = 0; token < scores.width; token++)
-        tokens += e->residual_weights[token] != 0;
+    double tokens = 0;
+    for (int pair = 0; pair < scores.width; pair++)
+        tokens += (e->pairs[pair].residual_weight != 0) * (double)e->tokens / scores.width;
     accumulate(t, bins, tokens);
 }
 

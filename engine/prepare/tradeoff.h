@@ -1,7 +1,7 @@
 /* What each threshold of a predictor computes and what it loses, on held-back text. */
 #pragma once
 
-#include "engine/prepare/algebra.h"
+#include "engine/prepare/evidence.h"
 
 enum { TRADEOFF_POINTS = 256 };
 
@@ -18,15 +18,8 @@ struct tradeoff {
     struct tradeoff_point points[TRADEOFF_POINTS];
 };
 
-/* What a layer really did. A token whose weights are 0 is left out. */
-struct evidence {
-    struct floats sizes; /* [neuron][token] */
-    float firing_level;
-    float *output_weights, *residual_weights; /* [token]: 1 / the squared length of each */
-};
-
-/* `scores` is [neuron][token]. Each neuron's are multiplied by its `scales`, unless that is NULL.
- */
+/* `scores` lie as the evidence's sizes do. Each neuron's are multiplied by its `scales`, unless
+ * that is NULL. */
 void tradeoff_measure(struct tradeoff *t, const struct evidence *e, struct floats scores,
                       const float *scales);
 float tradeoff_threshold(const struct tradeoff *t, int point);

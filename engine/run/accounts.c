@@ -35,10 +35,7 @@ void tally_token(struct session *s, const uint8_t *marks, int token, int first_l
         const struct layer *l = &s->model->layers[layer];
         const uint8_t *row = marks + marks_at(s, token, layer);
         struct tally t = tally_layer(s, row, layer);
-        if (l->experts.count) {
-            t.gpu_chosen = marks_count(row, l->experts.count, MARK_CHOSEN | MARK_IN_VRAM);
-            t.disk_chosen = marks_count(row, l->experts.count, MARK_CHOSEN | MARK_ON_DISK);
-        } else if (s->options.placement) {
+        if (!l->experts.count && s->options.placement) {
             struct layer_placement place = s->options.placement->layers[layer];
             t.gpu_chosen = marks_count(row, s->options.gpu ? place.gpu_neurons : 0, MARK_CHOSEN);
             t.disk_chosen = marks_count(row + l->ffn.neurons - place.disk_neurons,
@@ -62,7 +59,13 @@ static uint64_t divisible_bytes(const struct session *s, const uint8_t *marks, i
     for (int token = 1; token < count; token++)
         for (int i = 0; i < layer_units(l); i++)
             any[i] |= row[token * marks_per_token(s) + i];
-    return tally_layer(s, any, layer).bytes;
+    if (!layer_skips_in_experts(l))
+        return tally_layer(s, any, layer).bytes;
+    /* An expert that several use is counted as one of them reads it, which is a little short. */
+    uint64_t bytes = 0;
+    for (int token = 0; token < count; token++)
+        bytes += tally_layer(s, row + token * marks_per_token(s), layer).bytes;
+    return bytes * marks_count(any, l->experts.count, MARK_CHOSEN) / count / l->experts.used;
 }
 
 void count_pass(struct session *s, const uint8_t *marks, int first, int count)

@@ -101,6 +101,7 @@ static bool needs_help(const struct forward *f, int layer)
     /* Of experts, the GPU fetches those that many tokens use, and hands over the rest. */
     bool streams = step->observer || step->compare_outputs ||
                    (step->tokens >= STREAMING_TOKENS && !f->model->layers[layer].experts.count);
+    streams &= !step_predicts_in_experts(step, f->model, layer);
     return place.disk_neurons || /* only the CPU reads the disk */
            (!streams && place.gpu_neurons < layer_divisible(&f->model->layers[layer])->neurons);
 }

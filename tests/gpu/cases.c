@@ -111,16 +111,26 @@ static struct gpu_case gemma_experts(void)
 
 static struct gpu_case nemotron_hybrid(void)
 {
-    struct gpu_case c = based_on("as Nemotron 3", synthetic_experts(), SELECTOR_ROUTER);
+    struct gpu_case c = based_on("as Nemotron 3", synthetic_relu_experts(), SELECTOR_ROUTER);
     c.spec.shape.layers = 4;
     c.spec.recurrence = MIXER_MAMBA;
     c.spec.one_block = true;
-    c.spec.activation = ACTIVATION_RELU_SQUARED;
-    c.spec.gated = false;
-    c.spec.routing = ROUTING_SIGMOID;
-    c.spec.shared_neurons = 64;
     c.spec.dense_layers = 1;
     c.batch = 6;
+    return c;
+}
+
+/* Every expert is routed, so that rounding cannot tip a choice. Each takes a block two turns. */
+static struct gpu_case fired_rows(void)
+{
+    struct gpu_case c = based_on("ReLU experts in q5", synthetic_relu_experts(), SELECTOR_ROUTER);
+    c.spec.type = WEIGHT_Q5;
+    c.spec.shape.layers = 1;
+    c.spec.shape.width = 288;
+    c.spec.experts = c.spec.experts_used = 2;
+    c.spec.neurons = 2 * 544;
+    c.spec.firing_share = 0.1F;
+    c.batch = 10;
     return c;
 }
 
@@ -233,7 +243,7 @@ bool gpu_case_get(int index, struct gpu_case *out)
         llama,       sliced,        sliced_types,    opt,       mixtral,     qwen_experts,
         qwen_hybrid, gemma_experts, nemotron_hybrid, gpt_oss,   falcon,      gemma,
         phi,         nemotron,      bamboo,          prosparse, mixed_types, many_neurons,
-        long_past};
+        long_past,   fired_rows};
     static const struct {
         enum weight_type type;
         int width;

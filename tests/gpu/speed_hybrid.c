@@ -70,7 +70,8 @@ static bool converse(struct trial *t, struct session *session, const struct gpu_
         tally_add(&sum, &session_tallies(session)[i]);
     printf("  %-28s %9.0f %9.1f %7.0f%% %7llu\n", run->name, job->batch / (read - start),
            (job->context - job->batch) / (clock_seconds() - read),
-           100.0 * (double)sum.gpu_chosen / (double)sum.chosen, (unsigned long long)sum.moves);
+           100.0 * (double)sum.gpu_chosen / (double)sum.chosen_units,
+           (unsigned long long)sum.moves);
     return true;
 }
 

@@ -189,7 +189,7 @@ static bool compare_ffn(struct bench *b, int layer)
     size_t tipped = 0;
     for (size_t i = 0; i < mark_count(b); i++)
         tipped += b->gpu->step.marks[i] != b->cpu->step.marks[i];
-    if ((double)tipped > 1 + b->cpu->step.tokens * l->ffn.neurons * b->tolerance / 2)
+    if ((double)tipped > 1 + b->cpu->step.tokens * layer_offered_neurons(l) * b->tolerance / 2)
         return fail(b->err, "%s: %zu marks differ in a step of %d",
                     b->comparison->subject->description.name, tipped, b->cpu->step.tokens);
     return compare_values(b->comparison, "the FFN", b->gpu->residual, b->cpu->residual, b->count,

@@ -206,6 +206,7 @@ static void fire_neurons(struct responder *s)
                                        .dropped = s->layers[i].exact ? 0 : 40,
                                        .watched = 600,
                                        .watched_hits = 380,
+                                       .chosen_units = chosen,
                                        .disk_chosen = s->model.disk_bytes ? chosen / 20 : 0,
                                        .moves = s->model.experts && i == 0,
                                        .gpu_chosen = s->model.vram_bytes ? chosen * 4 / 5 : 0,

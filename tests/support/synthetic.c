@@ -73,6 +73,17 @@ struct synthetic synthetic_experts(void)
     return spec;
 }
 
+struct synthetic synthetic_relu_experts(void)
+{
+    struct synthetic spec = synthetic_experts();
+    spec.activation = ACTIVATION_RELU_SQUARED;
+    spec.gated = false;
+    spec.routing = ROUTING_SIGMOID;
+    spec.shared_neurons = 64;
+    spec.skips_in_experts = true;
+    return spec;
+}
+
 struct synthetic synthetic_hybrid(void)
 {
     struct synthetic spec = synthetic_experts();
@@ -352,7 +363,10 @@ static void make_slices(struct builder *b, struct ffn *f, float down_deviation)
     if (f->gated)
         f->gate.matrix = describe(b, f->slice_neurons, width);
     f->up.matrix = describe(b, f->slice_neurons, width);
-    f->down.matrix = describe(b, width, f->slice_neurons);
+    f->down.matrix = f->down_transposed ? describe(b, f->slice_neurons, width)
+                                        : describe(b, width, f->slice_neurons);
+    if (f->down_transposed && weight_type_is_imported(f->down.matrix.type))
+        f->down.matrix.type = WEIGHT_Q5; /* as in a pack */
     const uint8_t *blob = take(b, ffn_stored_bytes(f, f->neurons), SLICE_ALIGNMENT);
     if (!blob)
         return;
@@ -377,6 +391,7 @@ static struct ffn make_ffn(struct builder *b, int neurons, int slice_neurons, in
                     .activation = spec->activation,
                     .activation_threshold = spec->activation_threshold,
                     .gated = spec->gated,
+                    .down_transposed = experts > 1 && spec->skips_in_experts,
                     .norm = make_norm(b, b->shape->width, 1)};
     float working = (float)neurons / experts * (spec->firing_share > 0 ? spec->firing_share : 0.5F);
     (slice_neurons ? make_slices : make_records)(b, &f, 1 / sqrtf(working * b->shape->layers));

@@ -19,6 +19,7 @@ struct synthetic {
     int experts, experts_used;
     enum routing routing; /* a sigmoid router also gets biases on its choice, and scales */
     bool experts_renormalized;
+    bool skips_in_experts; /* which must be ReLU ones */
     int shared_neurons; /* of a gated shared expert; with `post_norms`, each branch has its own */
     int dense_layers;   /* so many leading layers of a mixture have only the shared expert */
 
@@ -48,6 +49,7 @@ struct synthetic synthetic_relu(void);    /* as OPT: LayerNorm, biases, learned 
 struct synthetic synthetic_experts(void); /* as Mixtral */
 struct synthetic
 synthetic_hybrid(void); /* as Qwen3.5: DeltaNet, gated attention, a shared expert */
+struct synthetic synthetic_relu_experts(void); /* as Nemotron 3's, with down transposed */
 
 /* Activations stay near unit size at any shape. Large matrices repeat a few thousand different
  * rows, so that building one costs little more than filling its memory. `file` covers the

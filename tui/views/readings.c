@@ -169,8 +169,8 @@ const struct reading readings[] = {
     {"firing", firing, false, "The share of neurons that had something to add."},
     {"hit rate", hit_rate, false,
      "The share of firing neurons that were chosen, found by checking about 1% of the others; "
-     "\"exact\" cannot miss. Of experts, the share found in the fastest memory.\nIt is not a "
-     "measure of quality; see hearth eval."},
+     "\"exact\" cannot miss. Of experts with no predictor, the share found in the fastest memory."
+     "\nIt is not a measure of quality; see hearth eval."},
     {"tokens/pass", tokens_per_pass, false,
      "Tokens made by one read of the weights, which also checks guesses; /speculate changes how."},
     {"accepted", accepted, false, "The share of guesses that were right. None changes the reply."},

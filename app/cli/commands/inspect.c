@@ -36,7 +36,7 @@ static uint64_t predictor_bytes(const struct inspection *in, int layer)
 static struct layer_forecast forecast(const struct inspection *in, int layer)
 {
     const struct experts *e = &in->layers[layer].experts;
-    if (e->count) {
+    if (e->count && !layer_skips_in_experts(&in->layers[layer])) {
         double share = (double)e->used / e->count;
         return (struct layer_forecast){share, share, 1, 1,
                                        share * (double)ffn_stored_bytes(&e->ffn, e->ffn.neurons)};

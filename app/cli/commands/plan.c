@@ -41,7 +41,7 @@ static bool find_description(const char *name, struct stored_model *stored, stru
 
 static enum ffn_form form_of(const struct loaded_model *m, const struct settings *settings)
 {
-    bool skips = m->kind == MODEL_SMOOTH && loader_budget(m, settings->sparsity) > 0;
+    bool skips = m->kind != MODEL_MIXTURE && loader_budget(m, settings->sparsity) > 0;
     return skips || m->kind == MODEL_RELU ? FORM_RECORDS : FORM_MATRICES;
 }
 
@@ -51,8 +51,7 @@ static bool outline(struct loaded_model *m, const struct settings *settings, str
     enum precision precision = source_precision(m->source, loader_precision(settings));
     m->title = m->stored.label;
     m->weights = source_precision_name(m->source, precision);
-    m->kind = prepare_model_kind(m->source);
-    m->selector_forced = settings->selector != NULL;
+    loader_classify(m, settings);
     return (m->model = pack_outline(m->source, precision, form_of(m, settings), err)) &&
            (m->pool = pool_open(settings->threads, err));
 }
@@ -72,8 +71,8 @@ static struct loaded_model *open_model(const struct settings *settings, bool *fr
         return m;
     bool skips = false;
     if (ok) {
-        m->kind = prepare_model_kind(m->source);
-        skips = m->kind != MODEL_MIXTURE && loader_budget(m, settings->sparsity) > 0;
+        loader_classify(m, settings);
+        skips = !model_kind_is_mixture(m->kind) && loader_budget(m, settings->sparsity) > 0;
     }
     loader_close(m);
     if (!ok || *from_shape)
@@ -207,7 +206,8 @@ bool command_plan(const struct settings *settings, struct error *err)
                            settings->vram > 0 && settings_origin(settings, "vram") == ORIGIN_USER;
 
     struct model *records = NULL; /* that a budget would have made */
-    if (form_of(m, settings) == FORM_RECORDS && !ffn_has_records(&typical_of(m->model)->ffn))
+    if (m->kind == MODEL_SMOOTH && form_of(m, settings) == FORM_RECORDS &&
+        !ffn_has_records(&typical_of(m->model)->ffn))
         request.model = records = pack_outline(
             m->source, source_precision(m->source, loader_precision(settings)), FORM_RECORDS, err);
 

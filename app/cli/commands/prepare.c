@@ -105,7 +105,7 @@ static void print_summary(const struct loaded_model *m)
     console_write(stdout, m->title);
     printf(" is ready: %s weights, %s", m->weights, format_bytes(m->model->file.size).text);
     if (!m->preparation) {
-        puts(m->kind == MODEL_MIXTURE ? "." : ", for dense use.");
+        puts(model_kind_is_mixture(m->kind) ? "." : ", for dense use.");
         return;
     }
     const struct profile *profile = preparation_profile(m->preparation);

@@ -106,6 +106,47 @@ Test(experts, a_prompt_sends_only_those_that_enough_of_its_tokens_use)
     rig_close(g);
 }
 
+/* The predictor wants nothing, so only the card's own experts can add a neuron. */
+Test(experts, those_off_the_card_meet_their_predictor_in_a_scored_batch_as_in_decoding)
+{
+    struct gpu *g = rig_gpu();
+    struct gpu_case c = rig_case("ReLU experts in q5");
+    c.spec.type = WEIGHT_F16;
+    c.spec.neurons = c.spec.shape.vocabulary = 2 * EXPERT_NEURONS;
+    c.spec.shape.width = 64;
+    c.spec.heads = c.spec.kv_heads = 4;
+    c.spec.head_dim = 16;
+    c.batch = TOKENS;
+    struct subject *s = rig_subject(c);
+    subject_place(s, 0, 0.5, true);
+    struct error err;
+    struct device *d = gpu_device_open(g, &s->job, NULL, &err);
+    cr_assert(d, "%s", err.message);
+    struct session *session = rig_session(d, s);
+    struct selector rule = {SELECTOR_PREDICTOR, .threshold = 1e30F,
+                            .predictor = {s->model->layers->mixer.attention.q, s->model->head}};
+    session_set_selectors(session, &rule);
+    session_set_audit(session, 1);
+    int32_t tokens[TOKENS];
+    for (int i = 0; i < TOKENS; i++)
+        cr_assert(session_decode(session, tokens[i] = i, &err), "%s", err.message);
+    struct tally decoded = *session_tallies(session);
+    session_truncate(session, 0);
+    session_reset_tallies(session);
+    cr_assert(
+        session_score(session, tokens, TOKENS, &(struct scoring){.compare_outputs = true}, &err));
+    for (int i = 0; i < 2; i++) {
+        const struct tally *t = i ? session_tallies(session) : &decoded;
+        cr_expect(t->unseen == t->offered / 2 && t->audited == t->unseen);
+        cr_expect(t->hits > 0 && t->audited_fired > 0 && t->gpu_chosen == TOKENS);
+        cr_expect_float_eq(tally_recall(t), tally_recall(&decoded), 0.01);
+    }
+    session_close(session);
+    d->ops->close(d);
+    subject_close(s);
+    rig_close(g);
+}
+
 Test(experts, a_decoding_step_reads_back_once)
 {
     struct gpu *g = rig_gpu();

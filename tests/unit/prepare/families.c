@@ -196,6 +196,45 @@ Test(families, every_routing_is_counted)
     subject_close(&s);
 }
 
+static struct synthetic small_relu_experts(void)
+{
+    struct synthetic spec = small(synthetic_relu_experts());
+    spec.experts = 3;
+    spec.firing_share = 0.1F;
+    return spec;
+}
+
+/* The planted biases make the first neurons of each expert fire most. */
+Test(families, the_neurons_of_relu_experts_are_profiled)
+{
+    struct subject s = prepared(small_relu_experts(), SELECTOR_UP);
+    const struct layer_profile *seen = &preparation_profile(s.preparation)->layers[1];
+    for (int e = 0, size = NEURONS / 3; e < 3; e++) {
+        const uint16_t *firings = seen->neuron_firings + e * size;
+        cr_expect(firings[0] <= seen->firings[e] && firings[0] > seen->firings[e] / 3);
+        cr_expect_lt(firings[size - 1], seen->firings[e] / 20);
+    }
+    struct verdict v = judge_at(&s, SAFE);
+    cr_expect_eq(v.worst_logit_change, 0);
+    cr_expect_float_eq(seen->summary.firing_share, tally_firing(&v.layers[1]), 0.01);
+    subject_close(&s);
+}
+
+Test(families, predictors_inside_experts_keep_their_hit_rate_and_the_budget)
+{
+    struct subject s = prepared(small_relu_experts(), SELECTOR_PREDICTOR);
+    struct verdict v = judge_at(&s, SAFE);
+    cr_expect_leq(v.kl, SAFE);
+    for (int l = 0; l < 2; l++) {
+        const struct tally *t = &v.layers[l];
+        cr_expect(tally_recall(t) > 0.98 && tally_recall(t) < 1, "%g", tally_recall(t));
+        cr_expect_lt(tally_computed(t), 0.6, "%g", tally_computed(t));
+        cr_expect_float_eq(preparation_layer_forecast(s.preparation, SAFE, l).computed,
+                           tally_computed(t), 0.03);
+    }
+    subject_close(&s);
+}
+
 Test(families, a_gate_watches_matrices_from_the_profile_and_changes_nothing)
 {
     struct synthetic spec = small(synthetic_swiglu());

@@ -48,7 +48,7 @@ Test(low_rank, finds_the_causes_and_knows_its_own_error)
     struct algebra algebra;
     struct low_rank fit;
     MUST(algebra_open(&algebra, 1, &err));
-    MUST(low_rank_fit(&fit, &algebra, up, NULL, inputs, 2 * CAUSES, &err));
+    MUST(low_rank_fit(&fit, &algebra, up, 1, NULL, inputs, 2 * CAUSES, &err));
 
     double missed = 0, foreseen = 0, variance = 0;
     for (int t = 0; t < TOKENS; t++) {

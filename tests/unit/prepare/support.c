@@ -48,7 +48,7 @@ struct subject subject_synthetic(struct model *model, enum selector_kind selecto
     const char *profile = scratch_path("profile"), *predictors = scratch_path("predictors");
     MUST(profiler_run(&r, model, scratch_path("profiling"), profile, &err));
     MUST(p->profile = profile_open(profile, &model->shape, model->layers, &err));
-    if (model_extremes(model).experts || model->layers[0].ffn.slice_neurons) {
+    if (layer_divisible(model->layers)->slice_neurons && !layer_skips_in_experts(model->layers)) {
         corpus_close(&corpus);
         free(p->selectors);
         p->selectors = NULL;

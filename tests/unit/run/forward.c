@@ -91,6 +91,14 @@ Test(forward, experts_match_the_reference)
     check("shared", spec, KV_F16, 20);
 }
 
+Test(forward, experts_that_skip_their_zeros_match_the_reference)
+{
+    struct synthetic spec = synthetic_relu_experts();
+    spec.type = WEIGHT_F16;
+    spec.biases = true;
+    check("ReLU experts", spec, KV_F16, 20);
+}
+
 Test(forward, recurrences_match_the_reference)
 {
     struct synthetic spec = synthetic_hybrid();

@@ -188,8 +188,10 @@ static void add_down(const struct ffn *f, const double *values, int width, doubl
         add_row(&f->down.matrix, n, values[n], out);
     for (int n = 0; f->slice_neurons && n < f->neurons; n += f->slice_neurons) {
         struct linear down = {.matrix = ffn_slice(f, n / f->slice_neurons).down};
-        for (int i = 0; i < width; i++)
+        for (int i = 0; !f->down_transposed && i < width; i++)
             out[i] += row_dot(&down, i, values + n);
+        for (int i = 0; f->down_transposed && i < f->slice_neurons; i++)
+            add_row(&down.matrix, i, values[n + i], out);
     }
 }
 
@@ -219,15 +221,18 @@ static void run_dense(const struct shape *s, const struct ffn *f, const struct s
         out[i] *= sigmoid(row_dot(&f->output_gate, 0, x));
 }
 
-static void run_experts(const struct shape *s, const struct experts *e, const double *residual,
-                        double *out)
+static void run_experts(const struct shape *s, const struct experts *e, const struct selector *rule,
+                        const double *residual, double *out)
 {
-    double x[WIDEST], weights[WIDEST], values[WIDEST], gate;
+    double x[WIDEST], projected[WIDEST], weights[WIDEST], values[WIDEST], gate;
     normalize(s, e->router_norm.weight ? &e->router_norm : &e->ffn.norm, residual, s->width, x);
     route(e, x, weights);
     normalize(s, &e->ffn.norm, residual, s->width, x);
     for (int n = 0; n < e->ffn.neurons; n++)
         values[n] = fire(&e->ffn, n, x, &gate) * weights[n / e->ffn.slice_neurons];
+    apply(&rule->predictor.project, x, projected);
+    for (int n = 0; rule->kind == SELECTOR_PREDICTOR && n < e->ffn.neurons; n++)
+        values[n] *= row_dot(&rule->predictor.score, n, projected) >= rule->threshold;
     add_down(&e->ffn, values, s->width, out);
     for (int i = 0; e->ffn.down.bias && i < e->count * s->width; i++)
         out[i % s->width] += weights[i / s->width] * e->ffn.down.bias[i];
@@ -248,9 +253,10 @@ static void run_layer(const struct shape *s, const struct layer *l, const struct
     for (int i = 0; i < s->width; i++)
         mixed[i] = residual[i] + mixed[i] * l->branch_scale;
     if (l->ffn.neurons)
-        run_dense(s, &l->ffn, rule, l->parallel ? residual : mixed, dense);
+        run_dense(s, &l->ffn, l->experts.count ? &(struct selector){0} : rule,
+                  l->parallel ? residual : mixed, dense);
     if (l->experts.count)
-        run_experts(s, &l->experts, l->parallel ? residual : mixed, routed);
+        run_experts(s, &l->experts, rule, l->parallel ? residual : mixed, routed);
     for (int i = 0; i < s->width; i++)
         dense[i] += routed[i];
     normalize(s, &l->ffn_post_norm, dense, s->width, dense);

@@ -13,7 +13,8 @@ struct rules {
     float ones[MOST_NEURONS];
 };
 
-/* The predictor scores with the up rows, on a projection by the q rows: poor, but well defined. */
+/* The predictor scores with the up rows, or for experts the head's, on a projection by the q rows:
+ * poor, but well defined. */
 static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
 {
     cr_assert(r->model->shape.layers <= MOST_LAYERS &&
@@ -26,7 +27,8 @@ static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
         if (rule.kind != SELECTOR_PREDICTOR)
             continue;
         rules->layers[i].predictor.project = r->model->layers[i].mixer.attention.q;
-        rules->layers[i].predictor.score = r->model->layers[i].ffn.up;
+        rules->layers[i].predictor.score =
+            r->model->layers[i].experts.count ? r->model->head : r->model->layers[i].ffn.up;
     }
     session_set_selectors(r->session, rules->layers);
 }
@@ -34,6 +36,7 @@ static void set_rules(struct rig *r, struct selector rule, struct rules *rules)
 static struct rig open_typed(struct synthetic spec, enum weight_type type, int threads)
 {
     spec.type = type;
+    spec.shape.vocabulary = spec.experts ? spec.neurons : spec.shape.vocabulary;
     spec.head_dim = 16;
     spec.heads = spec.kv_heads = spec.shape.width / 16;
     return rig_open(spec, threads, (struct session_options){0});
@@ -74,7 +77,7 @@ static void check_rule(struct synthetic spec, struct selector rule)
     cr_expect(relative_error(decoded, want, count) <= effect / 5);
     cr_expect(relative_error(scored, want, count) <= effect / 5);
     cr_expect_eq(one.offered,
-                 (uint64_t)TOKENS * r.model->shape.layers * r.model->layers->ffn.neurons);
+                 (uint64_t)TOKENS * r.model->shape.layers * layer_offered_neurons(r.model->layers));
     cr_expect_eq(one.offered, many.offered);
     cr_expect_eq(one.audited, one.unseen);
     expect_close(one.chosen, many.chosen, "chosen");
@@ -134,6 +137,30 @@ Test(selection, a_predictor_follows_its_rule)
     check_rule(synthetic_swiglu(), rule);
 }
 
+Test(selection, a_predictor_follows_its_rule_inside_experts)
+{
+    struct synthetic spec = synthetic_relu_experts();
+    check_rule(spec, (struct selector){SELECTOR_PREDICTOR, .threshold = -0.5F});
+    spec.activation = ACTIVATION_DOUBLE_RELU;
+    spec.gated = spec.biases = true;
+    check_rule(spec, (struct selector){SELECTOR_PREDICTOR, .threshold = 0});
+}
+
+Test(selection, experts_read_every_up_row_but_only_the_down_rows_of_what_fires)
+{
+    struct synthetic spec = synthetic_relu_experts();
+    spec.firing_share = 0.1F;
+    struct rig r = open_typed(spec, WEIGHT_Q4, 2);
+    free(rig_decode(&r, TOKENS));
+    struct tally t = total(&r);
+    cr_expect_eq(t.chosen_units, t.tokens * spec.experts_used);
+    cr_expect_eq(t.offered, t.chosen_units * spec.neurons / spec.experts);
+    cr_expect_float_eq(tally_firing(&t), 0.1, 0.03);
+    cr_expect(t.added == t.hits && tally_recall(&t) == 1);
+    cr_expect_eq(t.bytes, (t.offered + t.hits) * row_bytes(WEIGHT_Q4, r.model->shape.width));
+    rig_close(&r);
+}
+
 Test(selection, choosing_every_neuron_equals_dense_for_every_type)
 {
     for (enum weight_type type = 0; type < WEIGHT_TYPE_COUNT; type++) {
@@ -149,11 +176,11 @@ Test(selection, choosing_every_neuron_equals_dense_for_every_type)
     }
 }
 
-static void expect_same_bits(struct selector rule)
+static void expect_same_bits(struct synthetic spec, struct selector rule)
 {
     float *first[2] = {0};
     for (int threads = 1; threads <= 7; threads += 3) {
-        struct rig r = open_typed(synthetic_swiglu(), WEIGHT_Q4M, threads);
+        struct rig r = open_typed(spec, WEIGHT_Q4M, threads);
         struct rules rules;
         set_rules(&r, rule, &rules);
         session_set_audit(r.session, (float)(threads - 1) / 7);
@@ -172,9 +199,10 @@ static void expect_same_bits(struct selector rule)
 /* The first rule adds all that it chooses, and the second does not. */
 Test(selection, neither_threads_nor_audits_change_a_bit)
 {
-    expect_same_bits((struct selector){SELECTOR_GATE, .threshold = 0.2F});
-    expect_same_bits(
-        (struct selector){SELECTOR_PREDICTOR, .threshold = -0.5F, .down_threshold = 0.1F});
+    expect_same_bits(synthetic_swiglu(), (struct selector){SELECTOR_GATE, .threshold = 0.2F});
+    expect_same_bits(synthetic_relu_experts(), (struct selector){.kind = SELECTOR_PREDICTOR});
+    expect_same_bits(synthetic_swiglu(), (struct selector){SELECTOR_PREDICTOR, .threshold = -0.5F,
+                                                           .down_threshold = 0.1F});
 }
 
 Test(selection, a_sampled_audit_is_fair)

@@ -7,7 +7,7 @@
 #include "engine/run/guessers.h"
 #include "tests/unit/run/rig.h"
 
-enum { STYLES = 7, MOST_LAYERS = 3, MOST_NEURONS = 1024 };
+enum { STYLES = 8, MOST_LAYERS = 3, MOST_NEURONS = 1024 };
 
 struct styled {
     struct rig rig;
@@ -17,9 +17,11 @@ struct styled {
 
 static void open_style(struct styled *s, int style)
 {
-    struct synthetic specs[STYLES] = {synthetic_swiglu(), synthetic_swiglu(),  synthetic_relu(),
-                                      synthetic_swiglu(), synthetic_experts(), synthetic_hybrid(),
-                                      synthetic_hybrid()};
+    struct synthetic specs[STYLES] = {
+        synthetic_swiglu(),  synthetic_swiglu(), synthetic_relu(),   synthetic_swiglu(),
+        synthetic_experts(), synthetic_hybrid(), synthetic_hybrid(), synthetic_relu_experts()};
+    specs[7].shape.vocabulary = specs[7].neurons; /* its head also serves as a predictor */
+    specs[7].heads = specs[7].kv_heads = specs[7].shape.width / (specs[7].head_dim = 16);
     specs[0].slice_neurons = 96;
     specs[3].window = 19;
     specs[6].recurrence = MIXER_MAMBA;
@@ -34,9 +36,11 @@ static void open_style(struct styled *s, int style)
             (struct selector){.kind = style == 1 ? SELECTOR_GATE : SELECTOR_PREDICTOR,
                               .threshold = 0.2F,
                               .gate_weight = s->ones,
-                              .predictor = {l->mixer.attention.q, .score = l->ffn.up}};
+                              .predictor = {l->mixer.attention.q,
+                                            .score = style == 7 ? s->rig.model->head : l->ffn.up}};
     }
-    session_set_selectors(s->rig.session, style == 1 || style == 2 ? s->selectors : NULL);
+    session_set_selectors(s->rig.session,
+                          style == 1 || style == 2 || style == 7 ? s->selectors : NULL);
     session_set_audit(s->rig.session, 0);
 }
 
