@@ -69,8 +69,10 @@ struct input gpu_attend(struct gpu_device *d, int layer)
 
     struct input mix = narrowed(s->inner, h->heads * h->head_dim);
     struct grid grid = attention_grid(d, &a);
-    launch_kv_append(d->gpu, grid_line(divide_up((size_t)h->tokens * h->kv_heads, BLOCK / WARP)),
-                     &(struct kv_append_arguments){*h});
+    if (h->k) /* or it reads another layer's cache */
+        launch_kv_append(d->gpu,
+                         grid_line(divide_up((size_t)h->tokens * h->kv_heads, BLOCK / WARP)),
+                         &(struct kv_append_arguments){*h});
     launch_attend(d->gpu, grid, &a);
     launch_merge(d->gpu, (struct grid){h->tokens, divide_up(mix.width, 4 * (size_t)BLOCK), 1},
                  &(struct merge_arguments){s->mixes, s->softmaxes, (int)grid.z, h->head_dim,

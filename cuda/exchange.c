@@ -74,6 +74,12 @@ void gpu_load(struct device *base, const struct step *step, const float *residua
     gpu_receive(d, residual);
     CARD_DO(d->gpu, cuMemcpyHtoDAsync_v2, s->residual, d->inbox.memory, step_bytes(d),
             d->gpu->work);
+    if (d->shape->per_layer_width) {
+        uploader_follow_work(&d->uploader);
+        uploader_send(&d->uploader, s->per_layer, step->per_layer_inputs,
+                      sizeof(float) * step->tokens * d->shape->layers * d->shape->per_layer_width);
+        uploader_deliver(&d->uploader);
+    }
     card_clear(d->gpu, s->report, step->tallies ? d->report.routes : 0);
 }
 

@@ -84,6 +84,33 @@ static void work_gate_and_up(struct gpu_device *d, const struct work *w)
     gpu_run_products(d, &p, NULL);
 }
 
+static struct input activate(struct gpu_device *d, const struct activate_arguments *a)
+{
+    size_t warps = (size_t)a->tasks.count * a->tasks.members * padded_groups(a->values.width) / 4;
+    launch_activate(d->gpu, grid_line(divide_up(warps, BLOCK / WARP)), a);
+    return a->values;
+}
+
+struct input gpu_gate_own_input(struct gpu_device *d, int layer)
+{
+    const struct scratch *s = &d->scratch;
+    const struct ffn *f = &gpu_source(d, layer)->ffn;
+    int size = d->shape->per_layer_width;
+    struct products p = gpu_products(d, s->normed, layer);
+    gpu_list_product(&p, held_rows(d, layer, PART_PER_LAYER_GATE), s->gate, size);
+    gpu_run_products(d, &p, NULL);
+    struct activate_arguments a = {
+        .gate = s->gate,
+        .up = s->per_layer + (size_t)layer * d->step->tokens * size,
+        .values = narrowed(s->values, size),
+        .tasks = p.tasks,
+        .result = VALUES_ALL,
+        .choice = {size, true, .activation = f->activation,
+                   .activation_threshold = f->activation_threshold},
+    };
+    return activate(d, &a);
+}
+
 static struct input work_activate(struct gpu_device *d, const struct work *w,
                                   enum activation_result result)
 {
@@ -98,9 +125,7 @@ static struct input work_activate(struct gpu_device *d, const struct work *w,
         .dense_tokens = d->step->dense_tokens,
         .choice = *w->choice,
     };
-    size_t warps = (size_t)a.tasks.count * a.tasks.members * padded_groups(a.values.width) / 4;
-    launch_activate(d->gpu, grid_line(divide_up(warps, BLOCK / WARP)), &a);
-    return a.values;
+    return activate(d, &a);
 }
 
 static struct products work_down(const struct gpu_device *d, const struct work *w,

@@ -129,6 +129,7 @@ static struct needs find_needs(struct scratch *s, const struct gpu_job *job)
     const struct model *m = job->model;
     struct needs n = {0};
     s->inner_width = LEAST_INNER_WIDTH;
+    need_values(&n, s->tokens, m->shape.per_layer_width);
     for (int i = 0; i < m->shape.layers; i++) {
         const struct ffn *f = &m->layers[i].ffn;
         need_layer(&n, s, &m->layers[i]);
@@ -181,6 +182,7 @@ void scratch_open(struct scratch *s, struct gpu *g, const struct gpu_job *job)
     s->residual = take_floats(s, tokens * shape->width);
     s->sum = take_floats(s, tokens * shape->width);
     s->spare = take_floats(s, tokens * shape->width);
+    s->per_layer = take_floats(s, tokens * shape->layers * shape->per_layer_width);
     s->normed = take_input(s, tokens, shape->width);
     s->inner = take_input(s, tokens, s->inner_width);
     s->ffn_input = take_input(s, tokens, shape->width);

@@ -21,6 +21,8 @@ struct scratch {
     float *sum;      /* [token][width]: what a mixer or an FFN made */
     float *spare;    /* [token][width]: the shared expert's result, or the dense one to compare */
 
+    float *per_layer; /* the step's per_layer_inputs */
+
     struct input normed;         /* for a mixer's first matrices, and the head */
     struct input inner;          /* for a mixer's output matrix, and a predictor's second */
     struct input ffn_input;      /* for layer_divisible() */

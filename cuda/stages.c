@@ -240,6 +240,17 @@ static void add_dense(struct gpu_device *d, int layer, struct add_norm then)
         gpu_add_norm(d, d->step->tokens, &then);
 }
 
+static void add_own_input(struct gpu_device *d, int layer)
+{
+    struct products p = gpu_products(d, gpu_gate_own_input(d, layer), layer);
+    struct add_norm then = adding_to_residual(d, layer, PART_PER_LAYER_POST_NORM);
+    then.result = d->scratch.sum;
+    end_layer(d, layer, &then);
+    gpu_list_product(&p, held_rows(d, layer, PART_PER_LAYER_OUTPUT), d->scratch.sum,
+                     d->shape->width);
+    gpu_run_products(d, &p, &then);
+}
+
 void gpu_add(struct device *base, int layer, const float *partial)
 {
     struct gpu_device *d = as_gpu(base);
@@ -248,7 +259,10 @@ void gpu_add(struct device *base, int layer, const float *partial)
     struct add_norm then = adding_to_residual(d, layer, PART_FFN_POST_NORM);
     then.partial = partial ? gpu_receive(d, partial) : NULL;
     then.added = d->step->observer || d->step->compare_outputs ? d->scratch.sum : NULL;
-    end_layer(d, layer, &then);
+    if (d->shape->per_layer_width)
+        then.input = d->scratch.normed;
+    else
+        end_layer(d, layer, &then);
     if (gpu_source(d, layer)->experts.count)
         add_experts(d, layer, then);
     else
@@ -257,6 +271,8 @@ void gpu_add(struct device *base, int layer, const float *partial)
     gpu_show(d, TAP_FFN_OUTPUT, layer, d->scratch.sum, d->shape->width, d->step->tokens);
     if (d->step->compare_outputs && d->step->tallies && !partial)
         compare_outputs(d, layer);
+    if (d->shape->per_layer_width)
+        add_own_input(d, layer);
 }
 
 bool gpu_head(struct device *base, int first, int count, float *logits, struct error *err)

@@ -171,6 +171,8 @@ bool gpu_head(struct device *base, int first, int count, float *logits, struct e
 
 /* ffn.c */
 void gpu_ffn(struct device *base, int layer, bool all);
+/* From the residual, in scratch.normed, to what the layer's per_layer.output reads. */
+struct input gpu_gate_own_input(struct gpu_device *d, int layer);
 /* Gate and up, activation, and down into scratch.partials, for each pair of the tasks. */
 void gpu_run_pairs(struct gpu_device *d, int layer, const struct held_neurons *neurons,
                    struct tasks tasks);

@@ -160,7 +160,6 @@ void plan_evaluate(struct plan *p, const struct workload *w, const struct machin
     (p->gpu_head ? &p->vram : &p->ram)->head = w->head_bytes;
     p->vram.scratch = uses_gpu ? w->vram_scratch_bytes : 0;
     p->ram.scratch = w->ram_scratch_bytes + (uses_disk ? w->disk_scratch_bytes : 0);
-    p->ram.scratch -= w->ram_predictor_bytes;
     p->ram.predictors += w->ram_predictor_bytes;
     p->gpu_firings = firings > 0 ? gpu_firings / firings : 0;
 }

@@ -200,6 +200,8 @@ static void add_layer_rules(const struct formulation *f, int layer)
     at_least(f->lp, 0, TERMS({split, steps - 1}, {gpu_steps, -1}));
     if (layer > 0)
         at_least(f->lp, 0, TERMS({attention, 1}, {column(layer - 1, ATTENTION), -1}));
+    if (f->problem->workload->layers[layer].tied)
+        at_least(f->lp, 0, TERMS({attention, -1}, {column(layer - 1, ATTENTION), 1}));
     if (f->ram_is_short)
         at_least(f->lp, -steps,
                  TERMS({gpu_steps, -1}, {whole, -steps}, {column(layer, DISK_STEPS), -1}));
@@ -304,7 +306,8 @@ void formulation_build(struct formulation *f, const struct problem *q, const str
 {
     const struct workload *w = q->workload;
     *f = (struct formulation){.problem = q, .lp = glp_create_prob()};
-    double all_bytes = (double)(w->ram_scratch_bytes + w->head_bytes), all_steps = 0;
+    double all_bytes = (double)(w->ram_scratch_bytes + w->ram_predictor_bytes + w->head_bytes),
+           all_steps = 0;
     for (int i = 0; i < w->layer_count; i++) {
         all_bytes += (double)cost_layer_ram(&w->layers[i], (struct layer_split){0});
         all_steps += w->layers[i].steps;

@@ -35,17 +35,29 @@ static void try_head(struct plan *p, const struct workload *w, const struct mach
     plan_evaluate(p, w, m);
 }
 
+/* The GPU's layers cannot begin with one that is tied. */
+static void untie(struct plan *p, const struct workload *w, const struct machine *m)
+{
+    for (int i = 1; i < w->layer_count; i++)
+        if (w->layers[i].tied && !p->layers[i - 1].gpu_attention)
+            p->layers[i] = (struct layer_split){0};
+    p->gpu_head &= p->layers[w->layer_count - 1].gpu_attention;
+    plan_evaluate(p, w, m);
+}
+
 /* As in llama.cpp, the head is the first to follow the last layer. */
 static void place_layers(struct plan *p, const struct workload *w, const struct machine *m)
 {
     for (int i = w->layer_count - 1; i >= 0 && try_split(p, w, m, i, w->layers[i].steps); i--)
         try_head(p, w, m);
+    untie(p, w, m);
 }
 
 static void place_attention(struct plan *p, const struct workload *w, const struct machine *m)
 {
     for (int i = w->layer_count - 1; i >= 0 && try_split(p, w, m, i, 0); i--)
         continue;
+    untie(p, w, m);
     try_head(p, w, m);
 }
 

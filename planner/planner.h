@@ -23,6 +23,7 @@ struct layer_load {
     /* These three go where attention goes. */
     uint64_t attention_bytes, predictor_bytes, kv_bytes;
     double attention_read_bytes; /* of the three, for one token */
+    bool tied; /* it has the same home as the layer before: a cache is shared across the two */
 
     int steps;
     int routed;            /* in a mixture, the steps that each token uses; otherwise 0 */
@@ -41,7 +42,7 @@ struct workload {
     struct layer_load *layers;
     uint64_t head_bytes;
     uint64_t ram_scratch_bytes;   /* always taken */
-    uint64_t ram_predictor_bytes; /* the part of that which is experts' predictors */
+    uint64_t ram_predictor_bytes; /* likewise: those of experts, which only the CPU uses */
     uint64_t vram_scratch_bytes;  /* taken if anything is on the GPU */
     uint64_t disk_scratch_bytes;  /* RAM that is taken if anything is on disk */
 };

@@ -67,6 +67,8 @@ static bool place(struct placement *placement, const struct gpu_job *job)
     int first = shape->layers;
     while (first > 0 && try_layer(job, first - 1, (struct layer_placement){true, 0, 0}))
         first--;
+    while (first < shape->layers && model_shares_cache_across(job->model, first))
+        placement->layers[first++].gpu_attention = false;
     if (first == shape->layers)
         return false;
     placement->gpu_head = !job->one_layer_at_a_time;

@@ -25,11 +25,8 @@ static bool share_vocabulary(const struct tokenizer *a, const struct tokenizer *
 static double bytes_per_token(const struct model *m)
 {
     double bytes = (double)matrix_bytes(&m->head.matrix);
-    for (const struct layer *l = m->layers; l < m->layers + m->shape.layers; l++) {
-        const struct ffn *f = layer_divisible(l);
-        int used = l->experts.count ? l->experts.used * f->slice_neurons : f->neurons;
-        bytes += (double)(layer_fixed_bytes(l) + ffn_stored_bytes(f, used));
-    }
+    for (const struct layer *l = m->layers; l < m->layers + m->shape.layers; l++)
+        bytes += (double)layer_fixed_bytes(l) + layer_read_bytes(l, 1, 1, 1);
     return bytes;
 }
 

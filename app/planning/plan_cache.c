@@ -26,9 +26,9 @@ static void describe_curve(struct buffer *b, const struct curve *c)
 
 static void describe_layer(struct buffer *b, const struct layer_load *l)
 {
-    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes, l->kv_bytes,
-                        (uint64_t)l->steps, l->short_bytes,     l->step_bytes,
-                        l->pinned_bytes,    (uint64_t)l->routed};
+    uint64_t sizes[] = {l->attention_bytes, l->predictor_bytes,  l->kv_bytes,
+                        (uint64_t)l->steps, l->short_bytes,      l->step_bytes,
+                        l->pinned_bytes,    (uint64_t)l->routed, l->tied};
     double reads[] = {l->attention_read_bytes, l->always_bytes, l->chosen_bytes, l->disk_bytes,
                       l->disk_reads};
     ADD(b, sizes);
@@ -44,7 +44,7 @@ static bool find_key(const struct workload *w, const struct machine *m, enum pla
     struct buffer b = {0};
     buffer_printf(&b, "%s %s", HEARTH_VERSION, plan_method_names[method]);
     uint64_t sizes[] = {w->head_bytes, w->ram_scratch_bytes, w->vram_scratch_bytes,
-                        w->disk_scratch_bytes};
+                        w->disk_scratch_bytes, w->ram_predictor_bytes};
     ADD(&b, *m);
     ADD(&b, sizes);
     for (int i = 0; i < w->layer_count; i++)
@@ -61,7 +61,8 @@ static bool read_splits(struct reader *r, struct plan *p, const struct workload 
     for (int i = 0; i < w->layer_count; i++) {
         bool attention = reader_unsigned(r, 4);
         uint64_t gpu = reader_unsigned(r, 4), disk = reader_unsigned(r, 4);
-        if (gpu + disk > (uint64_t)w->layers[i].steps || (!attention && (gpu || on_gpu)))
+        if (gpu + disk > (uint64_t)w->layers[i].steps || (!attention && (gpu || on_gpu)) ||
+            (w->layers[i].tied && attention != on_gpu))
             return false;
         on_gpu = attention;
         p->layers[i] = (struct layer_split){attention, (int)gpu, (int)disk};

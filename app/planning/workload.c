@@ -11,6 +11,7 @@
 #include "engine/disk/tier.h"
 #include "engine/model/parts.h"
 #include "engine/run/expert_tiers.h"
+#include "engine/run/forward.h"
 #include "engine/run/session.h"
 #include "planner/cost.h"
 
@@ -57,6 +58,7 @@ static void fill_attention(struct layer_load *load, const struct planning_reques
     const struct layer *layer = &request->model->layers[index];
     load->attention_bytes = layer_fixed_bytes(layer);
     load->predictor_bytes = layer->experts.count ? 0 : predictor_bytes(request, index);
+    load->tied = model_shares_cache_across(request->model, index);
     load->kv_bytes = layer_state_bytes(layer, state_size_of(request));
     int position = MIN(request->context, WORKLOAD_DEPTH) - 1;
     load->attention_read_bytes =
@@ -176,12 +178,13 @@ void workload_fill(struct workload *w, const struct planning_request *request,
         w->ram_scratch_bytes += (uint64_t)layer_marks(&model->layers[i]) * UNIT_BYTES;
         w->ram_predictor_bytes += model->layers[i].experts.count ? predictor_bytes(request, i) : 0;
     }
-    w->ram_scratch_bytes += w->ram_predictor_bytes;
     w->head_bytes = linear_bytes(&model->head);
     int threads = request->pool ? pool_threads(request->pool) : 1;
     w->ram_scratch_bytes += PROGRAM_BYTES + (uint64_t)shape->vocabulary * TOKEN_BYTES +
                             cpu_scratch_bytes(model, request->batch, threads) +
                             model->positions.stride * (size_t)request->context +
+                            linear_bytes(&model->per_layer.projection) +
+                            sizeof(float) * forward_per_layer_floats(shape, request->batch) +
                             session_snapshot_bytes(model, state_size_of(request));
     w->disk_scratch_bytes = disk_tier_buffer_bytes(model) + workload_disk_cache_bytes(w, model);
     if (with_gpu)
@@ -192,7 +195,7 @@ void workload_fill(struct workload *w, const struct planning_request *request,
 
 uint64_t workload_bytes(const struct workload *w)
 {
-    uint64_t bytes = w->head_bytes + w->ram_scratch_bytes;
+    uint64_t bytes = w->head_bytes + w->ram_scratch_bytes + w->ram_predictor_bytes;
     for (int i = 0; i < w->layer_count; i++)
         bytes += cost_layer_ram(&w->layers[i], (struct layer_split){0});
     return bytes;

@@ -188,7 +188,8 @@ static void decode_item(void *context, int item, int thread)
     const struct cpu *c = w->cpu;
     int kv_head = item / w->spans, span = item % w->spans, queries = c->step->tokens * w->group;
     struct kv_ring past = past_of(w, kv_head);
-    for (int token = 0; span == w->spans - 1 && token < c->step->tokens; token++)
+    bool stores = span == w->spans - 1 && !w->a->cache_back;
+    for (int token = 0; stores && token < c->step->tokens; token++)
         kv_append(w, kv_head, token);
     for (int first = 0; first < queries; first += ATTEND_QUERIES) {
         struct partial_softmax partials[ATTEND_QUERIES];
@@ -273,7 +274,7 @@ static struct attending project(struct cpu *c, int layer, bool asks)
 static void kv_append_all(struct cpu *c, struct attending *w)
 {
     int tiles = (int)divide_up(c->step->position % KV_TILE + (size_t)c->step->tokens, KV_TILE);
-    pool_run(c->pool, w->a->kv_heads * tiles, kv_append_item, w);
+    pool_run(c->pool, attention_cached_heads(w->a) * tiles, kv_append_item, w);
 }
 
 void attention_store(struct cpu *c, int layer)

@@ -102,12 +102,28 @@ static void ffn(struct device *d, int layer, bool all)
         ffn_run(cpu_of(d), layer);
 }
 
+static void add_own_input(struct cpu *c, int layer)
+{
+    const struct layer *l = &c->model->layers[layer];
+    int tokens = c->step->tokens, count = tokens * c->shape->per_layer_width;
+    operand_set(c, c->residual, tokens, c->shape->width);
+    linear_run(c, &l->per_layer.gate, c->normed);
+    c->kernels->activate(l->ffn.activation, l->ffn.activation_threshold, c->normed, count);
+    c->kernels->scale(c->normed, c->step->per_layer_inputs + (size_t)layer * count, 1, count);
+    operand_set(c, c->normed, tokens, c->shape->per_layer_width);
+    linear_run(c, &l->per_layer.output, c->result);
+    norm_run(c, &l->per_layer.post_norm, c->result, tokens, c->result);
+    c->kernels->accumulate(c->residual, c->result, l->branch_scale, step_floats(c));
+}
+
 static void add(struct device *d, int layer, const float *partial)
 {
     struct cpu *c = cpu_of(d);
     if (c->failed)
         return;
     ffn_finish(c, layer, partial);
+    if (c->shape->per_layer_width)
+        add_own_input(c, layer);
     end_layer(c, &c->model->layers[layer]);
 }
 

@@ -33,7 +33,7 @@ struct observer {
 /* A sequence's state, apart from any weights: see layer_state_bytes(). */
 struct state {
     struct state_size size;
-    uint8_t **layers; /* [layers], each in the memory of its home device */
+    uint8_t **layers; /* [layers], in the memory of each one's home; a shared cache is repeated */
     int copy;         /* of the recurrent state, the one that holds the tokens so far */
 };
 
@@ -55,6 +55,7 @@ struct step {
     int position, tokens;
     bool decoding;
     const struct state *state;
+    const float *per_layer_inputs;    /* [layers][token][per_layer_width], if the model has any */
     const struct selector *selectors; /* [layers]; NULL for dense */
     int dense_tokens;  /* in a batch, this many leading tokens skip nothing and get no marks */
     float audit_share; /* of the unseen neurons, when decoding */

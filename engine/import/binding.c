@@ -242,6 +242,17 @@ static bool is_stray(const struct blueprint *b, const char *name)
            (layer >= b->shape.layers && layer - b->shape.layers < b->extra_layers);
 }
 
+/* Published files keep these for layers that read another's cache. */
+static void pass_over_keys(struct binder *b)
+{
+    static const enum part parts[] = {PART_K, PART_V, PART_K_NORM};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const struct tensor *t = search_find(&b->search, parts[i], 0, ENDING_WEIGHT);
+        if (t)
+            b->used[t - b->search.tensors->tensors] = true;
+    }
+}
+
 static bool bind_all(struct binder *b)
 {
     const struct tensor_set *tensors = b->search.tensors;
@@ -255,6 +266,8 @@ static bool bind_all(struct binder *b)
                 return false;
         if (!read_output_scale(b))
             return false;
+        if (b->blueprint->layers[layer].mixer.attention.cache_back)
+            pass_over_keys(b);
     }
     bind_multi_token(b);
     for (size_t i = 0; tensors && i < tensors->count; i++)

@@ -273,7 +273,10 @@ static void describe_multi_token(struct blueprint *b)
 static bool check_all(const struct blueprint *b, const char *path, struct error *err)
 {
     for (int i = 0; i < b->shape.layers; i++)
-        if (!layer_check(&b->layers[i], path, err))
+        if (!layer_check(&b->layers[i], path, err) ||
+            !(layer_fits_among(&b->shape, b->layers, i) ||
+              fail(err, "%s: layer %d is unlike the one whose cache it reads; choose another model",
+                   path, i)))
             return false;
     return shape_check(&b->shape, path, err);
 }

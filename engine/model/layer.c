@@ -92,7 +92,7 @@ size_t layer_state_bytes(const struct layer *l, struct state_size size)
     const struct attention *a = &l->mixer.attention;
     const struct recurrence *r = &l->mixer.recurrence;
     size_t floats = 2 * recurrence_copy_floats(r) + MAX_DECODE_TOKENS * recurrence_log_floats(r);
-    size_t tiles = (size_t)a->kv_heads * kv_tiles(a, size);
+    size_t tiles = (size_t)attention_cached_heads(a) * kv_tiles(a, size);
     return round_up(tiles * kv_tile_bytes(size.kv, a->head_dim) + floats * sizeof(float), 256);
 }
 
@@ -122,4 +122,12 @@ struct extremes model_extremes(const struct model *m)
         x.windowed |= a->window > 0;
     }
     return x;
+}
+
+bool model_shares_cache_across(const struct model *m, int layer)
+{
+    for (int later = layer; later < m->shape.layers; later++)
+        if (later - m->layers[later].mixer.attention.cache_back < layer)
+            return true;
+    return false;
 }

@@ -36,6 +36,7 @@ struct attention {
     int heads, kv_heads, head_dim; /* head_dim is a multiple of 16 */
     int window;                    /* a token sees this many, itself included; 0 for all */
     float scale;                   /* multiplies q . k */
+    int cache_back; /* if not 0, it has no k or v, and reads the cache of the layer so far back */
     struct linear q, k, output;
     struct linear v;                    /* if it is absent, v is what the k matrix gave */
     struct linear gate;                 /* if present, its sigmoid multiplies what `output` reads */
@@ -43,6 +44,11 @@ struct attention {
     struct rotary rotary;
     const float *sinks; /* [heads]: a logit that joins the softmax but has no value. Or NULL */
 };
+
+static inline int attention_cached_heads(const struct attention *a)
+{
+    return a->cache_back ? 0 : a->kv_heads;
+}
 
 /* Gated DeltaNet and Mamba-2, whose C, B and x are called q, k and v here.
  *
@@ -189,10 +195,18 @@ struct experts {
     struct ffn ffn;           /* matrices, of which slice e is expert e */
 };
 
+/* After its FFN, a layer with an input of its own (see struct per_layer_inputs) adds
+ * post_norm(output . (activation(gate . residual) * input)), with the FFN's activation. */
+struct per_layer {
+    struct linear gate, output;
+    struct norm post_norm;
+};
+
 struct layer {
     struct mixer mixer;
     struct ffn ffn; /* a dense FFN, or the shared expert; beside experts it is always matrices */
     struct experts experts;
+    struct per_layer per_layer;
     struct norm ffn_post_norm; /* on `ffn + experts` */
     bool parallel;             /* the FFN reads the layer's input, not the mixer's result */
     float branch_scale;        /* multiplies the mixer's result and the FFNs', after any norm */

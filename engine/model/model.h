@@ -9,6 +9,7 @@ enum norm_kind { NORM_RMS, NORM_LAYER };
 struct shape {
     int layers, width, vocabulary;
     int max_positions;
+    int per_layer_width; /* of each layer's own input, at most `width`; 0 if they have none */
     enum norm_kind norm;
     float norm_epsilon;
     float embedding_scale; /* multiplies the token's row */
@@ -24,6 +25,14 @@ struct multi_token {
     struct linear join; /* [width][2 * width]; absent if there is no such layer */
 };
 
+/* Gemma 4's per-layer embeddings. With n for `per_layer_width`, a layer's input is its n columns of
+ * (sqrt(n) * the token's row of `table` + norm(projection . embedding / sqrt(width))) / sqrt(2). */
+struct per_layer_inputs {
+    struct matrix table;      /* [vocabulary][layers * n] */
+    struct linear projection; /* [layers * n][width] */
+    struct norm norm;         /* [n] */
+};
+
 struct model {
     struct shape shape;
     struct matrix embedding;
@@ -31,6 +40,7 @@ struct model {
     struct layer *layers;
     struct norm final_norm;
     struct linear head; /* may view the same rows as `embedding` */
+    struct per_layer_inputs per_layer;
     struct multi_token multi_token;
 
     /* What PowerInfer's files bring; otherwise NULL. */
@@ -54,3 +64,6 @@ struct extremes {
 };
 
 struct extremes model_extremes(const struct model *m);
+/* Whether this layer, or a later one, reads the cache of a layer before this one. The two must then
+ * have the same home. */
+bool model_shares_cache_across(const struct model *m, int layer);

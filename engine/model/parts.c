@@ -27,11 +27,12 @@ static int mixer_rows(const struct shape *s, const struct mixer *m, enum part pa
         return a->heads * a->head_dim;
     case PART_K:
     case PART_V:
-        return a->kv_heads * a->head_dim;
+        return attention_cached_heads(a) * a->head_dim;
     case PART_Q_NORM:
+        return a->head_dim;
     case PART_K_NORM:
     case PART_V_NORM:
-        return a->head_dim;
+        return a->cache_back ? 0 : a->head_dim;
     case PART_SINKS:
         return a->heads;
     case PART_RECURRENT_INPUT:
@@ -62,7 +63,16 @@ static int part_rows(const struct shape *s, const struct layer *l, enum part par
     switch (part) {
     case PART_EMBEDDING:
     case PART_HEAD:
+    case PART_PER_LAYER_TABLE:
         return s->vocabulary;
+    case PART_PER_LAYER_PROJECTION:
+        return s->layers * s->per_layer_width;
+    case PART_PER_LAYER_NORM:
+    case PART_PER_LAYER_GATE:
+        return s->per_layer_width;
+    case PART_PER_LAYER_OUTPUT:
+    case PART_PER_LAYER_POST_NORM:
+        return s->per_layer_width ? s->width : 0;
     case PART_POSITIONS:
         return s->max_positions;
     case PART_FINAL_NORM:
@@ -113,6 +123,8 @@ struct part_size part_size(const struct shape *s, const struct layer *l, enum pa
                 : part == PART_OUTPUT           ? a->heads * a->head_dim
                 : part == PART_RECURRENT_OUTPUT ? r->heads * r->value_dim
                 : part == PART_JOIN             ? 2 * s->width
+                : part == PART_PER_LAYER_TABLE  ? s->layers * s->per_layer_width
+                : part == PART_PER_LAYER_OUTPUT ? s->per_layer_width
                 : part == PART_SCORE            ? 0
                                                 : s->width;
     int bias = part == PART_DOWN          ? s->width

@@ -11,6 +11,9 @@
     X(POSITIONS, positions, MATRIX)                                                                \
     X(FINAL_NORM, final_norm, NORM)                                                                \
     X(HEAD, head, LINEAR)                                                                          \
+    X(PER_LAYER_TABLE, per_layer.table, MATRIX)                                                    \
+    X(PER_LAYER_PROJECTION, per_layer.projection, LINEAR)                                          \
+    X(PER_LAYER_NORM, per_layer.norm, NORM)                                                        \
     X(JOIN, multi_token.join, LINEAR)                                                              \
     X(JOIN_EMBEDDING_NORM, multi_token.embedding_norm, NORM)                                       \
     X(JOIN_STATE_NORM, multi_token.state_norm, NORM)                                               \
@@ -48,7 +51,10 @@
     X(EXPERT_SCALES, experts.scales, VECTOR)                                                       \
     X(EXPERTS_NORM, experts.ffn.norm, NORM)                                                        \
     X(EXPERTS_POST_NORM, experts.ffn.post_norm, NORM)                                              \
-    X(FFN_POST_NORM, ffn_post_norm, NORM)
+    X(FFN_POST_NORM, ffn_post_norm, NORM)                                                          \
+    X(PER_LAYER_GATE, per_layer.gate, LINEAR)                                                      \
+    X(PER_LAYER_OUTPUT, per_layer.output, LINEAR)                                                  \
+    X(PER_LAYER_POST_NORM, per_layer.post_norm, NORM)
 
 #define PREDICTOR_PARTS(X) X(PROJECT, project, LINEAR) X(SCORE, score, LINEAR)
 

@@ -49,8 +49,11 @@ bool shape_check(const struct shape *s, const char *path, struct error *err)
         {"vocabulary", s->vocabulary, 1, MAX_VOCABULARY},
         {"longest context", s->max_positions, 1, MAX_POSITIONS},
     };
+    const struct limit per_layer = {"width of a layer's own input", s->per_layer_width,
+                                    GROUP_WEIGHTS, MIN(s->width, MAX_WIDTH / MAX(s->layers, 1))};
     const float scales[] = {s->norm_epsilon, s->embedding_scale, s->logit_scale, s->logit_cap};
     return check_limits(limits, COUNT_OF(limits), path, err) &&
+           check_limits(&per_layer, s->per_layer_width != 0, path, err) &&
            check_scales(scales, COUNT_OF(scales), path, err) &&
            check_kind(s->norm <= NORM_LAYER, path, err);
 }
@@ -89,7 +92,8 @@ static bool check_mixer(const struct mixer *m, const char *path, struct error *e
 {
     const struct attention *a = &m->attention;
     const struct recurrence *r = &m->recurrence;
-    bool attends = a->heads || a->kv_heads || a->head_dim || a->window || a->rotary.dims;
+    bool attends =
+        a->heads || a->kv_heads || a->head_dim || a->window || a->rotary.dims || a->cache_back;
     bool recurs = r->heads || r->groups || r->key_dim || r->value_dim;
     if (m->kind == MIXER_ATTENTION)
         return check_kind(!recurs, path, err) && check_attention(a, path, err);
@@ -140,6 +144,16 @@ bool layer_check(const struct layer *l, const char *path, struct error *err)
            check_kind(l->parallel ? mixes && has_ffn : mixes || has_ffn || has_experts, path, err);
 }
 
+bool layer_fits_among(const struct shape *s, const struct layer *layers, int layer)
+{
+    const struct attention *a = &layers[layer].mixer.attention;
+    if (a->cache_back > layer || (s->per_layer_width && !layers[layer].ffn.neurons))
+        return false;
+    const struct attention *cached = &layers[layer - a->cache_back].mixer.attention;
+    return attention_cached_heads(cached) == a->kv_heads && cached->head_dim == a->head_dim &&
+           cached->window == a->window;
+}
+
 bool part_is_required(const struct layer *l, enum part part)
 {
     switch (part) {
@@ -151,6 +165,12 @@ bool part_is_required(const struct layer *l, enum part part)
     case PART_OUTPUT:
     case PART_FFN_NORM:
     case PART_ROUTER:
+    case PART_PER_LAYER_TABLE:
+    case PART_PER_LAYER_PROJECTION:
+    case PART_PER_LAYER_NORM:
+    case PART_PER_LAYER_GATE:
+    case PART_PER_LAYER_OUTPUT:
+    case PART_PER_LAYER_POST_NORM:
         return true;
     case PART_CONVOLUTION_BIAS:
         return false;

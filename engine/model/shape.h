@@ -15,6 +15,8 @@ enum {
 /* Each says whether the engine can run such sizes and rules. `path` is for messages. */
 bool shape_check(const struct shape *s, const char *path, struct error *err);
 bool layer_check(const struct layer *l, const char *path, struct error *err);
+/* Whether a layer that has passed that suits the model, and any layer whose cache it reads. */
+bool layer_fits_among(const struct shape *s, const struct layer *layers, int layer);
 
 /* Whether a layer that can have the part cannot do without it. */
 bool part_is_required(const struct layer *l, enum part part);

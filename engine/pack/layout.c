@@ -33,8 +33,11 @@ struct view layout_view(const struct source *s, const struct layer *l, int layer
 
 static enum weight_type type_for_floats(enum precision precision, enum part part)
 {
+    bool is_finer = part == PART_HEAD || part == PART_PER_LAYER_TABLE ||
+                    part == PART_PER_LAYER_PROJECTION || part == PART_PER_LAYER_GATE ||
+                    part == PART_PER_LAYER_OUTPUT;
     if (precision == PRECISION_Q4)
-        return part == PART_HEAD ? WEIGHT_Q6S : part == PART_V ? WEIGHT_Q5M : WEIGHT_Q4M;
+        return is_finer ? WEIGHT_Q6S : part == PART_V ? WEIGHT_Q5M : WEIGHT_Q4M;
     return precision == PRECISION_Q8 ? WEIGHT_Q8 : WEIGHT_F16;
 }
 

@@ -199,13 +199,15 @@ static bool is_sound(const struct model *m, int layer)
     const struct attention *a = &l->mixer.attention;
     bool guesses = layer == m->shape.layers;
     const struct predictor *p = m->predictors && !guesses ? &m->predictors[layer] : NULL;
-    if (guesses && (!a->heads || a->window || !layer_units(l)))
+    if (guesses &&
+        (!a->heads || a->window || a->cache_back || !layer_units(l) || m->shape.per_layer_width))
         return false;
     return (!l->experts.count || l->experts.router.matrix.type == WEIGHT_F16) &&
            (!(p || m->activation_counts) || is_plain(m, l)) &&
            (!p || (p->project.matrix.rows == p->score.matrix.width &&
                    p->project.matrix.rows <= MAX_WIDTH)) &&
-           !a->q_norm.weight == !a->k_norm.weight;
+           (a->cache_back || !a->q_norm.weight == !a->k_norm.weight) &&
+           layer_fits_among(&m->shape, m->layers, layer);
 }
 
 static bool open_layer(const struct archive *a, struct model *m, int layer, struct error *err)

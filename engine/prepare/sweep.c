@@ -6,6 +6,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/numbers.h"
+#include "engine/model/shape.h"
 
 #define CHECKPOINT_KIND "checkpoint 1"
 
@@ -13,8 +14,9 @@ enum { RESIDUAL_CHECKPOINT = -1 }; /* the others are numbered by their layer */
 
 struct run {
     const struct sweep *sweep;
-    float *residual; /* [token][width] */
-    size_t residual_bytes;
+    /* [token][width]. Then the same as each layer met it whose cache later ones read. */
+    float *residual;
+    size_t residual_bytes; /* of all those */
     char key[96];
     struct archive_writer *out;
     int layer, experts_used;
@@ -121,6 +123,19 @@ static int resume(struct run *run)
     return done;
 }
 
+/* Of the layers before `end`, those whose cache another reads. */
+static int count_lenders(const struct model *m, int end)
+{
+    bool lends[MAX_LAYERS] = {0};
+    int count = 0;
+    for (int layer = 0; layer < m->shape.layers; layer++) {
+        int lender = layer - m->layers[layer].mixer.attention.cache_back;
+        count += lender < MIN(layer, end) && !lends[lender];
+        lends[lender] |= lender < layer;
+    }
+    return count;
+}
+
 struct session *sweep_open_session(const struct recipe *r, const struct model *model,
                                    const struct sample *sample, bool one_layer_at_a_time,
                                    struct error *err)
@@ -132,7 +147,9 @@ struct session *sweep_open_session(const struct recipe *r, const struct model *m
         }
     struct session_options options = {
         .context = sample->length,
-        .batch = MIN(sample->length, SESSION_DEFAULT_BATCH),
+        .batch = count_lenders(model, model->shape.layers)
+                     ? sample->length
+                     : MIN(sample->length, SESSION_DEFAULT_BATCH),
         .kv = r->precision == PRECISION_F16 ? KV_F16 : KV_Q8,
         .pool = r->pool,
     };
@@ -169,6 +186,29 @@ static void see_routes(void *context, int index, const struct route *routes)
                       routes + (size_t)run->layer * run->experts_used);
 }
 
+/* Keeps what a layer that lends its cache is about to read. For one that borrows, runs the lender
+ * on that again. */
+static bool share_cache(const struct run *run, struct session *session, int layer,
+                        const int32_t *ids, int count, struct error *err)
+{
+    const struct model *m = run->sweep->model;
+    int lender = layer - m->layers[layer].mixer.attention.cache_back;
+    int number = count_lenders(m, lender + 1);
+    if (number == count_lenders(m, lender))
+        return true;
+    size_t bytes = (size_t)count * m->shape.width * sizeof(float);
+    float *residual = run->residual + (size_t)run->sequence_start * m->shape.width;
+    float *kept = residual + (size_t)number * sweep_tokens(run->sweep) * m->shape.width;
+    if (lender == layer)
+        return memcpy(kept, residual, bytes);
+    float *copy = malloc(bytes);
+    bool ok = copy ? session_run_layer(session, lender, ids, memcpy(copy, kept, bytes), count,
+                                       &(struct scoring){.dense_tokens = count}, err)
+                   : fail_memory(err);
+    free(copy);
+    return ok;
+}
+
 static bool run_sample(struct run *run, int layer, const struct sample *sample, struct error *err)
 {
     const struct sweep *s = run->sweep;
@@ -185,7 +225,8 @@ static bool run_sample(struct run *run, int layer, const struct sample *sample, 
         ok = progress_report(s->recipe->progress, s->stage, layer * tokens + run->sequence_start,
                              s->model->shape.layers * tokens, err) &&
              (layer > 0 || session_embed(session, ids, sample->length, residual, err)) &&
-             session_run_layer(session, layer, residual, sample->length, &scoring, err);
+             share_cache(run, session, layer, ids, sample->length, err) &&
+             session_run_layer(session, layer, ids, residual, sample->length, &scoring, err);
         run->sequence_start += sample->length;
     }
     sweep_close_session(s->recipe, session);
@@ -237,8 +278,9 @@ float *sweep_run(const struct sweep *s, struct archive_writer *out, struct error
     struct run run = {
         .sweep = s, .out = out, .experts_used = model_extremes(s->model).experts_used};
     snprintf(run.key, sizeof run.key, "%s %s", s->model->identity, s->recipe->corpus->identity);
-    run.residual_bytes = (size_t)sweep_tokens(s) * shape->width * sizeof(float);
-    run.residual = malloc(run.residual_bytes);
+    run.residual_bytes = (size_t)sweep_tokens(s) * shape->width * sizeof(float) *
+                         (1 + count_lenders(s->model, shape->layers));
+    run.residual = calloc(1, run.residual_bytes);
     bool ok = run.residual || fail_memory(err);
     for (int layer = ok && s->checkpoints ? resume(&run) : 0; ok && layer < shape->layers; layer++)
         ok = run_layer(&run, layer, err);

@@ -7,36 +7,6 @@
 /* From this many tokens on, sending cold weights to the GPU beats computing them on the CPU. */
 enum { STREAMING_TOKENS = 32 };
 
-/* Unless a resident head reads the same rows, a row of the embedding is resident only while it is
- * read. One fault may map as much as a huge page. */
-static void release_row(const struct forward *f, int32_t token)
-{
-    enum { REACH_BYTES = 2 << 20 };
-    const struct matrix *words = &f->model->embedding;
-    bool head_is_away = f->placement && f->placement->gpu_head;
-    if (!f->model->path || (words->data == f->model->head.matrix.data && !head_is_away))
-        return;
-    size_t at = (size_t)token * words->stride, first = at - MIN(at, REACH_BYTES);
-    mapping_release(words->data + first, MIN(at + REACH_BYTES, matrix_bytes(words)) - first);
-}
-
-void forward_embed(const struct forward *f, const int32_t *tokens, int count, int position,
-                   float *residual)
-{
-    const struct model *model = f->model;
-    const struct matrix *words = &model->embedding, *places = &model->positions;
-    int width = model->shape.width;
-    for (int i = 0; i < count; i++) {
-        float *out = residual + (size_t)i * width;
-        row_decode(words->type, matrix_row(words, tokens[i]), width, out);
-        release_row(f, tokens[i]);
-        for (int j = 0; j < width; j++)
-            out[j] *= model->shape.embedding_scale;
-        if (places->data)
-            row_add(places->type, matrix_row(places, position + i), width, out);
-    }
-}
-
 struct device *forward_home(const struct forward *f, int layer)
 {
     return f->gpu && f->placement->layers[layer].gpu_attention ? f->gpu : f->cpu;

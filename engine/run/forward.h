@@ -17,6 +17,13 @@ struct forward {
 void forward_embed(const struct forward *f, const int32_t *tokens, int count, int position,
                    float *residual);
 
+/* The room that the next needs for so many tokens. */
+size_t forward_per_layer_floats(const struct shape *s, int tokens);
+/* After forward_begin(), writes the step's `per_layer_inputs` for these layers at the start of
+ * `room`. */
+void forward_embed_per_layer(const struct forward *f, const int32_t *tokens, int first_layer,
+                             int end_layer, float *room);
+
 /* Starts a step, whose input is in `residual`. Borrows both. */
 void forward_begin(struct forward *f, const struct step *step, float *residual);
 bool forward_layer(struct forward *f, int layer, struct error *err);

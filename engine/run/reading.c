@@ -15,7 +15,7 @@ bool check_tokens(const struct session *s, const int32_t *tokens, int count, int
     if (count > s->options.context - position)
         return fail(err, "%ld tokens do not fit in a context of %d; raise it with --context",
                     (long)position + count, s->options.context);
-    for (int i = 0; tokens && i < count; i++)
+    for (int i = 0; i < count; i++)
         if (tokens[i] < 0 || tokens[i] >= s->model->shape.vocabulary)
             return fail(err, "token %d is not among the model's %d; its tokenizer does not fit it",
                         tokens[i], s->model->shape.vocabulary);
@@ -58,6 +58,7 @@ bool run_step(struct session *s, struct step step, struct stretch stretch, struc
     step.expert_tiers = s->experts.tiers;
     step.head_rows = s->head_rows;
     step.head_row_count = s->head_row_count;
+    step.per_layer_inputs = s->per_layer;
     step.routes = s->routes;
     step.tallies = is_prompt ? NULL : s->tallies;
     s->step = step;
@@ -70,6 +71,9 @@ bool run_step(struct session *s, struct step step, struct stretch stretch, struc
             return false;
     state_will_write(s, step.position + step.tokens);
     forward_begin(&s->forward, &s->step, stretch.residual);
+    if (s->model->shape.per_layer_width)
+        forward_embed_per_layer(&s->forward, s->tokens + step.position, stretch.first_layer,
+                                stretch.end_layer, s->per_layer);
     for (int i = 0; i < layers; i++) {
         double done = stretch.done + (double)step.tokens * i / layers;
         if (!progress_report(s->progress, "reading", done, stretch.total, err)) {
@@ -202,10 +206,17 @@ bool session_sync(struct session *s, const int32_t *tokens, int count, int *reus
         *reused = kept;
     struct reading r = {&(struct scoring){.dense_tokens = count},
                         .stretch = whole_model(s, count - kept)};
+    /* Last layers that store nothing matter only for the token whose logits are wanted. */
+    int *end_layer = &r.stretch.end_layer, layers = *end_layer;
+    while (s->model->layers[*end_layer - 1].mixer.attention.cache_back)
+        --*end_layer;
     for (const int *at = s->partings; at < s->partings + partings; at++)
         if (*at >= MAX(s->count, 1) && *at < count &&
             !(append(s, tokens + kept, &r, *at - kept, false, err) && state_snapshot(s, err)))
             return false;
+    if (*end_layer < layers && !append(s, tokens + kept, &r, count - kept - 1, false, err))
+        return false;
+    *end_layer = layers;
     return append(s, tokens + kept, &r, count - kept, true, err);
 }
 
@@ -246,12 +257,14 @@ bool session_embed(struct session *s, const int32_t *tokens, int count, float *r
     return true;
 }
 
-bool session_run_layer(struct session *s, int layer, float *residual, int count,
-                       const struct scoring *scoring, struct error *err)
+bool session_run_layer(struct session *s, int layer, const int32_t *tokens, float *residual,
+                       int count, const struct scoring *scoring, struct error *err)
 {
     session_truncate(s, 0);
     struct reading r = {scoring, .stretch = {layer, layer + 1, .total = count}};
-    bool ok = check_tokens(s, NULL, count, 0, err) && reading_open(s, &r, err);
+    bool ok = check_tokens(s, tokens, count, 0, err) && reading_open(s, &r, err);
+    if (ok)
+        memcpy(s->tokens, tokens, count * sizeof *tokens);
     while (ok && r.stretch.done < count) {
         r.stretch.residual = residual + (size_t)r.stretch.done * s->model->shape.width;
         ok = run_step(s, next_step(s, &r, r.stretch.done, count), r.stretch, err) &&

@@ -15,8 +15,10 @@ static bool allocate(struct session *s, struct error *err)
     s->marks = s->mark_rows = calloc(MAX_DECODE_TOKENS + 1, marks_per_token(s) + 1);
     s->routes = calloc(batch * layers * s->most.experts_used + 1, sizeof *s->routes);
     s->residual = calloc(batch * shape->width, sizeof *s->residual);
+    s->per_layer = calloc(forward_per_layer_floats(shape, (int)batch) + 1, sizeof *s->per_layer);
     s->tallies = calloc(layers, sizeof *s->tallies);
-    return (s->tokens && s->logit_rows && s->marks && s->routes && s->residual && s->tallies) ||
+    return (s->tokens && s->logit_rows && s->marks && s->routes && s->residual && s->per_layer &&
+            s->tallies) ||
            fail_memory(err);
 }
 
@@ -40,7 +42,8 @@ struct session *session_open(const struct model *model, const struct session_opt
         .options = *options,
         .forward = {.model = model, .placement = options->placement, .gpu = options->gpu},
         .audit_share = 0.01F,
-        .fixed_bytes = matrix_bytes(&model->head.matrix),
+        .fixed_bytes =
+            matrix_bytes(&model->head.matrix) + matrix_bytes(&model->per_layer.projection.matrix),
     };
     s->options.batch =
         MIN(options->batch ? options->batch : SESSION_DEFAULT_BATCH, options->context);
@@ -48,6 +51,8 @@ struct session *session_open(const struct model *model, const struct session_opt
         s->fixed_bytes += layer_fixed_bytes(&model->layers[i]);
     if (model->path && model->embedding.data != model->head.matrix.data)
         mapping_scatter(model->embedding.data, matrix_bytes(&model->embedding), true);
+    if (model->path && model->per_layer.table.data)
+        mapping_scatter(model->per_layer.table.data, matrix_bytes(&model->per_layer.table), true);
     if (allocate(s, err) && (s->forward.cpu = cpu_open(model, &s->options, err)) &&
         state_open(s, err) && expert_tiers_open(&s->experts, model, &s->options, err))
         return s;
@@ -68,6 +73,7 @@ void session_close(struct session *s)
     free(s->mark_rows);
     free(s->routes);
     free(s->residual);
+    free(s->per_layer);
     free(s->tallies);
     free(s);
 }

@@ -96,11 +96,13 @@ bool session_score(struct session *s, const int32_t *tokens, int count,
                    const struct scoring *scoring, struct error *err);
 
 /* For work that goes a layer at a time. Both forget the cached tokens. `residual` is
- * [count][width], one sequence from position 0, and `scoring->logits` is not used. */
+ * [count][width], one sequence from position 0, and `scoring->logits` is not used. A layer that
+ * reads another's cache must come right after that one, in a session whose batch is the sequence.
+ */
 bool session_embed(struct session *s, const int32_t *tokens, int count, float *residual,
                    struct error *err);
-bool session_run_layer(struct session *s, int layer, float *residual, int count,
-                       const struct scoring *scoring, struct error *err);
+bool session_run_layer(struct session *s, int layer, const int32_t *tokens, float *residual,
+                       int count, const struct scoring *scoring, struct error *err);
 
 /* Writes the tokens and their state to a file, atomically and for its owner only. It does not wait
  * for the disk: a file that a power cut spoils fails its sum. */

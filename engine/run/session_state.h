@@ -44,6 +44,7 @@ struct session {
     uint8_t *mark_rows;   /* [MAX_DECODE_TOKENS + 1][layers][units]; the last is scratch */
     struct route *routes; /* [batch][layers][experts used] */
     float *residual;      /* [batch][width] */
+    float *per_layer;     /* see forward_embed_per_layer() */
 
     struct tally *tallies; /* [layers] */
     struct passes passes;

@@ -2,6 +2,7 @@
  *
  * A KV cache can be cut anywhere, a ring only a little way back, and a recurrence not at all. So
  * those two go back to a snapshot, and the tokens after it are read again. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "engine/base/numbers.h"
@@ -25,7 +26,9 @@ bool state_open(struct session *s, struct error *err)
         for (int layer = 0; next && layer < m->shape.layers; layer++) {
             if (forward_home(&s->forward, layer) != devices[i])
                 continue;
-            s->state.layers[layer] = next;
+            int back = m->layers[layer].mixer.attention.cache_back;
+            assert(forward_home(&s->forward, layer - back) == devices[i]);
+            s->state.layers[layer] = back ? s->state.layers[layer - back] : next;
             next += layer_state_bytes(&m->layers[layer], s->state.size);
         }
     }
@@ -68,7 +71,7 @@ static size_t kept_tiles(const struct attention *a, int count)
 size_t state_export_bytes(const struct layer *l, enum kv_type kv, int count)
 {
     const struct attention *a = &l->mixer.attention;
-    return a->kv_heads * kept_tiles(a, count) * kv_tile_bytes(kv, a->head_dim) +
+    return attention_cached_heads(a) * kept_tiles(a, count) * kv_tile_bytes(kv, a->head_dim) +
            recurrence_copy_floats(&l->mixer.recurrence) * sizeof(float);
 }
 
@@ -100,7 +103,7 @@ static bool copy_layer(struct session *s, int layer, int count, uint8_t *host, b
     size_t tile = kv_tile_bytes(s->options.kv, a->head_dim), kept = kept_tiles(a, count);
     size_t ring = (size_t)kv_tiles(a, s->state.size), start = first_kept(a, count) / KV_TILE % ring;
     size_t unwrapped = MIN(kept, ring - start);
-    for (int head = 0; head < a->kv_heads; head++, state += ring * tile)
+    for (int head = 0; head < attention_cached_heads(a); head++, state += ring * tile)
         if (!copy(&c, state + start * tile, unwrapped * tile, err) ||
             !copy(&c, state, (kept - unwrapped) * tile, err))
             return false;
@@ -114,7 +117,7 @@ bool state_export(struct session *s, int layer, uint8_t *out, struct error *err)
     if (!copy_layer(s, layer, s->count, out, true, err))
         return false;
     size_t tile = kv_tile_bytes(s->options.kv, a->head_dim), kept = kept_tiles(a, s->count);
-    for (int head = 0; kept && head < a->kv_heads; head++, out += kept * tile) {
+    for (int head = 0; kept && head < attention_cached_heads(a); head++, out += kept * tile) {
         for (int slot = 0; slot < first_kept(a, s->count) % KV_TILE; slot++)
             kv_blank(out, s->options.kv, a->head_dim, slot);
         for (int slot = (s->count - 1) % KV_TILE + 1; slot < KV_TILE; slot++)

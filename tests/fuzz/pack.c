@@ -27,7 +27,8 @@ static const char *const fixtures[] = {
     "tests/fixtures/families/phi3-longrope",  "tests/fixtures/families/qwen3-moe",
     "tests/fixtures/families/powerinfer-opt", "tests/fixtures/families/powerinfer-bamboo",
     "tests/fixtures/families/qwen3-next",     "tests/fixtures/families/nemotron-h",
-    "tests/fixtures/families/gemma4-moe",     "tests/fixtures/families/gpt-oss",
+    "tests/fixtures/families/gemma4-e",       "tests/fixtures/families/gemma4-moe",
+    "tests/fixtures/families/gpt-oss",
 };
 
 static const struct buffer *sound_pack(size_t index)

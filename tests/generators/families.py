@@ -15,7 +15,7 @@ import model_files as files
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 VOCABULARY, SHORT, LONG = 37, 48, 300
@@ -361,6 +361,19 @@ def gemma4s(f: Fixtures) -> None:
     folder = f.save("gemma4", dense, LONG)
     convert("gemma4")
     wrap(folder, "gemma4", "model.language_model.", "model.embed_vision")
+
+    small = {"hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": VOCABULARY}
+    small |= {"num_hidden_layers": 6, "num_kv_shared_layers": 3, "use_double_wide_mlp": True}
+    kinds = [f"{kind}_attention" for kind in ("sliding", "full", "sliding")]
+    small |= {"layer_types": [*kinds, kinds[0], kinds[0], kinds[1]], "hidden_size": 64}
+    small |= {"moe_intermediate_size": 32, "intermediate_size": 32}
+    folder = f.save("gemma4-e", soften_attention(build("gemma4_text", **sizes | small)), LONG)
+    convert("gemma4-e")
+    weights = load_file(folder / "model.safetensors")  # as published, with keys that nothing reads
+    for name in ("k_proj", "v_proj", "k_norm"):
+        own = weights[f"model.layers.2.self_attn.{name}.weight"]
+        weights[f"model.layers.4.self_attn.{name}.weight"] = own.flip(0)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
     sizes |= {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "enable_moe_block": True}
     sizes |= {"num_experts": 5, "top_k_experts": 2, "moe_intermediate_size": 32}

@@ -11,7 +11,7 @@ import gguf
 import torch
 
 GGUFS = "arcee falcon-7b gpt2 llama3 mixtral mixtral-early phi3-longrope qwen3-moe".split()
-TODAYS = "qwen3-next gemma4-moe nemotron3 gpt-oss".split()
+TODAYS = "qwen3-next gemma4-e gemma4-moe nemotron3 gpt-oss".split()
 FOLDERS = (
     "falcon-sequential gpt2 llama3 opt phi3-longrope qwen2-windowed qwen2-yarn mixtral"
     " mixtral-fused"

@@ -254,7 +254,7 @@ static bool observe(struct comparison *c, struct device *gpu, struct notes *n)
     /* Every layer reads the embeddings, so that a tipped choice does not spread. */
     for (int layer = 0; ok && layer < n->model->shape.layers; layer++) {
         ok = session_embed(session, tokens, count, residual, &c->err) &&
-             session_run_layer(session, layer, residual, count, &scoring, &c->err);
+             session_run_layer(session, layer, tokens, residual, count, &scoring, &c->err);
         const struct tally *t = &session_tallies(session)[layer];
         float cosines[] = {(float)t->cosine_sum, (float)t->cosine_tokens};
         buffer_append(&n->cosines, cosines, sizeof cosines);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/base/numbers.h"
 #include "engine/import/address.h"
 #include "engine/import/translation.h"
 
@@ -12,6 +13,12 @@ static const struct naming gemma_naming = {
     .base = &llama_naming,
     .names =
         {
+            [PART_PER_LAYER_TABLE] = {"embed_tokens_per_layer"},
+            [PART_PER_LAYER_PROJECTION] = {"per_layer_model_projection"},
+            [PART_PER_LAYER_NORM] = {"per_layer_projection_norm"},
+            [PART_PER_LAYER_GATE] = {"per_layer_input_gate"},
+            [PART_PER_LAYER_OUTPUT] = {"per_layer_projection"},
+            [PART_PER_LAYER_POST_NORM] = {"post_per_layer_input_norm"},
             [PART_MIXER_POST_NORM] = {"post_attention_layernorm"},
             [PART_FFN_NORM] = {"pre_feedforward_layernorm"},
             [PART_FFN_POST_NORM] = {"post_feedforward_layernorm"},
@@ -73,8 +80,18 @@ static void translate_gemma4(struct translation *t)
     rename_key(t, "rope.dimension_count", "global_rope.dimension_count");
     json_object_del(config, "attention.value_length"); /* the tensors' sizes show it */
     translation_set_default(t, "rope_theta", 1e6);
+    rename_key(t, "attention.shared_kv_layers", "num_kv_shared_layers");
+    translation_set_number(t, config, "hidden_size_per_layer_input",
+                           number_in(config, "embedding_length_per_layer_input"));
+    json_object_del(config, "embedding_length_per_layer_input");
+    double layers = fmin(number_in(config, "num_hidden_layers"), MAX_LAYERS);
+    double neurons = number_for_layer(config, "intermediate_size", 0);
+    bool doubles =
+        number_for_layer(config, "intermediate_size", (int)fmax(layers - 1, 0)) > neurons;
+    translation_set(t, config, "use_double_wide_mlp", json_boolean(doubles));
+    translation_set_number(t, config, "intermediate_size", neurons);
     double kv_heads[2] = {0}; /* without a window, and with one */
-    for (int i = 0; i < MAX_LAYERS && i < number_in(config, "num_hidden_layers"); i++) {
+    for (int i = 0; i < MAX_LAYERS && i < layers - number_in(config, "num_kv_shared_layers"); i++) {
         bool windowed = number_for_layer(config, "sliding_window_pattern", i) != 0;
         kv_heads[windowed] = number_for_layer(config, "num_key_value_heads", i);
         struct search search = {&gguf_naming, t->tensors, i};
@@ -124,6 +141,23 @@ static void read_gemma4_attention(struct blueprint *b, struct config *c, int lay
         b->parts[layer] &= ~HAS(V);
 }
 
+/* The last layers read the cache of the latest layer of their kind that has one. */
+static void share_caches(struct blueprint *b, struct config *c)
+{
+    int first = MAX(b->shape.layers - config_count(c, KEYS("num_kv_shared_layers"), 0), 0);
+    int owners[2] = {-1, -1}; /* without a window, and with one */
+    for (int i = 0; i < b->shape.layers; i++) {
+        struct layer *l = &b->layers[i];
+        int *owner = &owners[l->mixer.attention.window > 0];
+        *owner = i < first ? i : *owner;
+        if (*owner < 0)
+            config_reject(c, "num_kv_shared_layers", "few enough to leave each kind a cache");
+        l->mixer.attention.cache_back = i - *owner;
+        if (i >= first && config_flag(c, KEYS("use_double_wide_mlp"), false))
+            l->ffn.neurons = 2 * MIN(l->ffn.neurons, MAX_NEURONS);
+    }
+}
+
 static void describe_gemma4(struct blueprint *b, struct config *c)
 {
     const json_t *both_ways = config_find(c, KEYS("use_bidirectional_attention"));
@@ -145,6 +179,10 @@ static void describe_gemma4(struct blueprint *b, struct config *c)
             b->parts[i] |= HAS(FFN_OWN_POST_NORM) | HAS(ROUTER_NORM) | HAS(EXPERT_SCALES) |
                            HAS(EXPERTS_NORM) | HAS(EXPERTS_POST_NORM);
     }
+    share_caches(b, c);
+    b->shape.per_layer_width = config_count(c, KEYS("hidden_size_per_layer_input"), 0);
+    if (b->shape.per_layer_width)
+        config_insist(c, KEYS("vocab_size_per_layer_input"), b->shape.vocabulary);
 }
 
 static void locate_gemma4(struct address *a)
@@ -186,7 +224,8 @@ const struct family gemma_families[] = {
         .architectures = {"gemma4"},
         .presets = PRESETS(GEMMA_PRESETS, {"vocab_size", 262144}, {"sliding_window", 512},
                            {"final_logit_softcapping", 0}, {"use_bidirectional_attention", 0},
-                           {"num_experts_per_tok", 0}),
+                           {"num_experts_per_tok", 0}, {"num_kv_shared_layers", 0},
+                           {"hidden_size_per_layer_input", 0}),
         .naming = &gemma_naming,
         .gguf_naming = &gemma_gguf_naming,
         .activation = ACTIVATION_GELU_TANH,

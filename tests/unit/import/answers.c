@@ -3,6 +3,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/numbers.h"
+#include "engine/run/logits.h"
 #include "tests/support/families.h"
 #include "tests/support/model_files.h"
 #include "tests/support/scratch.h"
@@ -84,6 +85,28 @@ Test(answers, the_order_of_neurons_changes_nothing)
         source_close(source);
         free(order);
     }
+}
+
+/* Its prompts pass by the layers that store nothing, and its saved state has none of theirs. */
+Test(answers, shared_caches_survive_a_prompt_a_cut_and_a_saved_context)
+{
+    struct family_case c = family_case_named("gemma4-e");
+    struct model *model = pack_and_open(c.path, NULL, pool);
+    static const int counts[] = {1, 9, 47, 291, 59};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        struct session *session = open_session(model, c.count);
+        int reused;
+        cr_assert(!i || session_restore(session, scratch_path("kv"), &err), "%s", err.message);
+        cr_assert(session_sync(session, c.tokens, counts[i], &reused, &err), "%s", err.message);
+        cr_expect(i == 0 || i == 4 || reused == counts[i - 1]);
+        const float *logits = session_logits(session);
+        double logprob =
+            logits[c.tokens[counts[i]]] - logits_log_sum(logits, model->shape.vocabulary);
+        cr_expect(fabs(logprob - c.logprobs[counts[i] - 1]) <= c.tolerance, "%d", counts[i]);
+        cr_assert(session_save(session, scratch_path("kv"), NULL, &err), "%s", err.message);
+        session_close(session);
+    }
+    model_close(model);
 }
 
 static int likeliest(const float *logits, int count)

@@ -138,8 +138,9 @@ Test(source, what_is_not_implemented_is_refused_by_name)
         {"qwen3.5-moe", "{'output_gate_type': 'sigmoid'}", "output_gate_type = \"sigmoid\""},
         {"qwen3.5-moe", "{'attn_output_gate': false}", "attn_output_gate = false"},
         {"qwen3-next", "{'linear_conv_kernel_dim': 3}", "linear_conv_kernel_dim = 3"},
-        {"gemma4-moe", "{'hidden_size_per_layer_input': 256}", "hidden_size_per_layer_input"},
-        {"gemma4-moe", "{'num_kv_shared_layers': 1}", "num_kv_shared_layers = 1"},
+        {"gemma4-e", "{'vocab_size_per_layer_input': 30}", "vocab_size_per_layer_input"},
+        {"gemma4-e", "{'num_kv_shared_layers': 5}", "num_kv_shared_layers"},
+        {"gemma3", "{'num_kv_shared_layers': 1}", "num_kv_shared_layers = 1"},
         {"gemma4-moe", "{'use_bidirectional_attention': 'all'}", "use_bidirectional_attention"},
         {"gemma4-moe", "{'per_layer_config': {'1': {'sliding_window': 4}}}", "per_layer_config"},
         {"nemotron3", "{'moe_latent_size': 1024}", "moe_latent_size = 1024"},
@@ -258,6 +259,7 @@ Test(source, todays_models_have_their_true_sizes)
         {"qwen3-next-80b-a3b", 79674391296}, {"gemma4-26b-a4b", 25233141760},
         {"gemma4-31b", 30697345280},         {"nemotron3-nano-30b-a3b", 31577940288},
         {"gpt-oss-20b", 20914757184},        {"gpt-oss-120b", 116829156672},
+        {"gemma4-e4b", 7463013376},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char path[128];

@@ -62,6 +62,9 @@ void case_random(struct planning_case *c, uint64_t seed, int layers, int most_st
     w->ram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->vram_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
     w->disk_scratch_bytes = (uint64_t)(bytes * between(random, 0, 0.05));
+    w->ram_predictor_bytes = w->ram_scratch_bytes / 2;
+    for (int i = (layers + 1) / 2; w->head_bytes % 3 == 0 && i < layers; i++)
+        c->layers[i].tied = true;
 
     struct machine *m = &c->machine;
     m->vram_bytes = (uint64_t)(bytes * fmax(0, between(random, -0.5, 1.3)));

@@ -45,7 +45,8 @@ static void exhaust_from(struct exhaustion *e, int layer, int first_on_gpu)
     }
     const struct layer_load *load = &e->c->layers[layer];
     bool attention = layer >= first_on_gpu;
-    if (e->rule && e->rule->layers[layer].gpu_attention != attention)
+    if ((e->rule && e->rule->layers[layer].gpu_attention != attention) ||
+        (load->tied && layer == first_on_gpu))
         return;
     for (int gpu = 0; gpu <= (attention ? load->steps : 0); gpu++) {
         if (e->rule && !pays(load, &e->c->machine, gpu))
@@ -114,13 +115,14 @@ Test(solver, impact_equals_brute_force)
 static void check_budgets(const struct plan *p, const struct planning_case *c, uint64_t seed)
 {
     const struct workload *w = &c->workload;
-    uint64_t held[2] = {w->ram_scratch_bytes, 0};
+    uint64_t held[2] = {w->ram_scratch_bytes + w->ram_predictor_bytes, 0};
     bool on_gpu = false, on_disk = false;
     for (int i = 0; i < w->layer_count; i++) {
         const struct layer_load *l = &w->layers[i];
         struct layer_split s = p->layers[i];
         cr_assert(s.gpu_steps >= 0 && s.disk_steps >= 0 && s.gpu_steps + s.disk_steps <= l->steps);
         cr_assert(s.gpu_attention || (!s.gpu_steps && !on_gpu), "seed %lu", seed);
+        cr_assert(!l->tied || s.gpu_attention == on_gpu, "seed %lu", seed);
         on_gpu = s.gpu_attention;
         on_disk |= s.disk_steps > 0 && l->step_bytes > 0;
         held[on_gpu] += l->attention_bytes + l->predictor_bytes + l->kv_bytes;

@@ -5,8 +5,12 @@
 
 #include "engine/pack/quantize.h"
 #include "engine/prepare/fitted.h"
+#include "engine/prepare/importance.h"
 #include "engine/prepare/low_rank.h"
 #include "engine/prepare/profiler.h"
+#include "engine/run/logits.h"
+#include "tests/support/families.h"
+#include "tests/support/scratch.h"
 #include "tests/unit/prepare/support.h"
 
 enum { NEURONS = 192, WIDTH = 64 };
@@ -148,6 +152,51 @@ Test(families, a_profile_counts_what_a_whole_run_sees)
     session_close(session);
     sample_close(&sample);
     corpus_close(&corpus);
+    subject_close(&s);
+}
+
+static bool keep_no_record(void *context, int layer, const float *residual, struct buffer *record,
+                           struct error *err)
+{
+    (void)context, (void)layer, (void)residual, (void)err;
+    buffer_add(record, "none");
+    return true;
+}
+
+static void see_nothing(void *context, const struct sighting *s)
+{
+    (void)context, (void)s;
+}
+
+Test(families, a_sweep_gives_transformers_answers_where_layers_share_caches)
+{
+    struct error err = {0};
+    struct subject s = subject_trained();
+    struct family_case c = family_case_named("gemma4-e");
+    const struct model *m = s.model = pack_and_open(c.path, NULL, s.recipe.pool);
+    s.recipe.corpus = &(struct corpus){0};
+    s.recipe.precision = PRECISION_F16;
+    struct sample samples[] = {{.tokens = c.tokens + 9, .sequences = 1, .length = 20},
+                               {.tokens = c.tokens, .sequences = 1, .length = c.count}};
+    struct sweep sweep = {&s.recipe, m, "",          NULL,
+                          samples,   2, see_nothing, .finish = keep_no_record};
+    struct archive_writer *out = archive_create(scratch_path("out"), "test", &err);
+    float *residual = sweep_run(&sweep, out, &err), normed[WIDTH], row[WIDTH], logits[WIDTH];
+    MUST(residual);
+    for (int at = 0; at + 1 < c.count; at++) {
+        head_input(m, residual + (20 + at) * WIDTH, normed);
+        for (int v = 0; v < m->shape.vocabulary; v++) {
+            row_decode(m->head.matrix.type, matrix_row(&m->head.matrix, v), WIDTH, row);
+            float dot = 0;
+            for (int i = 0; i < WIDTH; i++)
+                dot += row[i] * normed[i];
+            logits[v] = m->shape.logit_cap * tanhf(dot / m->shape.logit_cap);
+        }
+        double logprob = logits[c.tokens[at + 1]] - logits_log_sum(logits, m->shape.vocabulary);
+        cr_assert(isnan(c.logprobs[at]) || fabs(logprob - c.logprobs[at]) <= c.tolerance);
+    }
+    free(residual);
+    archive_writer_close(out);
     subject_close(&s);
 }
 
