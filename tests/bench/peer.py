@@ -20,6 +20,12 @@ ROOT = Path(__file__).resolve().parents[2]
 CHUNKS = 8
 LARGE, SMALL = "SmolLM2-1.7B-Instruct", "SmolLM2-135M-Instruct"
 MIXTURE = "granite-3.1-1b-a400m-instruct"
+SYNTHETIC = [
+    ("qwen3.6-35b-a3b", "Q4_K_M"),
+    ("qwen3.6-35b-a3b", "3-bit"),
+    ("qwen3.6-27b", "Q4_K_M"),
+    ("gpt-oss-20b", "MXFP4"),
+]
 LLAMA_SETTINGS = [["-fa", 0], ["-fa", 1]]
 IK_SETTINGS = [["-fa", 1, "-rtr", 0], ["-fa", 1, "-rtr", 1], ["-fa", 0, "-rtr", 1]]
 
@@ -53,7 +59,11 @@ class Bench:
         path = self.work / f"{size}-{kind}.gguf"
         if path.exists():
             return path
-        if kind == "F16":
+        if (size, kind) in SYNTHETIC:
+            os.environ["PYTHONPATH"] = str(self.options.peer / "gguf-py")
+            words = [size, self.source(SMALL) / "tokenizer.json", path, "--mix", kind]
+            run(sys.executable, ROOT / "tests/generators/synthetic_gguf.py", *words)
+        elif kind == "F16":
             converter = self.options.peer / "convert_hf_to_gguf.py"
             run(sys.executable, converter, self.source(size), "--outtype", "f16", "--outfile", path)
         elif kind.endswith("-imatrix"):
@@ -136,6 +146,8 @@ CASES = [
     ("Decode at depth 2,048, SmolLM2-1.7B Q4_0", (LARGE, "Q4_0"), (0, 32, 2048)),
     ("Prompt of 512, SmolLM2-1.7B Q4_K_M", (LARGE, "Q4_K_M"), (512, 0, 0)),
     ("Prompt of 512, Granite MoE Q4_K_M", (MIXTURE, "Q4_K_M"), (512, 0, 0)),
+    *((f"Decode, synthetic {' '.join(file)}", file, (0, 64, 0)) for file in SYNTHETIC),
+    *((f"Prompt of 512, synthetic {' '.join(file)}", file, (512, 0, 0)) for file in SYNTHETIC),
 ]
 
 

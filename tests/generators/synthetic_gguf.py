@@ -33,6 +33,11 @@ def random_blocks(kind: Type, deviation: float) -> np.ndarray:
     """Random codes, under the one scale that gives the weights this deviation."""
     blocks = RANDOM.integers(256, size=(DISTINCT_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]))
     blocks = blocks.astype(np.uint8)
+    # A group's minimum follows its scale. Weights that lean one way would turn inputs that are
+    # mostly positive into one large constant, which sends every token to the same experts.
+    if kind in (Type.Q4_K, Type.Q5_K):
+        blocks[:, 8:12] = blocks[:, 4:8]
+        blocks[:, 12:16] = blocks[:, 12:16] % 16 * 17
 
     def set_scale(scale: float) -> None:
         if kind == Type.MXFP4:
@@ -154,20 +159,19 @@ def add_settings(writer: gguf.GGUFWriter, config: dict) -> None:
         writer.add_rope_dimension_sections([11, 11, 10, 0])
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
-    """The bytes as GPT-2 spells them, one merge, an end, and words that no text gives."""
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    pieces = [chr(code) for code in (*printable, *range(256, 512 - len(printable)))]
-    pieces += ["th", "<|endoftext|>"]
-    end = len(pieces) - 1
+def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: Path, size: int) -> None:
+    """The start of a real one. Text in a few kinds of token would go to only a few experts."""
+    model = json.loads(tokenizer.read_text())["model"]
+    pieces = sorted(model["vocab"], key=model["vocab"].get)[:size]
+    known = set(pieces)
+    merges = [m if isinstance(m, str) else " ".join(m) for m in model["merges"]]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list(pieces + [f"w{number}" for number in range(size - len(pieces))])
-    kinds = [gguf.TokenType.CONTROL if i == end else gguf.TokenType.NORMAL for i in range(size)]
-    writer.add_token_types(kinds)
-    writer.add_token_merges(["t h"])
-    writer.add_bos_token_id(end)
-    writer.add_eos_token_id(end)
+    writer.add_token_types([gguf.TokenType.CONTROL] + [gguf.TokenType.NORMAL] * (size - 1))
+    writer.add_token_merges([m for m in merges if {*m.split(" "), m.replace(" ", "")} <= known])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(0)
 
 
 def list_tensors(config: dict, layers: int, vocabulary: int, mix: str) -> Iterator[tuple]:
@@ -189,6 +193,7 @@ def list_tensors(config: dict, layers: int, vocabulary: int, mix: str) -> Iterat
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=["qwen3.6-35b-a3b", "qwen3.6-27b", "gpt-oss-20b"])
+    parser.add_argument("tokenizer", type=Path, help="SmolLM2's tokenizer.json")
     parser.add_argument("out", type=Path)
     parser.add_argument("--layers", type=int, default=4)
     parser.add_argument("--mix", choices=MIXES, help="Q4_K_M, or MXFP4 for gpt-oss")
@@ -201,7 +206,7 @@ def main() -> None:
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{MIXES[mix][0]}"])
     writer.add_block_count(args.layers)
     add_settings(writer, config)
-    add_vocabulary(writer, vocabulary)
+    add_vocabulary(writer, args.tokenizer, vocabulary)
     tensors = list(list_tensors(config, args.layers, vocabulary, mix))
     for name, shape, kind, _ in tensors:
         size = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
