@@ -101,12 +101,12 @@ KERNEL(recur, BLOCK)
     int columns = r->heads * r->value_dim;
     if (column >= columns)
         return;
-    int start = column / r->value_dim * r->key_dim * r->value_dim + column % r->value_dim;
+    int start = column / STATE_COLUMNS * r->key_dim * STATE_COLUMNS + column % STATE_COLUMNS;
     float state[LANE_KEYS];
     UNROLLED
     for (int i = 0; i < LANE_KEYS; i++)
         state[i] = r->before && lane_key(i) < r->key_dim
-                       ? r->before[start + lane_key(i) * r->value_dim]
+                       ? r->before[start + lane_key(i) * STATE_COLUMNS]
                        : 0;
     ROLLED
     for (int token = 0; token < r->tokens; token++) {
@@ -118,7 +118,7 @@ KERNEL(recur, BLOCK)
     UNROLLED
     for (int i = 0; i < LANE_KEYS; i++)
         if (lane_key(i) < r->key_dim)
-            r->after[start + lane_key(i) * r->value_dim] = state[i];
+            r->after[start + lane_key(i) * STATE_COLUMNS] = state[i];
 }
 
 /* Makes the output matrix's input. Four lanes lie in one group, and each four go through all of

@@ -9,6 +9,7 @@ enum {
     MAX_HEAD_DIM = 512,    /* kernels size their arrays by it; shape.h has the other limits */
     MAX_DECODE_TOKENS = 8, /* in one decoding step */
     CONVOLUTION_TAPS = 4,
+    STATE_COLUMNS = 16,     /* of a recurrent state that lie together: a cache line */
     SLICE_ALIGNMENT = 4096, /* so that a slice can be read from disk straight into its place */
 };
 
@@ -261,10 +262,11 @@ struct state_size {
 
 int kv_tiles(const struct attention *a, struct state_size size);
 
-/* A recurrence has two copies of its state, each the heads' S and then the convolution's last
- * inputs [CONVOLUTION_TAPS - 1][channels], as floats. A step reads one and writes the other, so
- * one that is given up changes nothing. After them comes a log of a decoding step's tokens,
- * [MAX_DECODE_TOKENS] of {input, rate, strength}, from which a part of that step can be redone. */
+/* A recurrence has two copies of its state, in floats. Each is the heads' S, as blocks of
+ * [key_dim][STATE_COLUMNS], then the convolution's last inputs [CONVOLUTION_TAPS - 1][channels].
+ * A step reads one and writes the other, so one that is given up changes nothing. After them comes
+ * a log of a decoding step's tokens, [MAX_DECODE_TOKENS] of {input, rate, strength}, from which a
+ * part of that step can be redone. */
 size_t recurrence_copy_floats(const struct recurrence *r);
 
 static inline size_t recurrence_log_floats(const struct recurrence *r)

@@ -6,7 +6,7 @@
 #include "engine/run/session_state.h"
 
 #define MAGIC_START "hearth kv "
-#define MAGIC MAGIC_START "2"
+#define MAGIC MAGIC_START "3"
 
 /* All that the cached values depend on, besides the tokens. */
 struct context_key {
