@@ -216,8 +216,9 @@ static struct pinned_sizes pinned_sizes(const struct gpu_job *job)
     size_t choices = MAX(s.predicted * sizeof(float),
                          sizeof(struct route) * MAX_DECODE_TOKENS * s.most.experts_used);
     size_t vectors = sizeof(float) * s.tokens * shape->width;
-    return (struct pinned_sizes){round_up(upload, UPLOADER_ALIGNMENT), MAX(report, upload), vectors,
-                                 vectors + choices};
+    size_t own_inputs = sizeof(float) * s.tokens * shape->layers * shape->per_layer_width;
+    return (struct pinned_sizes){round_up(upload, UPLOADER_ALIGNMENT), MAX(report, upload),
+                                 vectors + own_inputs, vectors + choices};
 }
 
 uint64_t gpu_pinned_bytes(const struct gpu_job *job)

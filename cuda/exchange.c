@@ -75,10 +75,10 @@ void gpu_load(struct device *base, const struct step *step, const float *residua
     CARD_DO(d->gpu, cuMemcpyHtoDAsync_v2, s->residual, d->inbox.memory, step_bytes(d),
             d->gpu->work);
     if (d->shape->per_layer_width) {
-        uploader_follow_work(&d->uploader);
-        uploader_send(&d->uploader, s->per_layer, step->per_layer_inputs,
-                      sizeof(float) * step->tokens * d->shape->layers * d->shape->per_layer_width);
-        uploader_deliver(&d->uploader);
+        size_t bytes = sizeof(float) * step->tokens * d->shape->layers * d->shape->per_layer_width;
+        void *pinned =
+            memcpy((char *)d->inbox.memory + step_bytes(d), step->per_layer_inputs, bytes);
+        CARD_DO(d->gpu, cuMemcpyHtoDAsync_v2, s->per_layer, pinned, bytes, d->gpu->work);
     }
     card_clear(d->gpu, s->report, step->tallies ? d->report.routes : 0);
 }

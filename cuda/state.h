@@ -51,7 +51,7 @@ struct gpu_device {
     struct CUevent_st *slot_freed[STREAM_SLOTS];
     int slot;
 
-    struct pinned inbox;   /* the residual, or the CPU's partial result */
+    struct pinned inbox;   /* the residual and any per-layer inputs, or the CPU's partial result */
     struct pinned outbox;  /* what is handed off */
     struct pinned landing; /* everything else that is read back */
     struct CUevent_st *sent;
