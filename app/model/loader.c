@@ -7,6 +7,7 @@
 #include "app/model/inspector.h"
 #include "app/model/stale_packs.h"
 #include "app/output/console.h"
+#include "app/planning/machine_file.h"
 #include "data/recent.h"
 #include "engine/base/guard.h"
 #include "engine/base/memory.h"
@@ -178,7 +179,10 @@ static bool reach(struct loading *l, enum prepared step, struct error *err)
  * quarter of the memory is left for predictors, the state and other programs. */
 static bool records_fit(const struct loaded_model *m, const struct settings *settings)
 {
-    uint64_t ram = memory_installed("");
+    struct rating machine = {.ram_bytes = memory_installed("")};
+    if (settings->machine) /* `plan` has seen that it is there */
+        machine_file_find(settings->machine, &machine, &(struct error){0});
+    uint64_t ram = machine.ram_bytes;
     ram = settings->ram >= 0 ? MIN(ram, (uint64_t)settings->ram) : ram;
     return pack_bytes(m->source, loader_precision(settings), FORM_RECORDS) <= ram / 4 * 3;
 }

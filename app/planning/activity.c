@@ -33,8 +33,9 @@ bool activity_skips_neurons(const struct planning_request *request)
 
 bool activity_is_assumed(const struct planning_request *request)
 {
-    if (typical_of(request->model)->experts.count)
-        return !request->preparation;
+    const struct layer *l = typical_of(request->model);
+    if (l->experts.count)
+        return layer_skips_in_experts(l) ? !is_fitted(request) : !request->preparation;
     return activity_skips_neurons(request) && !is_fitted(request);
 }
 
@@ -74,7 +75,7 @@ static struct curve profiled_firing(const struct planning_request *request, cons
 static double expert_read_share(const struct planning_request *request, int layer)
 {
     const struct layer *l = &request->model->layers[layer];
-    if (!layer_skips_in_experts(l))
+    if (!layer_skips_in_experts(l) || !request->selectors)
         return 1;
     double bytes =
         is_fitted(request) && request->sparsity > 0

@@ -17,7 +17,7 @@ static const struct part {
     size_t offset;
 } parts[] = {
     {"attention", "attention", offsetof(struct account, attention)},
-    {"KV cache", "kv", offsetof(struct account, kv)},
+    {"context", "kv", offsetof(struct account, kv)},
     {"predictors", "predictors", offsetof(struct account, predictors)},
     {"neurons", "neurons", offsetof(struct account, neurons)},
     {"output head", "head", offsetof(struct account, head)},
@@ -102,10 +102,14 @@ static void print_assumptions(const struct report *r)
         return;
     struct typical t = typical_layer(layer, request->sparsity);
     printf("\nAssumed, not measured, as typical of %s layers:\n", t.kind);
-    if (layer->experts.count)
+    if (layer_skips_in_experts(layer))
+        printf("  %s of the routed neurons fire\n", format_share(TYPICAL_EXPERT_FIRING).text);
+    if (layer->experts.count && !request->preparation)
         printf("  %s of the routings go to %s of the experts\n",
                format_share(SKEW_HOT_ACTIVITY).text, format_share(t.chosen.hot_share).text);
-    else if (request->preparation)
+    if (layer->experts.count)
+        return;
+    if (request->preparation)
         printf("  %s of the neurons are computed; `hearth prepare` finds the real share\n",
                format_share(t.chosen.mean).text);
     else
@@ -223,7 +227,8 @@ static void print_speed(double tokens_per_s)
 static void print_speeds(const struct report *r)
 {
     enum plan_method chosen = r->problem.request.method;
-    bool sparse = activity_skips_neurons(&r->problem.request);
+    bool sparse = activity_skips_neurons(&r->problem.request) ||
+                  layer_skips_in_experts(typical_of(r->problem.request.model));
     printf("\n%-18s%s\n", "predicted tokens/s", sparse ? "   sparse      dense" : "");
     for (enum plan_method method = 0; method < PLAN_METHOD_COUNT; method++) {
         printf("%-16s", plan_method_names[method]);

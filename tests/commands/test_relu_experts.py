@@ -37,9 +37,12 @@ class ReluExperts(CommandTest):
         config = json.loads((self.model / "config.json").read_text())
         config |= {"intermediate_size": 65536, "num_hidden_layers": 4}  # 403 MB of experts
         shape = self.write("shape.json", json.dumps(config))
-        for ram, selector in (("600M", "up"), ("500M", "router")):
-            layer = self.json("plan", "-m", shape, "--ram", ram)["layers"][0]
-            self.assertEqual(layer["selector"], selector)
+        roomy, short = (self.json("plan", "-m", shape, "--ram", ram) for ram in ("600M", "500M"))
+        self.assertEqual([p["layers"][0]["selector"] for p in (roomy, short)], ["up", "router"])
+        self.assertGreater(roomy["predicted_gain"], 1.2)  # a third of the weights is down
+        machine = self.write("machine", "ram = 500M\nram-speed = 50")
+        other = self.json("plan", "-m", shape, "--machine", machine)
+        self.assertEqual(other["layers"][0]["selector"], "router")
 
     def test_a_predictor_is_audited_traced_and_exported(self):
         trace = self.home / "trace"
