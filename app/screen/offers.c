@@ -9,6 +9,7 @@
 #include "app/screen/state.h"
 #include "data/catalog.h"
 #include "engine/base/unicode.h"
+#include "planner/machine.h"
 
 enum { MOST_OFFERS = 2000, LONGEST_DRAFT = 4096 };
 
@@ -159,7 +160,7 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
         [ACTION_SPECULATE] = "auto off lookup mtp",
         [ACTION_VRAM] = "auto",
         [ACTION_THEME] = "auto dark light",
-        [ACTION_PLAN] = "pc-low pc-high a100 off",
+        [ACTION_PLAN] = "off",
     };
     if (takes_file(action) ||
         (offers_is_path(typed) && (action == ACTION_MODEL || action == ACTION_PLAN)))
@@ -170,6 +171,8 @@ static void offer_arguments(struct offers *o, enum action action, const char *ty
         offer_roles(o, typed);
     else if (words[action])
         offer_words(o, typed, words[action]);
+    for (int i = 0; action == ACTION_PLAN && rating_preset_name(i); i++)
+        offer_words(o, typed, rating_preset_name(i));
 }
 
 void offers_find(struct offers *o, const char *draft)

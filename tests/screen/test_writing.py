@@ -135,6 +135,8 @@ class Writing(ScreenTest):
         t.see_draft("/sparsity fast")
         t.type("\025/model 360\t")
         t.see_draft("/model HuggingFaceTB/SmolLM2-360M-Instruct")
+        t.type("\025/plan rtx509\t")
+        t.see_draft("/plan rtx5090")
         t.type("\025/theme \t\t")
         t.see_draft("/theme dark")
         t.enter("\025/fi\t~/my\t\t")
