@@ -101,9 +101,10 @@ static struct recurrence read_mamba(struct config *c)
     config_insist(c, KEYS("mamba_d_conv", "conv_kernel", "ssm.conv_kernel"), CONVOLUTION_TAPS);
     config_insist_on_silu(c, "mamba_hidden_act");
     const json_t *limits = config_find(c, KEYS("mamba_dt_limit", "time_step_limit"));
-    /* An endless limit is not a number in JSON. */
+    /* An endless limit is not a number in JSON, unless it is written as a huge one. */
     if (json_number_value(json_array_get(limits, 0)) != 0 ||
-        json_is_number(json_array_get(limits, 1)))
+        (json_is_number(json_array_get(limits, 1)) &&
+         json_number_value(json_array_get(limits, 1)) < 1e30))
         config_refuse(c, "time_step_limit", limits);
     return r;
 }

@@ -154,6 +154,18 @@ Test(source, what_is_not_implemented_is_refused_by_name)
         assert_fails(open_changed(cases[i][0], cases[i][1]), cases[i][2]);
 }
 
+Test(source, published_configs_spell_out_what_is_usual)
+{
+    static const char *const cases[][2] = {
+        {"qwen3.5-moe",
+         "{'output_gate_type': 'swish', 'attn_output_gate': true, 'mlp_only_layers': []}"},
+        {"nemotron3", "{'time_step_limit': [0.0, 1e30]}"},
+        {"gemma4-moe", "{'hidden_size_per_layer_input': null}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect(open_changed(cases[i][0], cases[i][1]), "%s", err.message);
+}
+
 Test(source, a_config_that_cannot_be_right_is_refused)
 {
     static const char *const cases[][2] = {
