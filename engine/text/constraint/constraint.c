@@ -1,5 +1,6 @@
 #include "engine/text/constraint.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ struct constraint {
     struct grammar grammar;
     struct matcher *matcher;
     int vocabulary;
+    bool after_digit;
     uint16_t
         *starts;    /* [vocabulary]: a token's first byte, or GRAMMAR_BYTES if that tells nothing */
     float masked[]; /* [vocabulary] */
@@ -168,37 +170,51 @@ void constraint_close(struct constraint *c)
 }
 
 /* Masks the tokens that do not fit. Inside a string nearly all start well, and to follow each to
- * its end is slow: there, unless `exactly`, they are judged by their first byte. */
-static void mask(struct constraint *c, const float *logits, bool exactly)
+ * its end is slow: there, unless `exactly`, they are judged by their first byte. Elsewhere, none
+ * may start with a byte of `unwanted`. False if none is left. */
+static bool mask(struct constraint *c, const float *logits, bool exactly, const char *unwanted)
 {
     bool may_start[GRAMMAR_BYTES + 1] = {[GRAMMAR_BYTES] = true};
     int choices = 0;
     for (int byte = 0; byte < GRAMMAR_BYTES; byte++)
         choices += may_start[byte] = matcher_allows_byte(c->matcher, (uint8_t)byte);
-    exactly |= choices < GRAMMAR_BYTES / 4;
+    bool in_string = choices >= GRAMMAR_BYTES / 4, any = false;
+    exactly |= !in_string;
+    for (; !in_string && *unwanted; unwanted++)
+        may_start[(uint8_t)*unwanted] = false;
     for (int32_t token = 0; token < c->vocabulary; token++) {
         int start = c->starts[token];
         bool fits = may_start[start] &&
                     ((!exactly && start != GRAMMAR_BYTES) || matcher_allows(c->matcher, token));
         c->masked[token] = fits ? logits[token] : -INFINITY;
+        any |= fits;
     }
+    return any;
 }
 
 /* A model that has been told the format mostly keeps to it, so the vocabulary is masked only when a
  * free pick does not fit. Top-k and the like aside, each token that fits is then as likely as if
- * the others had been masked from the start. */
+ * the others had been masked from the start.
+ *
+ * But a model that ends a number in a way that does not fit, as with a comma after the last member,
+ * has still ended it. Its next best is often a digit, and 3 would grow to 3000000. */
 int32_t constraint_pick(struct constraint *c, struct sampler *sampler, const float *logits,
                         const int32_t *history, int count, struct error *err)
 {
     int32_t token = sampler_pick(sampler, logits, history, count);
     bool fits = matcher_allows(c->matcher, token);
+    bool ends_number = c->after_digit && (c->starts[token] < '0' || c->starts[token] > '9');
     for (int misses = 0; !fits && misses < 2; misses++) {
-        mask(c, logits, misses > 0);
+        if (!ends_number || !mask(c, logits, misses > 0, "0123456789.eE"))
+            mask(c, logits, misses > 0, "");
         token = sampler_pick(sampler, c->masked, history, count);
         fits = matcher_allows(c->matcher, token);
     }
     if (!matcher_advance(c->matcher, token, err) ||
         (!fits && !fail(err, "the model has no token for what the schema needs next")))
         return NO_TOKEN;
+    size_t size;
+    const char *bytes = tokenizer_bytes(c->grammar.tokenizer, token, &size);
+    c->after_digit = size && isdigit((uint8_t)bytes[size - 1]);
     return token;
 }

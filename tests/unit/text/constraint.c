@@ -78,6 +78,33 @@ Test(constraint, numbers_keep_to_their_bounds, .init = open_plain_chat)
     check("{'type':'integer','minimum':0.5,'maximum':1e300}", "1|9007199254740991", "0|-1");
 }
 
+/* A model that writes "[3", and from then on likes a comma best, a zero next and a bracket least.
+ */
+static void expect_written(const char *schema, const char *expected)
+{
+    struct constraint *c = open_for(&(struct constraint_terms){schema});
+    int vocabulary = tokenizer_size(chat.tokenizer);
+    struct sampler *greedy = sampler_open(&(struct sampling){0}, vocabulary, &chat.err);
+    float *logits = calloc(vocabulary, sizeof *logits);
+    for (const char *liked = "]0,", *at = liked; *at; at++)
+        logits[token_of(chat.tokenizer, (char[]){*at, 0})] = (float)(1 + at - liked);
+    for (int i = 0; expected[i]; i++) {
+        int32_t token = token_of(chat.tokenizer, (char[]){expected[i], 0});
+        logits[token] += i < 2 ? 9 : 0;
+        cr_expect_eq(constraint_pick(c, greedy, logits, NULL, 0, &chat.err), token, "%s", expected);
+        logits[token] -= i < 2 ? 9 : 0;
+    }
+    free(logits);
+    sampler_close(greedy);
+    constraint_close(c);
+}
+
+Test(constraint, a_number_ends_where_the_model_ends_it_if_it_may, .init = open_plain_chat)
+{
+    expect_written("{\"items\":{\"type\":\"integer\"},\"maxItems\":1}", "[3]");
+    expect_written("{\"items\":{\"type\":\"integer\",\"minimum\":100},\"maxItems\":1}", "[300]");
+}
+
 Test(constraint, objects_and_arrays_have_what_they_must, .init = open_plain_chat)
 {
     check(
