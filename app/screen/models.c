@@ -7,6 +7,7 @@
 #include "app/output/console.h"
 #include "app/screen/state.h"
 #include "data/catalog.h"
+#include "engine/base/file.h"
 #include "engine/base/memory.h"
 
 #define COMMAND "/model "
@@ -208,7 +209,10 @@ static void add_paths(struct screen *s, const char *query)
 {
     struct offers offers = {0};
     free(find_offers(&offers, query));
-    add_model(s, query, query, "", "Open this path");
+    char *path = outside_path(query);
+    if (path && file_exists(path)) /* else Enter takes what it begins */
+        add_model(s, query, query, "", "Open this path");
+    free(path);
     for (size_t i = 0; i < offers.count; i++) {
         const struct offer *o = &offers.items[i];
         const char *dot = strrchr(o->text, '.');
@@ -217,6 +221,7 @@ static void add_paths(struct screen *s, const char *query)
         else if (dot && strcasecmp(dot, ".gguf") == 0)
             add_model(s, o->text, o->text, "", "A GGUF file");
     }
+    add_model(s, query, query, "", "Open this path");
     offers_clear(&offers);
 }
 

@@ -52,7 +52,7 @@ class RealModel(ScreenTest):
         t.quit()
         t.start("-c", *GREEDY, model=None, ready="no GPU")
         prompt_tokens = self.ask("Thank you.", 4)
-        read = int(t.match(r"new tokens +(\d+)")[1])
+        read = int(t.match(r"tokens read +(\d+)")[1])
         print(f"read {read} of {prompt_tokens:.0f} tokens ... ", end="", flush=True)
         self.assertGreater(prompt_tokens, 2000)
         self.assertLess(read, 20)

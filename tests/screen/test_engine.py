@@ -67,9 +67,9 @@ class Models(ScreenTest):
         t.see("Open this path", "1 of 1")
         t.type("\025~/o\t")
         t.see("Model: ~/o\n", "~/one/", "~/other/")
-        t.press("Down", "Down", "Tab")
+        t.press("Down", "Tab")
         t.see("~/other/mine-q4.gguf", without=["notes.txt"])
-        t.press("Down", "Enter")
+        t.enter("mi")  # there is no such file, but one begins so
         t.go()
         t.match(r"mine-q4.gguf │")  # its name already tells the type of its weights
 
@@ -190,6 +190,7 @@ class Panel(ScreenTest):
         t.match(r"moves/s +42.5")
         t.press("F4")
         t.see("Experts", "■G on the GPU", "·D on disk")
+        t.match(r"layer experts +hit rate$")
         t.match(r" 1 ■ G ■ ■ □ □ □ · +80%$")
         t.match(r" 7 ■ ■ ■ ■ □ □ □ D +80%$")
 
@@ -254,6 +255,7 @@ class Neurons(ScreenTest):
         t.say("Hi", f"alpha beta gamma{WAIT} delta{WAIT} omega")
         t.press("F4")
         t.see("live", "token 3 of 3")
+        t.match(r"layer neurons +fired$")
         self.assertGreater(len(set(re.findall(r"^.{9}(▀+)┃▀+ +40%", t.text(), re.M))), 1)
         third = t.text(colours=True).splitlines()[4:-2]
         t.go()

@@ -22,7 +22,7 @@ const struct binding bindings[] = {
     {ACTION_COMPLETE, CHAT | MODE_MODELS, "Tab", NULL, NULL, "Complete a command, path or model"},
     {ACTION_SEARCH_HISTORY, CHAT, "Ctrl-R", NULL, NULL, "Search what you typed before"},
     {ACTION_EDITOR, CHAT, "Ctrl-O", "editor", NULL, "Write the draft in $EDITOR"},
-    {ACTION_ATTACH, 0, NULL, "file", "PATH...", "Attach files, folders, globs or a.c:3-9"},
+    {ACTION_ATTACH, 0, NULL, "file", "PATH...", "Attach files, folders, globs, a.c:3-9"},
     {ACTION_DETACH, 0, NULL, "detach", "[NAME]", "Drop that attached file, or all"},
 
     {.help = "Reading"},

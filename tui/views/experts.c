@@ -39,12 +39,11 @@ void experts_draw_layer(struct area line, const struct neuron_view *v, int layer
 
 void experts_draw_legend(struct area line, const struct engine_view *e)
 {
-    put_right(&line, INK(FAINT), " hit rate");
     for (enum home home = *e->gpu ? HOME_GPU : HOME_RAM;
          home <= (e->disk_bytes ? HOME_DISK : HOME_RAM); home++) {
         put_expert(&line, home, false);
         put_expert(&line, home, true);
         put_format(&line, INK(FAINT), " %s  ", homes[home].name);
     }
-    put(&line, INK(FAINT), "A letter is routed.");
+    put(&line, INK(FAINT), "Letters: used by this token");
 }

@@ -17,7 +17,8 @@ static void add_binding(struct rows *rows, const struct binding *b, int width)
     styled_repeat(&margin.first, " ", KEY_CELLS - key_size, PLAIN);
     styled_repeat(&margin.rest, " ", KEY_CELLS, PLAIN);
     styled_add(&text, b->help, PLAIN);
-    styled_repeat(&text, " ", width < COLUMN_CELLS ? 2 : MAX(1, HELP_CELLS - string_width(b->help)),
+    int column = MIN(HELP_CELLS, width - KEY_CELLS - string_width(binding_usage(b).text));
+    styled_repeat(&text, " ", width < COLUMN_CELLS ? 2 : MAX(2, column - string_width(b->help)),
                   PLAIN);
     styled_add(&text, binding_usage(b).text, INK(CODE));
     rows_wrap(rows, &text, &margin, width);

@@ -36,10 +36,12 @@ static void draw_facts(struct area area, const struct layer_view *reply,
     draw_fact(&area, "hit rate", PLAIN, figure_hit(token), figure_hit(reply));
     draw_fact(&area, "precision", PLAIN, figure_share(token->precision),
               figure_share(reply->precision));
-    draw_fact(&area, "CPU time", PLAIN, figure_seconds(token->cpu_seconds),
+    /* A guess that came true shares an earlier token's pass, and has no time of its own. */
+    bool timed = token->cpu_seconds + token->gpu_seconds > 0;
+    draw_fact(&area, "CPU time", PLAIN, figure_seconds(timed ? token->cpu_seconds : NAN),
               figure_seconds(reply->cpu_seconds));
     if (has_gpu)
-        draw_fact(&area, "GPU time", PLAIN, figure_seconds(token->gpu_seconds),
+        draw_fact(&area, "GPU time", PLAIN, figure_seconds(timed ? token->gpu_seconds : NAN),
                   figure_seconds(reply->gpu_seconds));
 }
 

@@ -139,6 +139,18 @@ static void draw_expert_map(struct area area, const struct neuron_view *v)
     experts_draw_legend(legend, v->engine);
 }
 
+static void draw_columns(struct area line, const struct neuron_view *v)
+{
+    struct area label = cut_left(&line, LABEL_CELLS);
+    bool experts = v->engine->has_experts;
+    put_right(&label, INK(FAINT), "layer ");
+    put_right(&line, INK(FAINT), " %s",
+              experts             ? "hit rate"
+              : v->shows_computed ? "computed"
+                                  : "fired");
+    put(&line, INK(FAINT), experts ? "experts" : "neurons");
+}
+
 static void draw_strongest(struct area line, const struct neuron_view *v)
 {
     bool experts = v->engine->layers[v->layer].experts;
@@ -190,8 +202,8 @@ void neurons_draw(struct area area, const struct neuron_view *v)
 {
     int layers = v->engine->layer_count;
     draw_heading(cut_top(&area, 1), v);
-    struct area reply = cut_top(&area, area.height > 30 ? 3 : 2);
-    cut_top(&reply, reply.height - 2);
+    cut_top(&area, area.height > 30);
+    struct area reply = cut_top(&area, 1);
     if (v->heat)
         draw_reply(reply, v);
     else
@@ -200,6 +212,7 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         return;
     if (v->replayed)
         draw_strongest(cut_top(&area, 1), v);
+    struct area columns = cut_top(&area, 1);
     int map_rows = area.height > layers || v->engine->has_experts ? layers : (layers + 1) / 2;
     int spare = area.height - map_rows - 1; /* the legend has a row too */
     bool both_fit = spare >= DETAIL_ROWS || area.height > DETAIL_ROWS + MIN(layers, 16);
@@ -209,13 +222,14 @@ void neurons_draw(struct area area, const struct neuron_view *v)
         cut_top(&detail, both_fit);
         layer_draw(detail, v->engine, v->layer, v->layers ? &v->layers[v->layer] : NULL);
     }
-    if (v->engine->has_experts)
-        draw_expert_map(area, v);
-    else if (v->layers && !v->shows_computed && layers_merge(v->layers, layers).seen_firing > 0.999)
+    if (!v->engine->has_experts && v->layers && !v->shows_computed &&
+        layers_merge(v->layers, layers).seen_firing > 0.999) {
         put_paragraph(
             &area, INK(FAINT),
             "The map appears with the first reply after this model has been prepared. Its "
             "neurons are never exactly zero, so until then all of them count as firing.");
-    else if (area.height)
-        draw_map(area, v);
+    } else if (area.height) {
+        draw_columns(columns, v);
+        (v->engine->has_experts ? draw_expert_map : draw_map)(area, v);
+    }
 }

@@ -145,7 +145,7 @@ static struct figure first_token(const struct engine_view *e)
     return figure_seconds(e->first_token_s);
 }
 
-static struct figure new_tokens(const struct engine_view *e)
+static struct figure tokens_read(const struct engine_view *e)
 {
     return figure_count(e->prompt_tokens ? (double)(e->prompt_tokens - e->cached_tokens) : NAN);
 }
@@ -187,7 +187,7 @@ const struct reading readings[] = {
     {"disk/token", disk_per_token, false, "What is read from disk for each token."},
     {"prompt", prompt, false, "Tokens of the chat read a second, before the reply starts."},
     {"first token", first_token, false, "The wait until the reply's first token."},
-    {"new tokens", new_tokens, false, "The part of the prompt that had not been read before."},
+    {"tokens read", tokens_read, false, "The part of the prompt that had not been read before."},
     {"traffic", traffic, false, "Weights and context read from memory a second."},
 
     {"layer",
