@@ -61,7 +61,10 @@ bool answer_add(struct answer *a, const char *text, bool thinking, struct error 
 static void print_code(const struct buffer *text)
 {
     struct buffer code = {0};
-    if (!markdown_find_code(text->data, text->size, ALL_FENCED, &code)) {
+    int taken = markdown_find_code(text->data, text->size, MAIN_CODE, &code);
+    if (taken && taken < markdown_find_code(text->data, text->size, 0, &code))
+        console_notice("Only the blocks in the reply's main language are printed.");
+    if (!taken) {
         console_notice("The reply has no code block, so this is all of it.");
         buffer_add(&code, text->data);
     }

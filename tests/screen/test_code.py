@@ -78,8 +78,8 @@ class Code(ScreenTest):
         t = self.t
         for reply, words, printed in [
             (TWO_BLOCKS, [], TWO_BLOCKS),
-            (f"{THINK}```\nno\n```{THINK}{TWO_BLOCKS}", ["--code"], "int a;\n\nmake\n"),
-            (f"```\nno\n```\4{TWO_BLOCKS}", ["--code"], "int a;\n\nmake\n"),
+            (f"{THINK}```\nno\n```{THINK}{TWO_BLOCKS}", ["--code"], "int a;\n"),
+            (f"```\nno\n```\4{TWO_BLOCKS}", ["--code"], "int a;\n"),
             ("Hmm.\4Yes.", [], "Hmm.\n</think>\n\nYes.\n"),
             ("ls -l", ["--code"], "ls -l\n"),
         ]:

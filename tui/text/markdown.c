@@ -282,22 +282,49 @@ void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *
     lay_out(out, mark, text, size, form, &code_blocks);
 }
 
-int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)
+/* That of the longest block that names one, or else "". */
+static const char *main_language(cmark_node *document)
 {
-    int count = 0, length, indent;
-    char character;
-    cmark_node *document = document_open("", text, size);
-    if (!document)
-        return 0;
+    const char *language = "";
+    size_t longest = 0;
     cmark_iter *walk = cmark_iter_new(document);
     while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
         cmark_node *node = cmark_iter_get_node(walk);
-        if (cmark_node_get_type(node) != CMARK_NODE_CODE_BLOCK)
+        const char *named = cmark_node_get_fence_info(node);
+        if (named && *named && strlen(cmark_node_get_literal(node)) > longest) {
+            longest = strlen(cmark_node_get_literal(node));
+            language = named;
+        }
+    }
+    cmark_iter_free(walk);
+    return language;
+}
+
+static bool is_fenced_as(cmark_node *block, const char *language)
+{
+    int length, indent;
+    char character;
+    const char *named = cmark_node_get_fence_info(block);
+    size_t size = strcspn(language, " ");
+    return cmark_node_get_fenced(block, &length, &indent, &character) &&
+           strcspn(named, " ") == size && strncasecmp(named, language, size) == 0;
+}
+
+int markdown_find_code(const char *text, size_t size, int number, struct buffer *code)
+{
+    int count = 0;
+    cmark_node *document = document_open("", text, size);
+    if (!document)
+        return 0;
+    const char *language = number == MAIN_CODE ? main_language(document) : NULL;
+    cmark_iter *walk = cmark_iter_new(document);
+    while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
+        cmark_node *node = cmark_iter_get_node(walk);
+        if (cmark_node_get_type(node) != CMARK_NODE_CODE_BLOCK ||
+            (language && !is_fenced_as(node, language)))
             continue;
-        if (number == ALL_FENCED && !cmark_node_get_fenced(node, &length, &indent, &character))
-            continue;
-        if (++count == number || number == ALL_FENCED)
-            buffer_printf(code, "%s%s", number == ALL_FENCED && count > 1 ? "\n" : "",
+        if (++count == number || language)
+            buffer_printf(code, "%s%s", language && count > 1 ? "\n" : "",
                           document_text(cmark_node_get_literal(node)));
     }
     cmark_iter_free(walk);

@@ -25,8 +25,9 @@ struct markdown_form {
 void markdown_lay_out(struct rows *out, struct markdown_mark *mark, const char *text, size_t size,
                       struct markdown_form form);
 
-enum { ALL_FENCED = -1 };
+enum { MAIN_CODE = -1 };
 
-/* Appends the code of block `number`, from 1, and returns how many blocks there are. ALL_FENCED
- * takes, and counts, every block between fences, with a blank line between them. */
+/* Appends the code of block `number`, from 1, and returns how many blocks there are. MAIN_CODE
+ * takes, and counts, the fenced blocks in the language of the longest that names one, with a blank
+ * line between them. So a program comes without the command that runs it, or its output. */
 int markdown_find_code(const char *text, size_t size, int number, struct buffer *code);

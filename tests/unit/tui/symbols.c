@@ -131,13 +131,15 @@ Test(symbols, a_table_keeps_every_cell)
 
 Test(symbols, fenced_code_is_picked_out_as_written)
 {
-    const char *reply =
-        "Do:\n\n    no\n\n1. a\n   ```py\n   **x** = 2*3*4\n   \t- \\_\n   ```\n~~~\n$$";
+    const char *reply = "Do:\n\n    no\n\n1. a\n   ```py\n   **x** = 2*3*4\n   \t- \\_\n   ```\n"
+                        "```sh\nrun\n```\n```\nthe longest block is output\n```\n~~~Py b.py\n$$";
     struct buffer code = {0};
-    cr_expect_eq(markdown_find_code(reply, strlen(reply), ALL_FENCED, &code), 2);
+    cr_expect_eq(markdown_find_code(reply, strlen(reply), MAIN_CODE, &code), 2);
     cr_expect_str_eq(code.data, "**x** = 2*3*4\n\t- \\_\n\n$$\n");
     reply = "def f():\n\n    return 1";
-    cr_expect_eq(markdown_find_code(reply, strlen(reply), ALL_FENCED, &code), 0);
+    cr_expect_eq(markdown_find_code(reply, strlen(reply), MAIN_CODE, &code), 0);
+    reply = "```\na\n```\n```\nb\n```";
+    cr_expect_eq(markdown_find_code(reply, strlen(reply), MAIN_CODE, &code), 2);
     buffer_free(&code);
 }
 
