@@ -192,7 +192,7 @@ void meter_begin_reply(struct meter *m)
 static void sample_speed(struct meter *m)
 {
     struct engine_view *view = &m->real;
-    if (m->sample_seconds <= 0)
+    if (m->sample_seconds < SAMPLE_S / 2) /* a guess that came true takes no time at all */
         return;
     if (view->speed_count == SPARKLINE_POINTS)
         memmove(view->speeds, view->speeds + 1, (size_t)--view->speed_count * sizeof *view->speeds);

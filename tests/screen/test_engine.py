@@ -125,11 +125,17 @@ class Panel(ScreenTest):
             "■hot",
             without=["VRAM", "■GPU"],
         )
-        t.match(r"│ +[▁-█]+$")
         t.resize(60, 12)
         t.see("42.5 tok/s · no GPU · computed 53% · hit rate 90.0%", without=["Engine"])
         t.press("F3")
         t.see("Reply 1", without=["no GPU"])
+
+    def test_the_graph_of_speed_waits_for_a_sample_worth_drawing(self):
+        t = self.t
+        t.start()
+        self.assertNotRegex(t.say("Hi"), r"(?m)│ +[▁-█]+$")
+        t.say("How do you do on this fine day?")
+        t.match(r"│ +[▁-█]+$")
 
     def test_the_split_between_gpu_cpu_and_disk(self):
         t = self.t

@@ -6,7 +6,7 @@
 #include "tui/views/layer.h"
 
 enum { LABEL_CELLS = 8, SHARE_CELLS = 6, DETAIL_ROWS = 9, TALLEST_DETAIL_ROWS = 15 };
-enum { CONTEXT_BYTES = 1024 };
+enum { CONTEXT_BYTES = 1024, EXPERT_LEGEND_CELLS = 80 };
 
 /* The mean over some layers of the neurons under column `x`, as a level. Only none at all is 0. */
 static int heat_level(const struct neuron_view *v, int first, int count, int x, int width)
@@ -139,6 +139,14 @@ static void draw_expert_map(struct area area, const struct neuron_view *v)
     experts_draw_legend(legend, v->engine);
 }
 
+static int expert_map_cells(const struct engine_view *e)
+{
+    int cells = EXPERT_LEGEND_CELLS;
+    for (int layer = 0; layer < e->layer_count; layer++)
+        cells = MAX(cells, LABEL_CELLS + 2 * e->layers[layer].experts + SHARE_CELLS);
+    return cells;
+}
+
 static void draw_columns(struct area line, const struct neuron_view *v)
 {
     struct area label = cut_left(&line, LABEL_CELLS);
@@ -228,8 +236,11 @@ void neurons_draw(struct area area, const struct neuron_view *v)
             &area, INK(FAINT),
             "The map appears with the first reply after this model has been prepared. Its "
             "neurons are never exactly zero, so until then all of them count as firing.");
+    } else if (v->engine->has_experts && area.height) {
+        draw_columns(cut_left(&columns, expert_map_cells(v->engine)), v);
+        draw_expert_map(cut_left(&area, expert_map_cells(v->engine)), v);
     } else if (area.height) {
         draw_columns(columns, v);
-        (v->engine->has_experts ? draw_expert_map : draw_map)(area, v);
+        draw_map(area, v);
     }
 }
