@@ -1,5 +1,5 @@
-# `make bench PEER=llama.cpp IK=ik_llama.cpp MODELS=folder` prints the first table of
-# docs/performance.md, and `make bench-guessing` with the same variables the second. BENCH_FLAGS
+# `make bench PEER=llama.cpp IK=ik_llama.cpp MODELS=folder` prints the first two tables of
+# docs/performance.md, and `make bench-guessing` with the same variables the third. BENCH_FLAGS
 # takes the other options of tests/bench/peer.py.
 
 BENCH_OPTIONS = --hearth $< --peer $(PEER) --models $(MODELS) $(if $(IK),--ik $(IK)) \
