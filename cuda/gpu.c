@@ -218,6 +218,13 @@ void gpu_close(struct gpu *g)
     free(g);
 }
 
+uint64_t gpu_capacity_bytes(int index)
+{
+    struct gpu g = {0};
+    bool usable = start_driver(&g) && find_card(&g, index) && find_image(&g);
+    return usable ? g.facts.total_bytes - MIN(g.facts.total_bytes, DISPLAY_MARGIN_BYTES) : 0;
+}
+
 const struct gpu_facts *gpu_facts(const struct gpu *g)
 {
     return &g->facts;

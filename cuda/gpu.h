@@ -30,6 +30,8 @@ struct gpu *gpu_open(int index, const struct progress *progress, enum gpu_fault 
                      struct error *err);
 /* Its devices must be closed first. */
 void gpu_close(struct gpu *g);
+/* Roughly what that card could hold of a model, or 0 if this build cannot use it. Loads nothing. */
+uint64_t gpu_capacity_bytes(int index);
 
 struct gpu_facts {
     char name[96];

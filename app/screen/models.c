@@ -6,9 +6,11 @@
 #include "app/model/loader.h"
 #include "app/output/console.h"
 #include "app/screen/state.h"
+#include "cuda/gpu.h"
 #include "data/catalog.h"
 #include "engine/base/file.h"
 #include "engine/base/memory.h"
+#include "engine/base/numbers.h"
 
 #define COMMAND "/model "
 #define REAL " · run on real weights"
@@ -75,6 +77,13 @@ static bool may_load_chats_model(struct screen *s, const char *name)
     return report(s, loader_check_chats_model(&s->settings, name, &s->error));
 }
 
+static double machine_memory_gb(const struct settings *settings)
+{
+    uint64_t ram = settings->ram < 0 ? memory_available("") : (uint64_t)settings->ram;
+    uint64_t card = settings->gpu == GPU_OFF ? 0 : gpu_capacity_bytes(settings->gpu);
+    return (double)(ram + (settings->vram < 0 ? card : MIN(card, (uint64_t)settings->vram))) / 1e9;
+}
+
 bool models_start(struct screen *s)
 {
     const char *its_own = s->chat.stored.settings.model;
@@ -87,6 +96,7 @@ bool models_start(struct screen *s)
     char *name = client_served_model();
     if (!name)
         name = loader_default_model(&s->model.first_start);
+    s->model.memory_gb = s->model.first_start ? machine_memory_gb(&s->settings) : 0;
     /* The last model may have been removed since, and then the list is more use than an error. */
     s->model.essential = false;
     bool ok = s->model.first_start ? models_load(s, "")
@@ -229,9 +239,8 @@ bool models_fill(struct screen *s)
 {
     struct catalog catalog = {0};
     bool ok = catalog_list(&catalog, &s->error);
-    uint64_t memory = s->settings.ram < 0 ? memory_available("") : (uint64_t)s->settings.ram;
     if (s->model.first_start)
-        add_recommendations(s, (double)memory / 1e9);
+        add_recommendations(s, s->model.memory_gb);
     for (size_t i = 0; i < catalog.count; i++)
         add_catalog_entry(s, &catalog.items[i]);
     catalog_free(&catalog);
@@ -250,8 +259,7 @@ void models_describe(const struct screen *s, struct list_view *view)
     view->title = s->model.first_start ? "Welcome to Hearth" : "Models";
     if (s->model.first_start)
         view->introduction = "These models fit this computer's memory. Your choice is downloaded "
-                             "once, and from then on "
-                             "everything runs on this computer.";
+                             "once, and from then on everything runs on this computer.";
     view->prompt = "Model: ";
     view->placeholder = "pick one below, or type a path or owner/repo";
     view->empty = "Nothing here has that name. Type a whole path, or owner/repo to download.";

@@ -72,7 +72,8 @@ struct model_choice {
     char *name; /* being loaded, or last asked for; NULL before any choice */
     int request;
     bool first_start, changing;
-    bool essential; /* if this load fails, so does the program */
+    double memory_gb; /* at the first start: RAM and VRAM together */
+    bool essential;   /* if this load fails, so does the program */
 };
 
 /* notices.c: work under way, and what is needed to tell how long it will last. */

@@ -10,6 +10,16 @@ from terminal import BUILD, ROOT, ScreenTest
 class EmulatedGpu(ScreenTest):
     program = "emulator/hearth"
 
+    def test_the_first_start_counts_the_card(self):
+        t = self.t
+        del t.env["CUDA_VISIBLE_DEVICES"]
+        t.env |= {"LD_LIBRARY_PATH": str(BUILD / "emulator"), "EMULATED_VRAM": "12000000000"}
+        t.start("--ram", "4G", model=None, size=(100, 40), ready="gpt-oss-20b")
+        t.see("Qwen3.5-9B", without=["35B"])
+        for less in (["--gpu", "off"], ["--vram", "1G"]):
+            t.start("--ram", "4G", *less, model=None, size=(100, 40), ready="SmolLM3")
+            t.see("granite", without=["gemma", "gpt-oss"])
+
     def test_vram_moves_the_model_within_the_chat(self):
         t = self.t
         model = t.home / "tiny"
