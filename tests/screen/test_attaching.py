@@ -64,10 +64,10 @@ class Attached(ScreenTest):
         t = self.t
         self.start_reply()
         t.start("-c", model=None)
-        t.see("Ctrl-C stop")
+        t.see("Before the drop▌")
         t.quit()
         t.start("-c", model=None)
-        t.see("Ctrl-C stop")
+        t.see("Before the drop▌")  # until it has joined, Ctrl-C would stop the loading
         t.press("C-c")
         self.wait_for_stop("cancelled")
         t.see("Before the drop", "stopped")
