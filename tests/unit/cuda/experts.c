@@ -123,8 +123,9 @@ Test(experts, those_off_the_card_meet_their_predictor_in_a_scored_batch_as_in_de
     struct device *d = gpu_device_open(g, &s->job, NULL, &err);
     cr_assert(d, "%s", err.message);
     struct session *session = rig_session(d, s);
-    struct selector rule = {SELECTOR_PREDICTOR, .threshold = 1e30F,
-                            .predictor = {s->model->layers->mixer.attention.q, s->model->head}};
+    struct selector rule = {
+        SELECTOR_PREDICTOR, .threshold = 1e30F,
+        .predictor = {.project = s->model->layers->mixer.attention.q, .score = s->model->head}};
     session_set_selectors(session, &rule);
     session_set_audit(session, 1);
     int32_t tokens[TOKENS];
