@@ -245,6 +245,7 @@ class Panel(ScreenTest):
         t = self.t
         t.start(size=(120, 40))
         t.enter("/speculate ~/small")
+        t.match(r"tokens/pass +–$")
         t.say("Hi", "one two")
         t.match(r"tokens/pass +2.0$")
         t.match(r"accepted +25% ")

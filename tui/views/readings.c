@@ -36,10 +36,7 @@ static bool guesses(const struct engine_view *e)
 
 static struct figure tokens_per_pass(const struct engine_view *e)
 {
-    struct figure result = {"-"};
-    if (!isnan(e->tokens_per_pass))
-        snprintf(result.text, sizeof result.text, "%.1f", e->tokens_per_pass);
-    return guesses(e) ? result : ABSENT;
+    return guesses(e) ? figure_rate(e->tokens_per_pass) : ABSENT;
 }
 
 static struct figure accepted(const struct engine_view *e)
