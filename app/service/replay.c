@@ -53,7 +53,9 @@ static bool tell_token(void *context, const struct probed_token *token, struct e
     const struct loaded_model *m = p->runtime->model;
     measure(p, token);
     size_t size;
-    const char *bytes = tokenizer_bytes(m->tokenizer, p->tokens[token->index], &size);
+    const char *bytes = tokenizer_marker_text(m->tokenizer, p->tokens[token->index], &size);
+    if (!bytes)
+        bytes = tokenizer_bytes(m->tokenizer, p->tokens[token->index], &size);
     buffer_append(&p->unshown, bytes, size);
     size_t whole = utf8_whole_size(buffer_text(&p->unshown), p->unshown.size);
     struct buffer text = {0}, rest = {0};

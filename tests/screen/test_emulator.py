@@ -62,3 +62,13 @@ class EmulatedGpu(ScreenTest):
         t.see("frozen  token 1 of", "The cat", f"Layer 0's strongest neurons (size): {strongest} (")
         t.press("Right", "Down")
         t.see("token 2 of", "Layer 1's strongest")
+
+    def test_the_neuron_view_spells_the_control_tokens_of_the_prompt(self):
+        t = self.t
+        model = t.home / "tiny"
+        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        t.start("--temperature", 0, "-n", 4, model=model, size=(120, 30), ready="no GPU")
+        t.enter("Hi")
+        t.see("reached max-tokens", "watching")
+        t.press("F4", "p")
+        t.see("token 1 of", "<|im_start|>user Hi<|im_end|> <|im_start|>assistant")
