@@ -200,7 +200,7 @@ static bool replay(struct responder *r, const struct request *request, struct er
     int count;
     const int32_t *tokens = session_tokens(r->runtime->session, &count);
     if (!held->local || held->chat != request->chat || count + r->lost.count == 0)
-        return fail(err, "The model has not read this chat yet. Send a message first.");
+        return fail(err, "This chat is not the last that the model read. Send a message first.");
     return (r->lost.count || token_list_add(&r->lost, tokens, count, err)) &&
            replay_run(r->runtime, &r->lost, held->reply_start, err);
 }

@@ -54,7 +54,7 @@ class EmulatedGpu(ScreenTest):
 
         t.start(*options, "--raw", "-n", 4, model=model, size=(120, 30), ready="no GPU")
         t.press("F4", "p")
-        t.see("has not read this chat")
+        t.see("not the last that the model read")
         t.press("q")
         t.enter("The cat")
         t.see("reached max-tokens", "watching")
