@@ -236,11 +236,10 @@ void neurons_draw(struct area area, const struct neuron_view *v)
             &area, INK(FAINT),
             "The map appears with the first reply after this model has been prepared. Its "
             "neurons are never exactly zero, so until then all of them count as firing.");
-    } else if (v->engine->has_experts && area.height) {
-        draw_columns(cut_left(&columns, expert_map_cells(v->engine)), v);
-        draw_expert_map(cut_left(&area, expert_map_cells(v->engine)), v);
     } else if (area.height) {
-        draw_columns(columns, v);
-        draw_map(area, v);
+        bool experts = v->engine->has_experts;
+        int cells = experts ? expert_map_cells(v->engine) : area.width;
+        draw_columns(cut_left(&columns, cells), v);
+        (experts ? draw_expert_map : draw_map)(cut_left(&area, cells), v);
     }
 }
