@@ -10,6 +10,11 @@ from terminal import BUILD, ROOT, ScreenTest
 class EmulatedGpu(ScreenTest):
     program = "emulator/hearth"
 
+    def tiny_model(self):
+        model = self.t.home / "tiny"
+        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        return model
+
     def test_the_first_start_counts_the_card(self):
         t = self.t
         del t.env["CUDA_VISIBLE_DEVICES"]
@@ -22,8 +27,7 @@ class EmulatedGpu(ScreenTest):
 
     def test_vram_moves_the_model_within_the_chat(self):
         t = self.t
-        model = t.home / "tiny"
-        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        model = self.tiny_model()
         del t.env["CUDA_VISIBLE_DEVICES"]
         t.env |= {"LD_LIBRARY_PATH": str(BUILD / "emulator"), "EMULATED_VRAM": "2000000000"}
         options = (
@@ -43,8 +47,7 @@ class EmulatedGpu(ScreenTest):
 
     def test_the_neuron_view_steps_through_the_prompt_and_names_the_strongest(self):
         t = self.t
-        model = t.home / "tiny"
-        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        model = self.tiny_model()
         (t.home / "text").write_text("The cat sat on the mat, and looked at the door.")
         options = ["--weights", "f16", "--temperature", "0"]
         words = ["inspect", model, *options, "--text", "text", "--trace", "trace"]
@@ -65,8 +68,7 @@ class EmulatedGpu(ScreenTest):
 
     def test_the_neuron_view_spells_the_control_tokens_of_the_prompt(self):
         t = self.t
-        model = t.home / "tiny"
-        subprocess.check_output([sys.executable, ROOT / "tests/commands/tiny_model.py", model])
+        model = self.tiny_model()
         t.start("--temperature", 0, "-n", 4, model=model, size=(120, 30), ready="no GPU")
         t.enter("Hi")
         t.see("reached max-tokens", "watching")
